@@ -1,0 +1,182 @@
+//! The boot bundle: a resolved system file with its images, which xtask appends to the kernel.
+//!
+//! It starts at the kernel's page-aligned symbol `__bundle`, past the end of `.bss`, with a
+//! [`Header`]. All numbers are little-endian and every [`Span`] is 8-byte aligned. The kernel and
+//! its bundle are always built together, so the format is not versioned.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub const MAGIC: [u8; 8] = *b"TESSERA\0";
+
+/// The kernel, and the bundle without its root archive, must fit in this many bytes.
+pub const MAX_IMAGE_SIZE: u64 = 30 << 20;
+
+/// Bytes of the bundle, counted from its start.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Span {
+    pub offset: u64,
+    pub len: u64,
+}
+
+impl Span {
+    /// These bytes of `bundle` as an array, if they are there and form one.
+    pub fn of<T: FromBytes + Immutable>(self, bundle: &[u8]) -> Option<&[T]> {
+        let bytes = bundle.get(self.offset as usize..)?.get(..self.len as usize)?;
+        <[T]>::ref_from_bytes(bytes).ok()
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Header {
+    pub magic: [u8; 8],
+    /// Length of the bundle without the root archive and the padding before it.
+    pub len: u64,
+    /// An array of [`Domain`], in the order in which they start. The first is the core's own (IC0)
+    /// and the second is init, which starts the rest.
+    pub domains: Span,
+    /// The root [`archive`](crate::archive). It comes last, and starts at a *physical* address that
+    /// is a multiple of [`CHUNK_SIZE`](crate::layout::CHUNK_SIZE), so that its pages can become the
+    /// page cache where they lie.
+    pub root: Span,
+    /// Seconds since 1970 at boot.
+    pub epoch: u64,
+    /// Use no more cores than this; 0 for all.
+    pub cpu_limit: u64,
+    /// Use no more bytes of RAM than this; 0 for all.
+    pub ram_limit: u64,
+    /// [`FLAG_TRACE`] and [`FLAG_HOSTED`].
+    pub flags: u64,
+    /// Entropy from the host, mixed with what the board offers.
+    pub seed: [u8; 32],
+}
+
+/// Log Linux calls that are not supported.
+pub const FLAG_TRACE: u64 = 1;
+/// xtask watches the console, so a panic powers the machine off instead of halting it.
+pub const FLAG_HOSTED: u64 = 2;
+
+/// The first line of a panic report on the console starts with this.
+pub const PANIC_PREFIX: &str = "tessera: panic";
+
+/// A name, padded with NUL bytes.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Name(pub [u8; 24]);
+
+impl Name {
+    /// `None` if `name` is too long.
+    pub fn new(name: &str) -> Option<Self> {
+        let mut bytes = [0; 24];
+        bytes.get_mut(..name.len())?.copy_from_slice(name.as_bytes());
+        Some(Self(bytes))
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or("?").trim_end_matches('\0')
+    }
+}
+
+/// One protection domain: a service, or several that are coalesced.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Domain {
+    /// `core`, the service's name, or those of coalesced services joined by `+`.
+    pub name: Name,
+    /// 0, 1 or 2, for IC0, IC1 or IC2.
+    pub class: u8,
+    /// At IC1, the [slot](crate::layout::slot_base), from 1 to 7.
+    pub slot: u8,
+    /// [`ON_FAULT_PANIC`], [`ON_FAULT_STOP`] or [`ON_FAULT_RESTART`].
+    pub on_fault: u16,
+    /// The bits of [`Grants`].
+    pub grants: u32,
+    /// The image's entry point as an address; 0 for the core.
+    pub entry: u64,
+    /// An array of [`Segment`], already relocated; empty for the core.
+    pub segments: Span,
+    /// An array of at most [`MAX_ROUTES`] [`Route`]s.
+    pub routes: Span,
+    /// An array of [`Symbol`], sorted by address.
+    pub symbols: Span,
+    /// At most [`MAX_CONFIG`] bytes for the service itself. init's lists the programs to start: each
+    /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`].
+    pub config: Span,
+}
+
+pub const ON_FAULT_PANIC: u16 = 0;
+pub const ON_FAULT_STOP: u16 = 1;
+pub const ON_FAULT_RESTART: u16 = 2;
+
+pub const MAX_ROUTES: usize = 32;
+pub const MAX_CONFIG: usize = 2048;
+/// Never part of UTF-8 text.
+pub const PROGRAM_END: u8 = 0xff;
+
+bitflags::bitflags! {
+    /// What a domain may ask of the core. A system file spells them in lower case, with hyphens.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Grants: u32 {
+        /// Start and restart services.
+        const SERVICES = 1 << 0;
+        /// Interrupt and reprioritise threads, with the thread and persona tokens.
+        const THREADS = 1 << 1;
+        /// Own applications' frames and address spaces, with the paging tokens and the frame window.
+        const MEMORY = 1 << 2;
+        /// Copy to and from frames that mem has lent, and receive the root archive.
+        const PAGE_CACHE = 1 << 3;
+        /// Read and write the serial console.
+        const CONSOLE = 1 << 4;
+        /// Power the machine off.
+        const POWER = 1 << 5;
+        /// Read the per-core counters token.
+        const COUNTERS = 1 << 6;
+    }
+}
+
+/// A part of an image. Segments share no page, and none is both writable and executable.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Segment {
+    /// Page-aligned.
+    pub address: u64,
+    /// Bytes in memory; those past `data` are zero.
+    pub size: u64,
+    pub data: Span,
+    pub writable: u32,
+    pub executable: u32,
+}
+
+/// Permission to call one interface of one domain.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Route {
+    /// The [`interface_id`].
+    pub interface: u32,
+    /// The server, as an index into [`Header::domains`].
+    pub domain: u32,
+    /// The serving service's own name, which tells apart several servers of one interface.
+    pub server: Name,
+}
+
+/// A function, for backtraces.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Symbol {
+    pub address: u64,
+    pub size: u32,
+    /// The demangled name: its length, and its offset in the bundle.
+    pub name_len: u32,
+    pub name_offset: u64,
+}
+
+/// The number by which an interface is known at run time: the FNV-1a hash of its name.
+pub const fn interface_id(name: &str) -> u32 {
+    let (bytes, mut hash, mut i) = (name.as_bytes(), 0x811c_9dc5_u32, 0);
+    while i < bytes.len() {
+        hash = (hash ^ bytes[i] as u32).wrapping_mul(0x0100_0193);
+        i += 1;
+    }
+    hash
+}

@@ -1,0 +1,50 @@
+//! Where things lie in virtual memory.
+//!
+//! Every protection domain has one 512 MiB *area* with the same inner layout. The core's area and
+//! those of IC1 domains are the eight slots of the top 4 GiB; an IC2 domain's area is at
+//! [`IC2_BASE`] in an address space of its own.
+
+pub const PAGE_SIZE: usize = 4096;
+/// RAM changes owner in chunks of this size.
+pub const CHUNK_SIZE: usize = 2 << 20;
+pub const FRAMES_PER_CHUNK: usize = CHUNK_SIZE / PAGE_SIZE;
+
+/// The first address that an application cannot map.
+pub const USER_END: u64 = 0x7fff_ffff_f000;
+
+pub const MAX_CPUS: usize = 16;
+/// Domains of all classes, the core's included.
+pub const MAX_DOMAINS: usize = 32;
+/// Arm's four watchpoints can tell eight slots apart, and the core takes one.
+pub const MAX_IC1_DOMAINS: usize = 7;
+pub const MAX_THREADS: usize = 4096;
+pub const MAX_SPACES: usize = 4096;
+
+pub const AREA_SIZE: u64 = 512 << 20;
+/// The lowest of the eight slots.
+pub const SLOTS_BASE: u64 = 0xffff_ffff_0000_0000;
+pub const IC2_BASE: u64 = 0x1_0000_0000;
+
+/// The area of slot `slot`: 0 for the core, 1 to 7 for IC1 domains. The order puts the core in the
+/// top 2 GiB, where x86_64's kernel code model needs it.
+pub const fn slot_base(slot: u8) -> u64 {
+    SLOTS_BASE + (slot as u64 ^ 4) * AREA_SIZE
+}
+
+/// Offset in a service's area of address 0 of its position-independent image.
+pub const IMAGE_OFFSET: u64 = 0x1_0000;
+/// Offset of the read-only page that describes the domain to itself.
+pub const INFO_OFFSET: u64 = 32 << 20;
+/// Offset of the token tables, which are [`TOKEN_SPAN`] apart.
+pub const TOKENS_OFFSET: u64 = 40 << 20;
+pub const TOKEN_SPAN: u64 = 4 << 20;
+/// Offset of the stacks, in the core's area too.
+pub const STACKS_OFFSET: u64 = 64 << 20;
+/// Offset of the heap, which may grow to the end of the area.
+pub const HEAP_OFFSET: u64 = STACKS_OFFSET + MAX_THREADS as u64 * STACK_SPAN;
+
+/// Stacks are this far apart and aligned to it. The lowest page of each span is a guard, and the
+/// top 16 bytes hold the id of the thread that the stack is bound to.
+pub const STACK_SPAN: u64 = 32 << 10;
+/// Offset of that id, a `u32`, in the span.
+pub const STACK_HEADER: u64 = STACK_SPAN - 16;
