@@ -1,0 +1,63 @@
+//! The per-user cache, which any number of runs and work trees may use at once.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+/// The cache's folder, which may not exist yet.
+pub fn root() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
+    let root = variable("TESSERA_CACHE")
+        .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("tessera")))
+        .or_else(|| Some(std::env::home_dir()?.join(".cache/tessera")))
+        .context("there is no home folder: set TESSERA_CACHE")?;
+    Ok(std::path::absolute(root)?)
+}
+
+/// A folder of the cache, made if it is missing.
+pub fn folder(name: &str) -> Result<PathBuf> {
+    let path = root()?.join(name);
+    fs::create_dir_all(&path).with_context(|| {
+        format!("cannot make {}; TESSERA_CACHE chooses another cache", path.display())
+    })?;
+    Ok(path)
+}
+
+/// Takes the lock file at `path`, until the result is dropped.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = File::create(path).with_context(|| format!("cannot make {}", path.display()))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => file.lock()?,
+        other => other?,
+    }
+    Ok(file)
+}
+
+/// The entry `name` of the cache's folder `kind`. If it is missing, `make` creates a file or folder
+/// at the path that it is given, and that becomes the entry all at once.
+pub fn entry(kind: &str, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = folder(kind)?;
+    let path = folder.join(name);
+    if !path.exists() {
+        let _lock = lock(&folder.join(format!(".{name}.lock")))?;
+        if !path.exists() {
+            let scratch = tempfile::tempdir_in(&folder)?;
+            let draft = scratch.path().join(name);
+            make(&draft)?;
+            fs::rename(draft, &path)?;
+        }
+    }
+    Ok(path)
+}
+
+/// A short name that stands for `parts`.
+pub fn key(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update(part.as_ref().len().to_le_bytes());
+        hash.update(part);
+    }
+    format!("{:x}", hash.finalize())[..24].to_owned()
+}

@@ -1,0 +1,48 @@
+//! Finding and running the host's programs.
+
+use std::fmt::Display;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// The top of the source tree.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+/// Tells the user what is going on. Standard output is kept for results.
+pub fn note(message: impl Display) {
+    eprintln!("xtask: {message}");
+}
+
+/// Searches PATH.
+pub fn which(name: &str) -> Option<PathBuf> {
+    let runnable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
+    };
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(runnable)
+}
+
+/// Runs `command` and returns its standard output. If it fails, the error holds its messages.
+pub fn output(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let done =
+        command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {name}"))?;
+    let messages = String::from_utf8_lossy(&done.stderr);
+    ensure!(done.status.success(), "{name} failed ({})\n{}", done.status, messages.trim_end());
+    Ok(String::from_utf8_lossy(&done.stdout).into_owned())
+}
+
+/// Runs `command` on xtask's own streams, and returns its status as a shell would give it.
+pub fn status(command: &mut Command) -> Result<u8> {
+    let name = command.get_program().display().to_string();
+    Ok(shell_status(command.status().with_context(|| format!("cannot run {name}"))?))
+}
+
+/// The exit code, or 128+N for a signal.
+pub fn shell_status(status: ExitStatus) -> u8 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
+}

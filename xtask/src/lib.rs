@@ -1,0 +1,9 @@
+//! Builds, runs, tests and measures Tessera. `docs/commands.md` describes the commands.
+
+pub mod board;
+pub mod cache;
+pub mod cargo;
+pub mod cli;
+pub mod debian;
+pub mod host;
+pub mod tools;

@@ -1,0 +1,4 @@
+//! The tools that xtask provides for itself: from PATH where one suits, otherwise in the cache.
+
+pub mod qemu;
+pub mod rust;
