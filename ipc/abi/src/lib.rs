@@ -4,4 +4,13 @@
 
 pub mod archive;
 pub mod bundle;
+pub mod call;
+mod errno;
+pub mod info;
 pub mod layout;
+pub mod lease;
+pub mod token;
+mod types;
+
+pub use errno::Errno;
+pub use types::{Access, Error, Frame, Instant, SpaceId, ThreadId, Wait};

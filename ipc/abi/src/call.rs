@@ -1,0 +1,251 @@
+//! Calls: everything a domain asks of another, or of the core, invokes a capability.
+//!
+//! A call is a [`Header`] and [`WORDS`] words in registers; the answer is a [`Reply`] of two.
+//!
+//! | | header | words | reply |
+//! |---|---|---|---|
+//! | aarch64 | `x8` | `x0` to `x7` | `x0`, `x1` |
+//! | x86_64 | `rax` | `rdi rsi rdx r10 r8 r9 r12 r13` | `rax`, `rdx` |
+
+use crate::Error;
+use crate::bundle::interface_id;
+
+pub const WORDS: usize = 8;
+pub const MAX_LEASES: usize = WORDS / 2;
+
+/// An image's entry point returns to the core as a function does. The entry this far past it is
+/// for IC2, and returns with a trap.
+pub const IC2_ENTRY_OFFSET: u64 = 64;
+
+/// Bits 0 to 7 are the capability slot, 8 to 15 the method and 16 to 18 the number of leases. On
+/// delivery the core puts the capability's interface in the upper half, so it cannot be forged.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Header(pub u64);
+
+impl Header {
+    pub const fn new(slot: Slot, method: u8, leases: u8) -> Self {
+        Self(slot.0 as u64 | (method as u64) << 8 | (leases as u64) << 16)
+    }
+
+    pub const fn with_interface(self, interface: u32) -> Self {
+        Self(self.0 as u32 as u64 | (interface as u64) << 32)
+    }
+
+    pub const fn slot(self) -> Slot {
+        Slot(self.0 as u8)
+    }
+
+    pub const fn method(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    /// Lease `i` is the [`Descriptor`](crate::lease::Descriptor) in words `2 * i` and `2 * i + 1`.
+    pub const fn leases(self) -> usize {
+        (self.0 >> 16) as usize & 7
+    }
+
+    pub const fn interface(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// A call's registers, as entry code stores them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Message {
+    pub words: [u64; WORDS],
+    pub header: Header,
+}
+
+/// A status (0, an [`Errno`](crate::Errno) or an [`Error`]), a word and a further 32 bits.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Reply {
+    /// The status in the low 16 bits, and the further value in the upper half.
+    pub head: u64,
+    pub value: u64,
+}
+
+impl Reply {
+    pub const fn ok(value: u64, extra: u32) -> Self {
+        Self { head: (extra as u64) << 32, value }
+    }
+
+    pub const fn failed(status: u16) -> Self {
+        Self { head: status as u64, value: 0 }
+    }
+
+    pub const fn status(self) -> u16 {
+        self.head as u16
+    }
+
+    pub const fn extra(self) -> u32 {
+        (self.head >> 32) as u32
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        Self::failed(error as u16)
+    }
+}
+
+/// A place in a domain's capability table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub u8);
+
+impl Slot {
+    pub const COUNT: usize = 64;
+    /// Every domain has this one, over itself and the calling thread.
+    pub const SELF: Self = Self(0);
+    // These are filled if the system file makes the grant of the same name.
+    pub const SERVICES: Self = Self(1);
+    pub const THREADS: Self = Self(2);
+    pub const MEMORY: Self = Self(3);
+    pub const PAGE_CACHE: Self = Self(4);
+    pub const CONSOLE: Self = Self(5);
+    pub const POWER: Self = Self(6);
+    pub const COUNTERS: Self = Self(7);
+    /// The domain's routes follow from here, in order.
+    pub const FIRST_ROUTE: Self = Self(8);
+    /// Capabilities that other domains grant land from here on.
+    pub const FIRST_GRANTED: Self = Self(40);
+    /// Never filled.
+    pub const NONE: Self = Self(63);
+}
+
+bitflags::bitflags! {
+    /// What the holder of a capability may do with it.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Rights: u8 {
+        const INVOKE = 1;
+        /// Give another domain a child of it.
+        const GRANT = 2;
+    }
+}
+
+macro_rules! operations {
+    ($($slot:ident { $($(#[$doc:meta])* $name:ident,)* })*) => {
+        /// The methods of the core's own objects. Each one's comment gives its words and its reply.
+        #[repr(u8)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Op { $($($(#[$doc])* $name,)*)* }
+
+        impl Op {
+            pub const fn from_method(method: u8) -> Option<Self> {
+                $($(if method == Self::$name as u8 { return Some(Self::$name); })*)*
+                None
+            }
+
+            /// Where a domain starts with the capability that has this method.
+            pub const fn slot(self) -> Slot {
+                match self { $($(Self::$name)|* => Slot::$slot,)* }
+            }
+        }
+    };
+}
+
+operations! {
+    SELF {
+        /// Target descriptor, source descriptor, a `COPY_*` mode → bytes copied.
+        Copy,
+        /// Address of a `u32`, its expected value, deadline, [`Wait`](crate::Wait).
+        Wait,
+        /// Address, most threads to wake → threads woken.
+        Wake,
+        /// Address, expected value, the lock's owner, who inherits the caller's priority.
+        LockWait,
+        /// Address. Wakes one waiter and gives up inherited priority.
+        LockWake,
+        /// Thread. Sets its notification.
+        Notify,
+        /// Deadline, [`Wait`](crate::Wait). Waits for the caller's notification and clears it.
+        AwaitNotification,
+        Yield,
+        /// → the core that the caller is on.
+        Cpu,
+        /// Bytes → the address of that much new memory at the end of the heap.
+        Grow,
+        /// Argument, priority → a new thread that calls [`THREAD`] in this domain.
+        Spawn,
+        /// Address, length. Prints a line on the console under the domain's name.
+        Log,
+        /// Ends the domain as a fault would.
+        Abort,
+        /// Slot → its [`Rights`].
+        Inspect,
+        /// Slot, [`Rights`], the slot of a route to the receiver → the child's slot over there.
+        Grant,
+        /// Slot. Revokes all of its descendants.
+        Revoke,
+    }
+    SERVICES {
+        /// Domain. Calls its [`START`], first loading its image again if it has faulted.
+        Start,
+        /// → a domain that has faulted, and its `on_fault`. Waits for one.
+        AwaitFault,
+    }
+    THREADS {
+        /// Thread, whether to kill it.
+        Interrupt,
+        /// Address and count of [`ThreadUpdate`](crate::token::ThreadUpdate)s. All or none apply.
+        UpdateThreads,
+    }
+    MEMORY {
+        /// → the first frame of a chunk that is now the caller's.
+        ChunkTake,
+        /// First frame of a chunk that is mapped nowhere.
+        ChunkReturn,
+        /// Address and count of frames, and the slot of a route to the borrower or `SELF`.
+        FramesLend,
+        /// Address and count of frames.
+        FramesZero,
+        /// → space.
+        SpaceCreate,
+        /// Space, which no thread is in and which maps nothing.
+        SpaceDestroy,
+        /// Space, address, address and count of frames, access, whether to replace → mask mapped.
+        Map,
+        /// Space, start, end, address and capacity of a frame array → where it stopped, frames.
+        Unmap,
+        /// As `Unmap`, then the target space and whether to write-protect.
+        Share,
+        /// Space, start, end, access → where it stopped.
+        Protect,
+        /// Space, start, end, new start → where it stopped.
+        Move,
+        /// Space, address → frame, access.
+        Query,
+    }
+    CONSOLE {
+        /// Address, length → bytes read. Waits for the first.
+        ConsoleRead,
+        /// Address, length → bytes written.
+        ConsoleWrite,
+    }
+    POWER {
+        /// Whether to restart instead.
+        PowerOff,
+    }
+}
+
+/// The interface through which the core itself enters a domain. No route leads to it.
+pub const LIFECYCLE: u32 = 0;
+/// Its method that builds and starts the domain's services.
+pub const START: u8 = 0;
+/// Its method that is the body of a spawned thread; word 0 is the argument.
+pub const THREAD: u8 = 1;
+
+/// The interface that the core calls for a page fault that it cannot serve itself. Method 0 takes
+/// the space, the address, the access and the core.
+pub const FAULTS: u32 = interface_id("faults");
+
+/// The most frames in one `Map`, `FramesLend` or `FramesZero`.
+pub const MAP_BATCH: usize = 64;
+/// The most frames that one `Unmap` or `Share` reports.
+pub const UNMAP_BATCH: usize = 512;
+
+/// Threads run at priorities below this; the higher goes first.
+pub const PRIORITIES: u8 = 32;
+pub const DEFAULT_PRIORITY: u8 = 8;

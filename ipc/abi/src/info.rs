@@ -1,0 +1,41 @@
+//! The read-only page at [`INFO_OFFSET`](crate::layout::INFO_OFFSET) that describes a domain to itself.
+
+use core::sync::atomic::AtomicU32;
+
+use zerocopy::FromZeros;
+
+use crate::Frame;
+use crate::bundle::{MAX_CONFIG, MAX_ROUTES, Route};
+use crate::token::Table;
+
+#[repr(C)]
+#[derive(FromZeros)]
+pub struct Info {
+    /// The function that enters the core; 0 at IC2, which traps.
+    pub gate: u64,
+    /// Nanoseconds per tick of the CPU's counter, times 2³².
+    pub tick_scale: u64,
+    /// Nanoseconds since 1970 at [`Instant`](crate::Instant) 0.
+    pub epoch: u64,
+    /// The bundle's flags.
+    pub flags: u64,
+    /// Bytes of RAM that the system uses.
+    pub ram: u64,
+    /// Entropy for this domain alone.
+    pub seed: [u8; 32],
+    /// How many records of each token table are mapped. It only grows, until a revocation.
+    pub token_records: [AtomicU32; Table::COUNT],
+    pub cpus: u32,
+    /// How many domains the system has.
+    pub domains: u32,
+    /// The root archive is `root_frames` frames from `root`. They belong to the holder of the memory
+    /// grant, as does the rest of their last chunk, and are lent to that of the page-cache grant.
+    pub root: Frame,
+    pub root_frames: u32,
+    pub route_count: u32,
+    pub config_len: u32,
+    pub routes: [Route; MAX_ROUTES],
+    pub config: [u8; MAX_CONFIG],
+}
+
+const _: () = assert!(size_of::<Info>() <= crate::layout::PAGE_SIZE);

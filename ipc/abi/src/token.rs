@@ -1,0 +1,187 @@
+//! Address tokens: tables of kernel objects, mapped into the domains that hold the grant.
+//!
+//! Records hold plain numbers only. The core reads each value of a read-write record once, checks
+//! it, and never waits for a lock in one.
+
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::ThreadId;
+use crate::call::Slot;
+use crate::layout::{PAGE_SIZE, TOKEN_SPAN, TOKENS_OFFSET};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Thread,
+    Persona,
+    VSpace,
+    PCache,
+    OpLog,
+    Counters,
+}
+
+impl Table {
+    pub const COUNT: usize = 6;
+    pub const ALL: [Self; Self::COUNT] =
+        [Self::Thread, Self::Persona, Self::VSpace, Self::PCache, Self::OpLog, Self::Counters];
+
+    /// Where the table lies in an area.
+    pub const fn offset(self) -> u64 {
+        TOKENS_OFFSET + self as u64 * TOKEN_SPAN
+    }
+
+    /// A power of two, so that no record crosses a page.
+    pub const fn record_size(self) -> usize {
+        match self {
+            Self::Thread | Self::Counters => 64,
+            Self::Persona => 128,
+            Self::VSpace => 512,
+            Self::PCache | Self::OpLog => PAGE_SIZE,
+        }
+    }
+
+    pub const fn writable(self) -> bool {
+        !matches!(self, Self::Thread | Self::Counters)
+    }
+
+    /// The capability whose holder has the table mapped.
+    pub const fn capability(self) -> Slot {
+        match self {
+            Self::Thread | Self::Persona => Slot::THREADS,
+            Self::VSpace | Self::PCache | Self::OpLog => Slot::MEMORY,
+            Self::Counters => Slot::COUNTERS,
+        }
+    }
+}
+
+/// The layout of a table's records. `FromBytes` keeps pointers out of them. Every field is an
+/// atomic, because another party may write it at any time.
+///
+/// The core gives [`Table::Persona`] no layout: it keeps one record for each thread, for whichever
+/// personality runs on it.
+pub trait Record: FromBytes + Sync + 'static {
+    const TABLE: Table;
+}
+
+/// Read-only, by [`ThreadId`].
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct ThreadRecord {
+    /// Nanoseconds on a core up to `running_since`.
+    pub run_time: AtomicU64,
+    /// When it last got a core, or 0 if it does not have one now.
+    pub running_since: AtomicU64,
+    /// Times it gave up a core to wait, and times it was preempted.
+    pub waits: AtomicU64,
+    pub preemptions: AtomicU64,
+    pub priority: AtomicU32,
+    /// A mask of the cores that it may run on.
+    pub affinity: AtomicU32,
+    /// The core that it last ran on.
+    pub cpu: AtomicU32,
+    /// 1 while it is waiting.
+    pub blocked: AtomicU32,
+}
+
+/// One change to a [`ThreadRecord`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct ThreadUpdate {
+    pub thread: ThreadId,
+    /// [`PRIORITY`](Self::PRIORITY) or [`AFFINITY`](Self::AFFINITY).
+    pub field: u32,
+    pub value: u32,
+}
+
+impl ThreadUpdate {
+    pub const PRIORITY: u32 = 0;
+    pub const AFFINITY: u32 = 1;
+    /// The most updates in one call.
+    pub const BATCH: usize = 16;
+}
+
+/// Read-only, by core.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct Counters {
+    /// Exceptions taken: system calls, native calls and returns from IC2, faults, interrupts.
+    pub traps: AtomicU64,
+    /// Writes of the user half's page-table root.
+    pub space_switches: AtomicU64,
+    pub context_switches: AtomicU64,
+    /// Page faults that the core served from the PCache, and those that it passed to mem.
+    pub kernel_faults: AtomicU64,
+    pub pager_faults: AtomicU64,
+    /// Nanoseconds spent idle, up to the last wake-up.
+    pub idle_time: AtomicU64,
+    /// In record 0 only: chunks of RAM that nobody has taken.
+    pub free_chunks: AtomicU64,
+}
+
+/// Read-write, by [`SpaceId`](crate::SpaceId): the anonymous ranges that the core may fill alone.
+/// It is all zeros when the space is created.
+///
+/// For a read of an empty page in a range, the core maps the zero frame read-only. For a write to
+/// an empty page or to the zero frame, it maps a frame from the [`PCache`] with the range's access,
+/// counts `allowance` down and appends to the [`OpLog`].
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct VSpace {
+    /// 0 when free. The core holds it for the length of one fault.
+    pub lock: AtomicU32,
+    /// Frames that the core may still map.
+    pub allowance: AtomicU32,
+    /// How many of `ranges` count.
+    pub len: AtomicU32,
+    /// A frame of zeros that mem owns.
+    pub zero_frame: AtomicU32,
+    pub ranges: [VRange; 31],
+}
+
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct VRange {
+    /// Page-aligned, with the [`Access`](crate::Access) in the low bits.
+    pub start: AtomicU64,
+    pub end: AtomicU64,
+}
+
+/// Read-write, by core: a ring of zeroed frames. mem fills it at `tail` and the core takes from
+/// `head`; both only grow, and index `frames` modulo its length.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct PCache {
+    pub head: AtomicU32,
+    pub tail: AtomicU32,
+    pub frames: [AtomicU32; 512],
+}
+
+/// Read-write, by core: a ring of the frames that the core has mapped. The core appends at `tail`
+/// while it holds the space's lock, and mem takes from `head`.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct OpLog {
+    pub head: AtomicU32,
+    pub tail: AtomicU32,
+    pub entries: [OpLogEntry; 128],
+}
+
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct OpLogEntry {
+    pub address: AtomicU64,
+    pub space: AtomicU32,
+    pub frame: AtomicU32,
+}
+
+macro_rules! records {
+    ($($record:ident in $table:ident),*) => {$(
+        impl Record for $record {
+            const TABLE: Table = Table::$table;
+        }
+        const _: () = assert!(size_of::<$record>() <= Table::$table.record_size());
+    )*};
+}
+
+records!(ThreadRecord in Thread, Counters in Counters, VSpace in VSpace, PCache in PCache, OpLog in OpLog);

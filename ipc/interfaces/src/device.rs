@@ -1,0 +1,48 @@
+//! Character devices: served by tty and by drivers, for fs.
+
+use tessera_runtime::{Lease, LeaseMut, interface, word};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::Result;
+use crate::files::{DeviceNumber, OpenFlags, PollEvents};
+
+/// An open device, in its server's own numbering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeviceHandle(pub u64);
+
+word!(newtype DeviceHandle);
+
+/// A node under `/dev`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Node {
+    /// Padded with NUL bytes. A name that starts with `pts/` goes in devpts.
+    pub name: [u8; 24],
+    pub number: DeviceNumber,
+    /// Permission bits.
+    pub mode: u32,
+    pub gid: u32,
+}
+
+#[interface("device")]
+pub trait Device {
+    /// The nodes that exist now, from the `skip`th on, as far as they fit. Returns how many. fs asks
+    /// when devfs is first used, and again for devpts, whose nodes come and go.
+    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize>;
+    /// `ENXIO` if the number is not this server's.
+    fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle>;
+    fn close(&self, handle: DeviceHandle) -> Result<()>;
+    fn read(&self, handle: DeviceHandle, into: LeaseMut<'_>, nonblocking: bool) -> Result<usize>;
+    fn write(&self, handle: DeviceHandle, from: Lease<'_>, nonblocking: bool) -> Result<usize>;
+    /// As [`Files::poll`](crate::files::Files::poll).
+    fn poll(&self, handle: DeviceHandle, subscribe: bool) -> Result<PollEvents>;
+    /// As [`Files::ioctl`](crate::files::Files::ioctl).
+    fn ioctl(
+        &self,
+        handle: DeviceHandle,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        output: LeaseMut<'_>,
+    ) -> Result<u64>;
+}

@@ -1,0 +1,282 @@
+//! Names and open files: served by fs, for the shim and proc.
+
+use tessera_runtime::{Lease, LeaseMut, interface, word};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::Result;
+
+/// An open file description, with a generation: a stale one gives `EBADF`. It has one owner, who
+/// closes it once; the shim counts the descriptors that share it. Never 0.
+#[repr(transparent)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+pub struct FileId(pub u32);
+
+impl FileId {
+    /// As the directory of an [`At`]: the working directory. In a mapping: no file.
+    pub const NONE: Self = Self(0);
+}
+
+/// A root, a working directory, a umask and the credentials that are checked against files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContextId(pub u32);
+
+/// Where a path starts, and on whose authority. An empty path names `directory` itself, which may
+/// then be any file; the shim refuses one with `ENOENT` unless the call allows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct At {
+    pub context: ContextId,
+    pub directory: FileId,
+}
+
+impl tessera_runtime::Word for At {
+    #[inline]
+    fn into_word(self) -> u64 {
+        u64::from(self.context.0) << 32 | u64::from(self.directory.0)
+    }
+
+    #[inline]
+    fn from_word(word: u64) -> Option<Self> {
+        Some(Self { context: ContextId((word >> 32) as u32), directory: FileId(word as u32) })
+    }
+}
+
+bitflags::bitflags! {
+    /// `O_*`, in the generic values, which are x86_64's. No access bit means read-only.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct OpenFlags: u32 {
+        const WRITE_ONLY = 0o1;
+        const READ_WRITE = 0o2;
+        const CREATE = 0o100;
+        const EXCLUSIVE = 0o200;
+        const NO_CTTY = 0o400;
+        const TRUNCATE = 0o1000;
+        const APPEND = 0o2000;
+        const NONBLOCK = 0o4000;
+        const DSYNC = 0o10000;
+        const ASYNC = 0o20000;
+        const DIRECT = 0o40000;
+        const LARGE_FILE = 0o100000;
+        const DIRECTORY = 0o200000;
+        const NO_FOLLOW = 0o400000;
+        const NO_ATIME = 0o1000000;
+        const SYNC = 0o4000000;
+        const PATH = 0o10000000;
+        const TMPFILE = 0o20000000;
+        /// Not Linux's: open a regular file for reading if the caller may execute it, else `EACCES`.
+        const EXECUTE = 1 << 31;
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct PollEvents: u16 {
+        const IN = 0x1;
+        const PRI = 0x2;
+        const OUT = 0x4;
+        const ERR = 0x8;
+        const HUP = 0x10;
+        const NVAL = 0x20;
+        const RDNORM = 0x40;
+        const RDBAND = 0x80;
+        const WRNORM = 0x100;
+        const WRBAND = 0x200;
+        const RDHUP = 0x2000;
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct IoFlags: u8 {
+        /// Act as if the file were non-blocking: for the later parts of a `readv`.
+        const NO_WAIT = 1;
+    }
+}
+
+word!(newtype FileId, ContextId);
+word!(flags OpenFlags, PollEvents, IoFlags);
+
+/// As an offset: use the file's own, and advance it.
+pub const CURRENT_OFFSET: u64 = u64::MAX;
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+pub struct Timestamp {
+    pub seconds: i64,
+    /// In [`Files::set_times`], also `UTIME_NOW` or `UTIME_OMIT`.
+    pub nanos: i64,
+}
+
+/// A device number.
+#[repr(C)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+)]
+pub struct DeviceNumber {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl tessera_runtime::Word for DeviceNumber {
+    fn into_word(self) -> u64 {
+        u64::from(self.major) << 32 | u64::from(self.minor)
+    }
+
+    fn from_word(word: u64) -> Option<Self> {
+        Some(Self { major: (word >> 32) as u32, minor: word as u32 })
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Stat {
+    pub device: DeviceNumber,
+    pub rdev: DeviceNumber,
+    pub inode: u64,
+    pub size: u64,
+    /// Of 512 bytes.
+    pub blocks: u64,
+    pub mode: u32,
+    pub links: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub block_size: u32,
+    pub mount: u32,
+    pub accessed: Timestamp,
+    pub modified: Timestamp,
+    pub changed: Timestamp,
+}
+
+/// Linux's 64-bit `struct statfs`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct StatFs {
+    pub magic: u64,
+    pub block_size: u64,
+    pub blocks: u64,
+    pub free_blocks: u64,
+    pub available_blocks: u64,
+    pub files: u64,
+    pub free_files: u64,
+    pub id: u64,
+    pub max_name: u64,
+    pub fragment_size: u64,
+    pub flags: u64,
+    pub spare: [u64; 4],
+}
+
+/// Linux's `struct flock`, with the padding named.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct RecordLock {
+    pub kind: i16,
+    pub whence: i16,
+    pub padding: u32,
+    pub start: i64,
+    pub len: i64,
+    pub pid: i32,
+    pub trailing: u32,
+}
+
+/// Paths carry no NUL and are shorter than 4096 bytes. `follow` says whether a symbolic link at
+/// the end of one is followed. A blocking call that is interrupted before it has done anything
+/// gives `EINTR`, and the shim restarts it or not, by Linux's rules.
+#[interface("files")]
+pub trait Files {
+    /// A copy of `from`; for `ContextId(0)`, root's at `/` with umask 022.
+    fn context_clone(&self, from: ContextId) -> Result<ContextId>;
+    fn context_release(&self, context: ContextId) -> Result<()>;
+    /// `uid` and `gid` are for every check but `access`, which uses the real ones.
+    fn set_credentials(
+        &self,
+        context: ContextId,
+        uid: u32,
+        gid: u32,
+        real_uid: u32,
+        real_gid: u32,
+        groups: &[u32],
+    ) -> Result<()>;
+    /// Returns the old mask.
+    fn umask(&self, context: ContextId, mask: u32) -> Result<u32>;
+    fn chdir(&self, at: At, path: &[u8]) -> Result<()>;
+    fn chroot(&self, at: At, path: &[u8]) -> Result<()>;
+    /// Writes the absolute path of `at.directory`, without a NUL, and returns its length; `ERANGE`
+    /// if it does not fit.
+    fn path_of(&self, at: At, into: LeaseMut<'_>) -> Result<usize>;
+
+    fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId>;
+    /// Returns the end for reading, and the number of the [`FileId`] for writing.
+    fn pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)>;
+    fn close(&self, file: FileId) -> Result<()>;
+    fn read(&self, file: FileId, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize>;
+    /// On `EPIPE` the shim raises `SIGPIPE`.
+    fn write(&self, file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize>;
+    fn seek(&self, file: FileId, offset: i64, whence: u32) -> Result<u64>;
+    /// Writes `struct linux_dirent64` records.
+    fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize>;
+    /// What the file is ready for. With `subscribe`, the calling thread also gets one
+    /// [notification](tessera_runtime::thread::notify) at the next change.
+    fn poll(&self, file: FileId, subscribe: bool) -> Result<PollEvents>;
+    /// `argument` is the raw value; `input` and `output` lend the memory that it points to, as long
+    /// as the command's number or the shim's table of older commands says.
+    fn ioctl(
+        &self,
+        file: FileId,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        output: LeaseMut<'_>,
+    ) -> Result<u64>;
+    fn flags(&self, file: FileId) -> Result<OpenFlags>;
+    /// Changes those flags that `F_SETFL` can.
+    fn set_flags(&self, file: FileId, flags: OpenFlags) -> Result<()>;
+    /// `F_GETPIPE_SZ` for 0, otherwise `F_SETPIPE_SZ`.
+    fn pipe_size(&self, file: FileId, size: u32) -> Result<u32>;
+    fn truncate_file(&self, file: FileId, size: u64) -> Result<()>;
+    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64) -> Result<()>;
+    fn sync(&self, file: FileId) -> Result<()>;
+    /// `flock`, with its `LOCK_*` operation.
+    fn lock_file(&self, file: FileId, operation: u32) -> Result<()>;
+    /// `fcntl` with `F_GETLK`, `F_SETLK` or `F_SETLKW`, for the process `owner`. `F_GETLK` fills `found`.
+    fn lock_record(
+        &self,
+        file: FileId,
+        owner: crate::Pid,
+        command: u32,
+        lock: &RecordLock,
+        found: &mut RecordLock,
+    ) -> Result<()>;
+    /// Drops `owner`'s record locks on the file, as closing any descriptor for it must.
+    fn unlock_records(&self, file: FileId, owner: crate::Pid) -> Result<()>;
+
+    fn stat(&self, at: At, path: &[u8], follow: bool, stat: &mut Stat) -> Result<()>;
+    fn stat_fs(&self, at: At, path: &[u8], stat: &mut StatFs) -> Result<()>;
+    fn access(&self, at: At, path: &[u8], mode: u32, follow: bool, effective: bool) -> Result<()>;
+    fn read_link(&self, at: At, path: &[u8], into: LeaseMut<'_>) -> Result<usize>;
+    fn make_directory(&self, at: At, path: &[u8], mode: u32) -> Result<()>;
+    fn make_node(&self, at: At, path: &[u8], mode: u32, device: DeviceNumber) -> Result<()>;
+    fn make_symlink(&self, at: At, path: &[u8], target: &[u8]) -> Result<()>;
+    fn link(&self, from: At, from_path: &[u8], to: At, to_path: &[u8], follow: bool) -> Result<()>;
+    fn unlink(&self, at: At, path: &[u8], directory: bool) -> Result<()>;
+    /// `flags` are `RENAME_*`.
+    fn rename(&self, from: At, from_path: &[u8], to: At, to_path: &[u8], flags: u32) -> Result<()>;
+    fn truncate(&self, at: At, path: &[u8], size: u64) -> Result<()>;
+    fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()>;
+    /// `u32::MAX` leaves an id as it is.
+    fn set_owner(&self, at: At, path: &[u8], follow: bool, uid: u32, gid: u32) -> Result<()>;
+    /// The times of access and of modification.
+    fn set_times(&self, at: At, path: &[u8], follow: bool, times: &[Timestamp; 2]) -> Result<()>;
+    /// `flags` are `MS_*`, and `options` is `mount`'s data.
+    fn mount(&self, at: At, path: &[u8], kind: &[u8], flags: u64, options: &[u8]) -> Result<()>;
+    fn unmount(&self, at: At, path: &[u8], flags: u32) -> Result<()>;
+}

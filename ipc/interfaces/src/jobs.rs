@@ -1,0 +1,39 @@
+//! Job control, between proc and tty. tty knows which session has which terminal.
+//!
+//! proc holds no lock while it calls [`Terminals`], and [`Jobs`] never calls back, so tty may hold
+//! its own.
+
+use tessera_runtime::interface;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::{Pid, Result};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Caller {
+    pub process: Pid,
+    pub group: Pid,
+    pub session: Pid,
+    pub euid: u32,
+    /// The signals that it blocks or ignores; signal `n` is bit `n - 1`.
+    pub deaf_to: u64,
+}
+
+/// Served by proc.
+#[interface("jobs")]
+pub trait Jobs {
+    fn caller(&self, caller: &mut Caller) -> Result<()>;
+    /// Sends a signal from the kernel to a process group.
+    fn signal_group(&self, group: Pid, signal: u32) -> Result<()>;
+    fn signal_process(&self, process: Pid, signal: u32) -> Result<()>;
+    /// The session that a process group is in, or `ESRCH`.
+    fn session_of(&self, group: Pid) -> Result<Pid>;
+    fn is_orphaned(&self, group: Pid) -> Result<bool>;
+}
+
+/// Served by tty.
+#[interface("terminals")]
+pub trait Terminals {
+    /// The session's leader has exited: hang up its foreground group and free its terminal.
+    fn session_ended(&self, session: Pid) -> Result<()>;
+}

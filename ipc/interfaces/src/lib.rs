@@ -1,0 +1,41 @@
+//! The standard interfaces. A service knows other services only through these traits.
+//!
+//! A call runs on its caller's thread, so "the caller" below is the application thread at the root
+//! of the chain. Flags and numbers are Linux's, in the values that all architectures share; where
+//! they differ (`O_DIRECTORY`, `struct stat`), the shim translates.
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod device;
+pub mod files;
+pub mod jobs;
+pub mod linux;
+pub mod memory;
+pub mod page_cache;
+pub mod process_info;
+
+use tessera_runtime::{Errno, word};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub type Result<T> = core::result::Result<T, Errno>;
+
+/// The id of a thread, process, process group or session.
+#[repr(transparent)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+)]
+pub struct Pid(pub u32);
+
+word!(newtype Pid);

@@ -1,0 +1,18 @@
+//! What the shim does for services.
+
+use tessera_runtime::{ThreadId, interface};
+
+use crate::Result;
+use crate::files::{ContextId, FileId};
+
+#[interface("linux")]
+pub trait Linux {
+    /// Starts a program as root in `/`, with no descriptors. Each argument ends with a NUL byte, and
+    /// the first is the path. The first program is process 1, and later ones are its children.
+    fn spawn(&self, arguments: &[u8]) -> Result<()>;
+    /// The file behind a descriptor of `thread`, which may close it at any time.
+    fn descriptor(&self, thread: ThreadId, descriptor: u32) -> Result<FileId>;
+    fn context(&self, thread: ThreadId) -> Result<ContextId>;
+    /// Its open descriptors from `from` on, as far as they fit. Returns how many.
+    fn descriptors(&self, thread: ThreadId, from: u32, into: &mut [u32]) -> Result<usize>;
+}

@@ -1,0 +1,71 @@
+//! How fs and mem share the frames that hold files.
+//!
+//! mem owns every frame and counts references to it: one for fs, one for mem's index of an object,
+//! and one for each page-table entry. An *object* is what mem maps: the pages of one file.
+//!
+//! Separated, or just coalesced, fs keeps each file's index of frames, and makes an object when the
+//! file is first mapped; mem fills its own index from [`Pager::pages`]. With `shared-page-cache`,
+//! a file's object is its only index: fs uses [`Frames::object_pages`], and a fault never calls fs.
+//!
+//! Lock order: mem holds no lock while it calls a [`Pager`] method. fs may hold its own while it
+//! calls [`Frames`], whose methods never call back.
+
+use tessera_runtime::{Access, Frame, interface, word};
+
+use crate::Result;
+use crate::files::FileId;
+
+/// Never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectId(pub u32);
+
+word!(newtype ObjectId);
+
+/// Served by mem. Frames that it hands out are lent to fs.
+#[interface("frames")]
+pub trait Frames {
+    /// Fills `into` with frames of zeros, or fails with `ENOMEM` and allocates none.
+    fn allocate(&self, into: &mut [Frame]) -> Result<()>;
+    /// Drops fs's reference to each. It starts with one to every frame of the root archive.
+    fn release(&self, frames: &[Frame]) -> Result<()>;
+
+    /// An object of `size` bytes that mem names to fs by `key`, which is not 0.
+    fn object_create(&self, key: u64, size: u64) -> Result<ObjectId>;
+    /// Sets the size. Whole pages past it leave the index and every mapping, private copies too.
+    fn object_resize(&self, object: ObjectId, size: u64) -> Result<()>;
+    /// Takes `count` pages from `page` on out of the index and every mapping: a hole.
+    fn object_punch(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;
+    /// Frees an object that has no [attachment](Pager::attach).
+    fn object_destroy(&self, object: ObjectId) -> Result<()>;
+
+    /// Shared cache only: the frames from `page` on, whatever the size. A hole is `Frame::NONE`, or
+    /// with `fill` gets a new frame of zeros. They stay valid until fs resizes, punches or destroys.
+    fn object_pages(
+        &self,
+        object: ObjectId,
+        page: u64,
+        fill: bool,
+        into: &mut [Frame],
+    ) -> Result<()>;
+    /// Shared cache only: `count` consecutive frames become pages 0 on, and take fs's references along.
+    fn object_adopt(&self, object: ObjectId, first: Frame, count: u32) -> Result<()>;
+    /// How many pages the object's index holds.
+    fn object_resident(&self, object: ObjectId) -> Result<u64>;
+}
+
+/// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.
+pub const MAY_WRITE: u32 = 1;
+
+/// Served by fs.
+#[interface("pager")]
+pub trait Pager {
+    /// Checks that `file` may be mapped so, and keeps it alive until a matching `detach`. Returns
+    /// its object and [`MAY_WRITE`] or 0. For `/dev/zero` it returns `ObjectId(0)` and keeps nothing.
+    fn attach(&self, file: FileId, access: Access, shared: bool) -> Result<(ObjectId, u32)>;
+    /// Ends `count` attachments. mem gathers them until the object's last mapping goes.
+    fn detach(&self, key: u64, count: u32) -> Result<()>;
+    /// The frames from `page` on, as far as the file goes; returns how many. If the first is a hole
+    /// it is filled, and later holes are `Frame::NONE`. fs may free a frame as soon as it has resized
+    /// or punched the object, so mem discards the answer if that happened during the call.
+    fn pages(&self, key: u64, page: u64, into: &mut [Frame]) -> Result<usize>;
+}

@@ -1,0 +1,83 @@
+//! Calls on aarch64. `svc #1` enters the core from IC2, and `svc #2` returns to it.
+
+use core::arch::{asm, naked_asm};
+use core::sync::atomic::Ordering::Relaxed;
+
+use tessera_abi::call::{Header, Reply};
+
+use super::Words;
+
+/// Invokes a capability.
+///
+/// # Safety
+/// Memory that `words` name must be valid for what the call may do to it.
+#[inline(always)]
+pub unsafe fn invoke(header: Header, words: Words) -> Reply {
+    let (head, value);
+    // SAFETY: every gate keeps the C calling convention, and the caller vouches for the words.
+    unsafe {
+        asm!(
+            "blr {gate}",
+            gate = in(reg) super::area::GATE.load(Relaxed),
+            in("x8") header.0,
+            in("x0") words[0], in("x1") words[1], in("x2") words[2], in("x3") words[3],
+            in("x4") words[4], in("x5") words[5], in("x6") words[6], in("x7") words[7],
+            lateout("x0") head, lateout("x1") value,
+            clobber_abi("C"),
+        );
+    }
+    Reply { head, value }
+}
+
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn trap_gate() {
+    naked_asm!("svc #1", "ret")
+}
+
+#[inline(always)]
+pub(super) fn stack_pointer() -> u64 {
+    let sp;
+    // SAFETY: only reads a register.
+    unsafe { asm!("mov {}, sp", out(reg) sp, options(pure, nomem, nostack, preserves_flags)) };
+    sp
+}
+
+#[inline]
+pub fn ticks() -> u64 {
+    let ticks;
+    // SAFETY: the core lets every class read the counter. `isb` keeps the read from running early.
+    unsafe {
+        asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags))
+    };
+    ticks
+}
+
+/// Defines an image's two entry points, which store the call as a `Message` for `$dispatch`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! entry {
+    ($dispatch:path) => {
+        ::core::arch::global_asm!(
+            ".macro deliver",
+            "stp x0, x1, [sp, #-80]!",
+            "stp x2, x3, [sp, #16]",
+            "stp x4, x5, [sp, #32]",
+            "stp x6, x7, [sp, #48]",
+            "str x8, [sp, #64]",
+            "mov x0, sp",
+            ".endm",
+            ".pushsection .text._start, \"ax\"",
+            ".balign 64",
+            ".global _start",
+            "_start: deliver",
+            "b {dispatch}",
+            ".org _start + {ic2}",
+            "deliver",
+            "bl {dispatch}",
+            "svc #2",
+            ".popsection",
+            dispatch = sym $dispatch,
+            ic2 = const $crate::abi::call::IC2_ENTRY_OFFSET,
+        );
+    };
+}

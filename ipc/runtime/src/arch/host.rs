@@ -1,0 +1,49 @@
+//! The host, for unit tests: there is no core, and a wait is a yield.
+
+extern crate std;
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use tessera_abi::call::{Header, Op, Reply, Slot};
+use tessera_abi::info::Info;
+use tessera_abi::{Error, ThreadId};
+use zerocopy::FromZeros;
+
+/// Lets waits end as if woken, and refuses every other call.
+///
+/// # Safety
+/// None here; it has the signature of the real one.
+pub unsafe fn invoke(header: Header, _: super::Words) -> Reply {
+    match (header.slot(), Op::from_method(header.method())) {
+        (Slot::SELF, Some(Op::Wait | Op::Wake | Op::LockWait | Op::LockWake | Op::Yield)) => {
+            std::thread::yield_now();
+            Reply::ok(0, 0)
+        }
+        _ => Error::Denied.into(),
+    }
+}
+
+pub fn attach() {}
+
+pub fn area() -> u64 {
+    0
+}
+
+/// The page in which the core describes this domain.
+pub fn info() -> &'static Info {
+    static INFO: LazyLock<Info> =
+        LazyLock::new(|| Info { cpus: 1, tick_scale: 1 << 32, ..Info::new_zeroed() });
+    &INFO
+}
+
+pub fn current_thread() -> ThreadId {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    std::thread_local!(static ID: u32 = NEXT.fetch_add(1, Relaxed));
+    ThreadId(ID.with(|id| *id))
+}
+
+pub fn ticks() -> u64 {
+    static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
+    START.elapsed().as_nanos() as u64
+}

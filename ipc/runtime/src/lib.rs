@@ -1,0 +1,44 @@
+//! What a service runs on. Its source, and its image, are the same at every isolation class: the
+//! core tells the runtime at start whether to enter it through a gate or with a trap.
+//!
+//! On the host there is no core. Locks and leases on local memory work, so services can have unit
+//! tests, and native calls fail.
+#![no_std]
+
+extern crate alloc;
+
+mod arch;
+#[doc(hidden)]
+pub mod heap;
+#[doc(hidden)]
+pub mod image;
+mod lease;
+pub mod native;
+mod peer;
+pub mod random;
+pub mod rpc;
+pub mod sync;
+pub mod thread;
+pub mod time;
+pub mod token;
+mod word;
+
+pub use arch::info;
+pub use image::Service;
+pub use lease::{Faults, Lease, LeaseMut};
+pub use peer::Peer;
+pub use tessera_abi as abi;
+pub use tessera_abi::{Access, Errno, Frame, Instant, SpaceId, ThreadId, Wait};
+pub use tessera_macros::interface;
+pub use word::Word;
+
+/// The `config` bytes that the system file gives this domain.
+pub fn config() -> &'static [u8] {
+    &info().config[..info().config_len as usize]
+}
+
+/// Prints a line on the console, under the domain's name.
+#[macro_export]
+macro_rules! log {
+    ($($arg:tt)*) => { $crate::native::log(format_args!($($arg)*)) };
+}

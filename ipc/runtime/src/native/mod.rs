@@ -1,0 +1,124 @@
+//! Calls on the core's own objects. Each needs the grant that its module is named for.
+
+pub mod capability;
+pub mod memory;
+
+use core::fmt::{self, Write};
+use core::mem::MaybeUninit;
+
+use tessera_abi::Errno;
+use tessera_abi::call::{Header, Op, Reply};
+
+/// # Safety
+/// Memory that `op` writes must be valid for that.
+#[inline(always)]
+pub(crate) unsafe fn call<const N: usize>(op: Op, arguments: [u64; N]) -> Result<Reply, Errno> {
+    let words = core::array::from_fn(|i| {
+        arguments.get(i).copied().map_or(MaybeUninit::uninit(), MaybeUninit::new)
+    });
+    // SAFETY: the caller's promise.
+    let reply = unsafe { crate::arch::invoke(Header::new(op.slot(), op as u8, 0), words) };
+    if reply.status() == 0 { Ok(reply) } else { Err(Errno::from_status(reply.status())) }
+}
+
+/// For operations that write nothing in this domain.
+#[inline(always)]
+pub(crate) fn simple<const N: usize>(op: Op, arguments: [u64; N]) -> Result<Reply, Errno> {
+    debug_assert!(!matches!(op, Op::Copy | Op::Unmap | Op::Share | Op::ConsoleRead));
+    // SAFETY: the core checks what it reads.
+    unsafe { call(op, arguments) }
+}
+
+/// Invokes any capability with any words, for tests of the core's checks.
+///
+/// # Safety
+/// Memory that `words` name must be valid for what the call may do to it.
+pub unsafe fn raw(header: Header, words: [u64; tessera_abi::call::WORDS]) -> Reply {
+    // SAFETY: the caller's promise.
+    unsafe { crate::arch::invoke(header, words.map(MaybeUninit::new)) }
+}
+
+/// What [`log!`](crate::log) calls. A long line is cut.
+pub fn log(text: fmt::Arguments) {
+    struct Line([u8; 256], usize);
+    impl Write for Line {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            let len = text.len().min(self.0.len() - self.1);
+            self.0[self.1..][..len].copy_from_slice(&text.as_bytes()[..len]);
+            self.1 += len;
+            Ok(())
+        }
+    }
+    let mut line = Line([0; _], 0);
+    let _ = line.write_fmt(text);
+    let _ = simple(Op::Log, [line.0.as_ptr() as u64, line.1 as u64]);
+}
+
+/// Ends this domain as a fault would.
+pub fn abort() -> ! {
+    loop {
+        let _ = simple(Op::Abort, []);
+    }
+}
+
+pub mod services {
+    use super::{Errno, Op, simple};
+
+    /// Starts a domain, or starts it again from its image if it has faulted. That fails with
+    /// `EBUSY` while calls are still unwinding out of it.
+    pub fn start(domain: u32) -> Result<(), Errno> {
+        simple(Op::Start, [domain.into()]).map(drop)
+    }
+
+    /// Waits for a domain to fault, and returns it with its `on_fault`.
+    pub fn await_fault() -> Result<(u32, u16), Errno> {
+        simple(Op::AwaitFault, []).map(|reply| (reply.value as u32, reply.extra() as u16))
+    }
+}
+
+pub mod threads {
+    use tessera_abi::ThreadId;
+    use tessera_abi::token::ThreadUpdate;
+
+    use super::{Errno, Op, simple};
+
+    /// Ends the thread's interruptible waits, and with `kill` its killable ones, now and until it is
+    /// back in the shim. If it is running its application, it enters the shim at once.
+    pub fn interrupt(thread: ThreadId, kill: bool) -> Result<(), Errno> {
+        simple(Op::Interrupt, [thread.0.into(), kill.into()]).map(drop)
+    }
+
+    /// Changes read-only thread records: all of them, or none.
+    pub fn update(updates: &[ThreadUpdate]) -> Result<(), Errno> {
+        simple(Op::UpdateThreads, [updates.as_ptr() as u64, updates.len() as u64]).map(drop)
+    }
+}
+
+pub mod console {
+    use super::{Errno, Op, call, simple};
+
+    /// Waits for input and returns how much there was. Input that nobody reads stays in the UART.
+    pub fn read(into: &mut [u8]) -> Result<usize, Errno> {
+        // SAFETY: the core writes only to `into`.
+        unsafe { call(Op::ConsoleRead, [into.as_mut_ptr() as u64, into.len() as u64]) }
+            .map(|reply| reply.value as usize)
+    }
+
+    /// Sends the bytes as they are.
+    pub fn write(mut bytes: &[u8]) -> Result<(), Errno> {
+        while !bytes.is_empty() {
+            bytes = &bytes[simple(Op::ConsoleWrite, [bytes.as_ptr() as u64, bytes.len() as u64])?
+                .value as usize..];
+        }
+        Ok(())
+    }
+}
+
+pub mod power {
+    use super::{Errno, Op, simple};
+
+    /// Powers off or restarts the machine. It returns only if that is refused.
+    pub fn off(restart: bool) -> Errno {
+        simple(Op::PowerOff, [restart.into()]).err().unwrap_or(Errno::EIO)
+    }
+}
