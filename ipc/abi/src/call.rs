@@ -217,6 +217,8 @@ operations! {
         Move,
         /// Space, address → frame, access.
         Query,
+        /// → how many chunks nobody has taken.
+        ChunksFree,
     }
     CONSOLE {
         /// Address, length → bytes read. Waits for the first.

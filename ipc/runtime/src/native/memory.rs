@@ -22,6 +22,11 @@ pub fn return_chunk(first: Frame) -> Result<(), Errno> {
     simple(Op::ChunkReturn, [first.0.into()]).map(drop)
 }
 
+/// How many chunks nobody has taken.
+pub fn free_chunks() -> Result<u32, Errno> {
+    simple(Op::ChunksFree, []).map(|reply| reply.value as u32)
+}
+
 /// Lets the server behind the route `to` copy to and from the frames. [`Slot::SELF`] ends a loan.
 pub fn lend(frames: &[Frame], to: Slot) -> Result<(), Errno> {
     (frames.chunks(MAP_BATCH)).try_for_each(|batch| {
