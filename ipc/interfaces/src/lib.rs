@@ -13,6 +13,8 @@ pub mod linux;
 pub mod memory;
 pub mod page_cache;
 pub mod process_info;
+pub mod processes;
+pub mod signals;
 
 use tessera_runtime::{Errno, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

@@ -1,0 +1,248 @@
+//! Processes, threads and their attributes: served by proc, for the shim.
+//!
+//! proc knows the caller by its thread. A thread that it has not been told of gets `ESRCH`. Where a
+//! method takes the id of a process or thread, 0 means the caller's.
+
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use tessera_runtime::abi::token::{Record, Table};
+use tessera_runtime::{Lease, LeaseMut, SpaceId, ThreadId, interface, word};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::files::At;
+use crate::signals::SignalInfo;
+use crate::{Pid, Result};
+
+/// What the shim reads of a thread without a call, by [`ThreadId`]. proc fills it in when it learns
+/// of the thread, and writes every field but `blocked` from then on.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct Persona {
+    /// The signals pending for the thread or its process. Signal `n` is bit `n - 1`.
+    pub pending: AtomicU64,
+    /// The signal mask, never with `SIGKILL` or `SIGSTOP`. Only the thread itself writes it: in the
+    /// shim, or in [`Signals::force`](crate::signals::Signals::force). The shim stores it and then
+    /// loads `pending`, both `SeqCst`; if `pending & !blocked != 0` it acts as if interrupted.
+    pub blocked: AtomicU64,
+    /// The soft `RLIMIT_NOFILE`.
+    pub max_files: AtomicU64,
+    pub pid: AtomicU32,
+    pub tid: AtomicU32,
+    pub parent: AtomicU32,
+    /// Real, effective, saved and file-system ids.
+    pub uids: [AtomicU32; 4],
+    pub gids: [AtomicU32; 4],
+}
+
+impl Record for Persona {
+    const TABLE: Table = Table::Persona;
+}
+
+/// The most bytes of strings that [`Processes::exec`] can accept; `RLIMIT_STACK` may allow fewer.
+pub const MAX_EXEC_STRINGS: usize = 6 << 20;
+/// The most supplementary groups: as many as fs takes in one call.
+pub const MAX_GROUPS: usize = 1024;
+/// As a user or group id: leave it as it is.
+pub const KEEP_ID: u32 = u32::MAX;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct ExecRequest {
+    /// `AT_HWCAP` and `AT_HWCAP2`.
+    pub hwcap: [u64; 2],
+    /// How many of the strings after the path are arguments. The rest are the environment.
+    pub arguments: u32,
+    /// `execveat`'s descriptor, or `AT_FDCWD`. It only serves to spell `/dev/fd/N/path`.
+    pub descriptor: i32,
+    /// Not 0 if that descriptor is close-on-exec, so that an interpreter could not open the script.
+    pub descriptor_closes: u32,
+    /// Not 0 for `AT_SYMLINK_NOFOLLOW`.
+    pub no_follow: u32,
+}
+
+/// A program that is ready to run.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Program {
+    pub entry: u64,
+    pub stack: u64,
+    /// The shim owns it from now on.
+    pub space: SpaceId,
+    /// Not 0 if the ids in the [`Persona`] changed, so that fs must be told.
+    pub ids_changed: u32,
+}
+
+/// The core does not tell an application's time from the system's, so all of it is user time.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Usage {
+    /// Nanoseconds on a core.
+    pub cpu_time: u64,
+    /// Voluntary and involuntary context switches.
+    pub waits: u64,
+    pub preemptions: u64,
+}
+
+/// A child's change of state.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Waited {
+    /// For `waitid`.
+    pub info: SignalInfo,
+    pub usage: Usage,
+    /// For `wait4`.
+    pub status: u32,
+    pub pid: Pid,
+}
+
+/// Linux's `struct rlimit64`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Limit {
+    pub soft: u64,
+    pub hard: u64,
+}
+
+/// In nanoseconds. A `value` of 0 means that the timer is off.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct TimerSetting {
+    pub interval: u64,
+    pub value: u64,
+}
+
+/// Which call of the `set*id` family, and so how many of the three ids count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdChange {
+    /// `setuid` or `setgid`.
+    Plain,
+    RealEffective,
+    RealEffectiveSaved,
+    /// `setfsuid` or `setfsgid`. The shim ignores `EPERM`, and returns the old id either way.
+    FileSystem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name {
+    /// The calling thread's. It is cut to 15 bytes.
+    Thread,
+    /// `uname`'s, of at most 64 bytes.
+    Host,
+    Domain,
+}
+
+word!(
+    enum IdChange {
+        Plain,
+        RealEffective,
+        RealEffectiveSaved,
+        FileSystem,
+    }
+);
+word!(
+    enum Name {
+        Thread,
+        Host,
+        Domain,
+    }
+);
+
+/// Unless a method says otherwise, it is the Linux call that it names, with that call's checks.
+#[interface("processes")]
+pub trait Processes {
+    /// Makes the calling thread a new process of root's, which has no program until it calls
+    /// [`exec`](Self::exec): process 1 the first time, and after that a child of it in a session of
+    /// its own. If that `exec` fails, [`exit_thread`](Self::exit_thread) removes it without trace.
+    fn adopt(&self) -> Result<Pid>;
+    /// Records `thread`, which has not started, as the result of `clone` with these `CLONE_*` flags
+    /// (the exit signal in the low byte), running in `space`. It fills in the thread's [`Persona`],
+    /// `blocked` included, and returns its tid. proc may interrupt the thread before it starts, and
+    /// that must not be lost. It cannot be undone: the shim must start the thread.
+    ///
+    /// `EINTR` means that the caller's process is stopping or ending; always restart the call.
+    fn clone_thread(&self, flags: u64, thread: ThreadId, space: SpaceId) -> Result<Pid>;
+    /// `execveat`. `strings` holds the path, the arguments and the environment, each ending with a
+    /// NUL. An empty path names `at.directory`. On failure nothing has changed, unless the caller
+    /// is being killed. On success the process's other threads have called `exit_thread`, the
+    /// caller's tid is the pid, and the shim moves the thread to the new space.
+    fn exec(
+        &self,
+        at: At,
+        strings: Lease<'_>,
+        request: &ExecRequest,
+        program: &mut Program,
+    ) -> Result<()>;
+    /// The first half of `exit_group`: fixes the process's exit code and kills its other threads.
+    /// The caller goes on to `exit_thread`. A process's only thread may skip this.
+    fn exit_group(&self, code: u8) -> Result<()>;
+    /// Every thread's last call, after the shim has closed its files and before its [`ThreadId`]
+    /// can be reused. `code` is ignored if the whole process is ending already.
+    fn exit_thread(&self, code: u8) -> Result<()>;
+    /// `waitid`: `kind` is `P_ALL`, `P_PID` or `P_PGID` (where `id` 0 is the caller's group), and
+    /// `options` are its `W*` and `__W*` flags; for `wait4`, add `WEXITED`. With `WNOHANG` and
+    /// nothing to report, `waited` is all zeros. `EINTR` is restartable.
+    fn wait(&self, kind: u32, id: i32, options: u32, waited: &mut Waited) -> Result<()>;
+
+    /// `setsid`.
+    fn new_session(&self) -> Result<Pid>;
+    /// `setpgid`.
+    fn set_group(&self, process: i32, group: i32) -> Result<()>;
+    /// `getpgid`.
+    fn group(&self, process: i32) -> Result<Pid>;
+    /// `getsid`.
+    fn session(&self, process: i32) -> Result<Pid>;
+
+    /// Changes the calling thread's user ids, or with `group` its group ids. The arguments are in
+    /// the Linux call's order. The shim then passes the [`Persona`]'s ids on to fs.
+    fn set_ids(&self, group: bool, change: IdChange, a: u32, b: u32, c: u32) -> Result<()>;
+    /// `setgroups`, from an array of `u32`.
+    fn set_groups(&self, groups: Lease<'_>) -> Result<()>;
+    /// `getgroups`, into an array of `u32`. Returns how many there are, also for an empty lease.
+    fn groups(&self, into: LeaseMut<'_>) -> Result<usize>;
+
+    /// `prlimit`. It sets the limit to `soft` and `hard` only with `set`.
+    fn limit(
+        &self,
+        process: i32,
+        resource: u32,
+        set: bool,
+        soft: u64,
+        hard: u64,
+        old: &mut Limit,
+    ) -> Result<()>;
+    /// `getrusage`, with its `RUSAGE_*`; also for `times`.
+    fn usage(&self, who: i32, usage: &mut Usage) -> Result<()>;
+    /// Nanoseconds on the CPU clock of a process, or with `thread` of a thread of the caller's
+    /// process. `EINVAL` if there is none.
+    fn cpu_time(&self, id: i32, thread: bool) -> Result<u64>;
+    /// `getitimer`, and with `set` also `setitimer`; also for `alarm`.
+    fn interval_timer(
+        &self,
+        which: u32,
+        set: bool,
+        value: u64,
+        interval: u64,
+        old: &mut TimerSetting,
+    ) -> Result<()>;
+
+    /// `getpriority`, but it returns the nice value itself.
+    fn nice(&self, which: u32, who: u32) -> Result<i32>;
+    /// `setpriority`.
+    fn set_nice(&self, which: u32, who: u32, nice: i32) -> Result<()>;
+    /// `sched_getaffinity`, as a mask of cores.
+    fn affinity(&self, thread: i32) -> Result<u64>;
+    fn set_affinity(&self, thread: i32, cores: u64) -> Result<()>;
+
+    /// Writes the name, without a NUL, as far as it fits. Returns how much.
+    fn name(&self, which: Name, into: LeaseMut<'_>) -> Result<usize>;
+    /// `name` has no NUL.
+    fn set_name(&self, which: Name, name: Lease<'_>) -> Result<()>;
+    /// `prctl`, for the parent-death signal, dumpable, child-subreaper and no-new-privileges
+    /// options; any other is `EINVAL`. A `PR_GET_*` returns the value, and the shim stores it if
+    /// that option wants it stored.
+    fn control(&self, option: u32, argument: u64) -> Result<u64>;
+    /// `reboot`, with its `LINUX_REBOOT_CMD_*`. The shim checks the magic numbers.
+    fn reboot(&self, command: u32) -> Result<()>;
+    /// How many threads there are, for `sysinfo`.
+    fn thread_count(&self) -> Result<u32>;
+}
