@@ -169,7 +169,7 @@ pub trait Processes {
         &self,
         at: At,
         strings: Lease<'_>,
-        request: &ExecRequest,
+        options: &ExecRequest,
         program: &mut Program,
     ) -> Result<()>;
     /// The first half of `exit_group`: fixes the process's exit code and kills its other threads.
