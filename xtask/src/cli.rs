@@ -1,13 +1,18 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::board::Board;
-use crate::{cargo, host, tools};
+use crate::image::{Image, Streams};
+use crate::options::{Contents, Options, SystemOptions};
+use crate::system::Layout;
+use crate::{cargo, host, run, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -16,36 +21,75 @@ pub const FAILED: u8 = 125;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Cli {
+    /// Boot a system and run a command, or a shell
+    Run(Options),
+    /// Build a bootable kernel and print its path
+    Build {
+        /// Where to write it
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        #[command(flatten)]
+        system: SystemOptions,
+        #[command(flatten)]
+        contents: Contents,
+        /// The command that it runs on the console; a shell by default
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Print a system's domains, grants and routes
+    #[command(hide = true)]
+    Layout(SystemOptions),
+    /// Run GCC for a board's Linux programs
+    #[command(hide = true)]
+    GuestCc(Tool),
     /// Run Cargo for a board's bare-metal target, with the guest profile
     #[command(hide = true)]
-    Cargo {
-        #[arg(long, value_enum, default_value_t)]
-        board: Board,
-        #[arg(last = true, required = true)]
-        args: Vec<OsString>,
-    },
+    Cargo(Tool),
     /// Run the QEMU that xtask would use for a board's architecture
     #[command(hide = true)]
-    Qemu {
-        #[arg(long, value_enum, default_value_t)]
-        board: Board,
-        #[arg(last = true)]
-        args: Vec<OsString>,
-    },
+    Qemu(Tool),
+}
+
+#[derive(clap::Args)]
+struct Tool {
+    #[arg(long, value_enum, default_value_t)]
+    board: Board,
+    #[arg(last = true, required = true)]
+    args: Vec<OsString>,
 }
 
 impl Cli {
     fn execute(self) -> Result<u8> {
         match self {
-            Self::Cargo { board, args } => {
-                host::status(cargo::guest(board.arch(), &args[0])?.args(&args[1..]))
+            Self::Run(options) => run::command(&options),
+            Self::Build { out, system, contents, command } => {
+                build(&Options { system, contents, command, ..Options::default() }, out)
             }
-            Self::Qemu { board, args } => {
-                use std::os::unix::process::CommandExt;
-                Err(tools::qemu::command(board.arch())?.args(args).exec().into())
+            Self::Layout(system) => {
+                print!("{}", Layout::resolve(&system)?.details());
+                Ok(0)
             }
+            Self::GuestCc(Tool { board, args }) => exec(tools::cc::command(board.arch())?, &args),
+            Self::Cargo(Tool { board, args }) => {
+                exec(cargo::guest(board.arch(), &args[0])?, &args[1..])
+            }
+            Self::Qemu(Tool { board, args }) => exec(tools::qemu::command(board.arch())?, &args),
         }
     }
+}
+
+fn build(options: &Options, out: Option<PathBuf>) -> Result<u8> {
+    let image = Image::build_layout(options, run::announce(options)?, Streams::Console)?;
+    let path = out.map_or_else(|| image.default_path(), Ok)?;
+    image.save(&path)?;
+    println!("{}", path.canonicalize()?.display());
+    Ok(0)
+}
+
+/// Becomes `tool`.
+fn exec(mut tool: Command, args: &[OsString]) -> Result<u8> {
+    Err(tool.args(args).exec())
+        .with_context(|| format!("cannot run {}", tool.get_program().display()))
 }
 
 pub fn main() -> ExitCode {

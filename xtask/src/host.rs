@@ -46,3 +46,8 @@ pub fn status(command: &mut Command) -> Result<u8> {
 pub fn shell_status(status: ExitStatus) -> u8 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }
+
+/// An empty file that has no name and lives in memory.
+pub fn memory_file() -> Result<std::fs::File> {
+    Ok(rustix::fs::memfd_create("xtask", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}

@@ -1,4 +1,5 @@
 //! The tools that xtask provides for itself: from PATH where one suits, otherwise in the cache.
 
+pub mod cc;
 pub mod qemu;
 pub mod rust;

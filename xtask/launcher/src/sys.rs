@@ -1,0 +1,259 @@
+//! Safe wrappers for the few Linux calls that the launcher makes.
+
+use core::ffi::{CStr, c_char};
+use core::fmt;
+
+use linux_raw_sys::errno::*;
+use linux_raw_sys::general::*;
+use linux_raw_sys::{ioctl, net};
+use tessera_launch_protocol::WindowSize;
+
+use crate::arch;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Errno(pub u32);
+
+pub type Result<T> = core::result::Result<T, Errno>;
+
+impl fmt::Display for Errno {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.0 {
+            EPERM => "Operation not permitted",
+            ENOENT => "No such file or directory",
+            E2BIG => "Argument list too long",
+            ENOEXEC => "Exec format error",
+            ENOMEM => "Cannot allocate memory",
+            EACCES => "Permission denied",
+            ENODEV => "No such device",
+            ENOTDIR => "Not a directory",
+            EINVAL => "Invalid argument",
+            ENOTTY => "Inappropriate ioctl for device",
+            ENAMETOOLONG => "File name too long",
+            ENOSYS => "Function not implemented",
+            ELOOP => "Too many levels of symbolic links",
+            other => return write!(f, "error {other}"),
+        })
+    }
+}
+
+/// Each wrapper below passes plain values, or pointers that its references keep valid for the
+/// length that the call uses.
+macro_rules! call {
+    ($number:ident $(, $argument:expr)*) => {{
+        let given: &[usize] = &[$($argument as usize),*];
+        let arguments = core::array::from_fn(|i| given.get(i).copied().unwrap_or(0));
+        // SAFETY: as the macro's description says.
+        match unsafe { arch::syscall($number, arguments) } {
+            error @ -4095..0 => Err(Errno(-error as u32)),
+            value => Ok(value as usize),
+        }
+    }};
+}
+
+/// An open descriptor, closed on drop and on `execve`.
+pub struct Fd(i32);
+
+impl Drop for Fd {
+    fn drop(&mut self) {
+        let _ = call!(__NR_close, self.0);
+    }
+}
+
+impl Fd {
+    pub fn open(path: &CStr, flags: u32) -> Result<Self> {
+        let fd = call!(__NR_openat, AT_FDCWD, path.as_ptr(), flags | O_CLOEXEC | O_NOCTTY)?;
+        Ok(Self(fd as i32))
+    }
+
+    /// The reading end and the writing end.
+    pub fn pipe() -> Result<(Self, Self)> {
+        let mut ends = [0_i32; 2];
+        call!(__NR_pipe2, ends.as_mut_ptr(), O_CLOEXEC)?;
+        Ok((Self(ends[0]), Self(ends[1])))
+    }
+
+    pub fn inet_socket() -> Result<Self> {
+        Ok(Self(call!(__NR_socket, net::AF_INET, net::SOCK_DGRAM | O_CLOEXEC)? as i32))
+    }
+
+    /// Another descriptor for the same file, above the standard three.
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self(call!(__NR_fcntl, self.0, F_DUPFD_CLOEXEC, 3)? as i32))
+    }
+
+    /// Makes this file the standard stream `number`.
+    pub fn install(&self, number: i32) -> Result<()> {
+        call!(__NR_dup3, self.0, number, 0).map(drop)
+    }
+
+    pub fn nonblocking(self) -> Result<Self> {
+        call!(__NR_fcntl, self.0, F_SETFL, O_NONBLOCK).map(|_| self)
+    }
+
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
+        let len = call!(__NR_read, self.0, buffer.as_mut_ptr(), buffer.len())?;
+        Ok(&buffer[..len])
+    }
+
+    pub fn read_at<'a>(&self, buffer: &'a mut [u8], offset: u64) -> Result<&'a [u8]> {
+        let len = call!(__NR_pread64, self.0, buffer.as_mut_ptr(), buffer.len(), offset)?;
+        Ok(&buffer[..len])
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<usize> {
+        write(self.0, bytes)
+    }
+
+    pub fn write_all(&self, bytes: &[u8]) -> Result<()> {
+        write_all(self.0, bytes)
+    }
+
+    /// Puts a terminal in raw mode, with eight-bit characters and no flow control.
+    pub fn make_raw(&self) -> Result<()> {
+        let mut modes =
+            termios { c_iflag: 0, c_oflag: 0, c_cflag: 0, c_lflag: 0, c_line: 0, c_cc: [0; _] };
+        call!(__NR_ioctl, self.0, ioctl::TCGETS, &raw mut modes)?;
+        (modes.c_iflag, modes.c_oflag, modes.c_lflag) = (0, 0, 0);
+        modes.c_cflag = modes.c_cflag & !(CSIZE | PARENB) | CS8 | CREAD | CLOCAL;
+        (modes.c_cc[VMIN as usize], modes.c_cc[VTIME as usize]) = (1, 0);
+        call!(__NR_ioctl, self.0, ioctl::TCSETS, &raw const modes).map(drop)
+    }
+
+    /// Waits until a terminal has sent its output.
+    pub fn drain(&self) -> Result<()> {
+        call!(__NR_ioctl, self.0, ioctl::TCSBRK, 1).map(drop)
+    }
+
+    pub fn resize(&self, size: WindowSize) -> Result<()> {
+        let size = winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+        call!(__NR_ioctl, self.0, ioctl::TIOCSWINSZ, &raw const size).map(drop)
+    }
+
+    /// Unlocks a pseudo-terminal's master, and returns its number.
+    pub fn unlock_pty(&self) -> Result<u32> {
+        let mut value = 0_u32;
+        call!(__NR_ioctl, self.0, ioctl::TIOCSPTLCK, &raw const value)?;
+        call!(__NR_ioctl, self.0, ioctl::TIOCGPTN, &raw mut value).map(|_| value)
+    }
+
+    pub fn make_controlling(&self) -> Result<()> {
+        call!(__NR_ioctl, self.0, ioctl::TIOCSCTTY, 0).map(drop)
+    }
+
+    pub fn raise_loopback(&self) -> Result<()> {
+        /// `struct ifreq`, as the calls on flags see it.
+        #[repr(C, align(8))]
+        struct Interface([u8; 16], u16, [u8; 22]);
+        let mut lo = Interface(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 0, [0; _]);
+        call!(__NR_ioctl, self.0, ioctl::SIOCGIFFLAGS, &raw mut lo)?;
+        lo.1 |= net::net_device_flags::IFF_UP as u16;
+        call!(__NR_ioctl, self.0, ioctl::SIOCSIFFLAGS, &raw const lo).map(drop)
+    }
+}
+
+fn write(fd: i32, bytes: &[u8]) -> Result<usize> {
+    call!(__NR_write, fd, bytes.as_ptr(), bytes.len())
+}
+
+fn write_all(fd: i32, mut bytes: &[u8]) -> Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[write(fd, bytes)?..];
+    }
+    Ok(())
+}
+
+pub fn write_stderr(bytes: &[u8]) -> Result<()> {
+    write_all(2, bytes)
+}
+
+pub fn mkdir(path: &CStr) -> Result<()> {
+    call!(__NR_mkdirat, AT_FDCWD, path.as_ptr(), 0o755).map(drop)
+}
+
+pub fn unlink(path: &CStr, flags: u32) -> Result<()> {
+    call!(__NR_unlinkat, AT_FDCWD, path.as_ptr(), flags).map(drop)
+}
+
+pub fn symlink(target: &CStr, path: &CStr) -> Result<()> {
+    call!(__NR_symlinkat, target.as_ptr(), AT_FDCWD, path.as_ptr()).map(drop)
+}
+
+pub fn mount(kind: &CStr, path: &CStr, options: Option<&CStr>) -> Result<()> {
+    let options = options.map_or(core::ptr::null(), CStr::as_ptr);
+    call!(__NR_mount, kind.as_ptr(), path.as_ptr(), kind.as_ptr(), 0, options).map(drop)
+}
+
+/// The child's id, or 0 in the child.
+pub fn fork() -> Result<usize> {
+    call!(__NR_clone, SIGCHLD)
+}
+
+pub fn setsid() -> Result<()> {
+    call!(__NR_setsid).map(drop)
+}
+
+/// # Safety
+/// Both lists must hold pointers to strings, and then a null pointer.
+pub unsafe fn execve(
+    path: &CStr,
+    arguments: &[*const c_char],
+    environment: &[*const c_char],
+) -> Errno {
+    let result = call!(__NR_execve, path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
+    result.err().unwrap_or(Errno(EINVAL))
+}
+
+pub fn exit(status: u8) -> ! {
+    loop {
+        let _ = call!(__NR_exit_group, status);
+    }
+}
+
+/// Reaps a child. Returns its id, and its status as a shell gives it.
+pub fn wait(flags: u32) -> Result<Option<(usize, u8)>> {
+    let mut status = 0_u32;
+    let pid = call!(__NR_wait4, -1_i32, &raw mut status, flags, 0)?;
+    let signal = status as u8 & 0x7f;
+    Ok((pid != 0).then_some((pid, if signal == 0 { (status >> 8) as u8 } else { 128 + signal })))
+}
+
+pub fn kill_others() -> Result<()> {
+    call!(__NR_kill, -1_i32, SIGKILL).map(drop)
+}
+
+/// Blocks exactly these signals.
+pub fn block_signals(signals: &[u32]) -> Result<()> {
+    let mask = signals.iter().fold(0_u64, |mask, signal| mask | 1 << (signal - 1));
+    call!(__NR_rt_sigprocmask, SIG_SETMASK, &raw const mask, 0, 8).map(drop)
+}
+
+/// Gives SIGCHLD a handler, so that it ends a [`poll`].
+pub fn catch_sigchld() -> Result<()> {
+    extern "C" fn handler() {}
+    let (handler, restorer) = (handler as *const (), arch::restorer as *const ());
+    let action = [handler as usize, (SA_RESTORER | SA_NOCLDSTOP) as usize, restorer as usize, 0];
+    call!(__NR_rt_sigaction, SIGCHLD, action.as_ptr(), 0, 8).map(drop)
+}
+
+/// Sleeps, with SIGCHLD let in, until a descriptor has one of its events. Says which have.
+pub fn poll<const N: usize>(watched: [(Option<&Fd>, u32); N]) -> Result<[bool; N]> {
+    let mut list = watched.map(|(fd, events)| pollfd {
+        fd: fd.map_or(-1, |fd| fd.0),
+        events: events as i16,
+        revents: 0,
+    });
+    let mask = 1_u64 << (SIGPIPE - 1);
+    match call!(__NR_ppoll, list.as_mut_ptr(), N, 0, &raw const mask, 8) {
+        Err(Errno(EINTR)) => Ok([false; N]),
+        other => other.map(|_| list.map(|entry| entry.revents != 0)),
+    }
+}
+
+pub fn sync() -> Result<()> {
+    call!(__NR_sync).map(drop)
+}
+
+pub fn power_off() -> Result<()> {
+    call!(__NR_reboot, LINUX_REBOOT_MAGIC1, LINUX_REBOOT_MAGIC2, LINUX_REBOOT_CMD_POWER_OFF)
+        .map(drop)
+}

@@ -1,0 +1,17 @@
+//! What xtask and the launcher, the guest's first process, say to each other: a [`Request`] in a
+//! file, and then [frames](frame) over the serial port.
+
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod frame;
+mod request;
+
+pub use request::{MAX_REQUEST, MAX_STRINGS, Request, Streams, WindowSize};
+
+use core::ffi::CStr;
+
+/// Holds the two files below, until the launcher removes it.
+pub const FOLDER: &CStr = c"/.tessera";
+pub const LAUNCHER: &CStr = c"/.tessera/launch";
+pub const REQUEST: &CStr = c"/.tessera/request";

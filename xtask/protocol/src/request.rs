@@ -1,0 +1,121 @@
+//! The file that tells the launcher what to run.
+
+use core::ffi::CStr;
+
+/// The most bytes in an encoded request.
+pub const MAX_REQUEST: usize = 1 << 20;
+/// The most arguments and environment variables, together.
+pub const MAX_STRINGS: usize = 1 << 15;
+
+/// What the command's standard streams are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Streams {
+    /// The console itself, unframed: there is no host.
+    Console,
+    /// Three pipes to the host.
+    Pipes,
+    /// Likewise, but input is at its end from the start. The host sends nothing, so that runs under
+    /// `--icount` repeat exactly.
+    OutputOnly,
+    /// A pseudo-terminal, relayed to the host.
+    Terminal(WindowSize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WindowSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+impl Default for WindowSize {
+    fn default() -> Self {
+        Self { rows: 24, columns: 80 }
+    }
+}
+
+impl WindowSize {
+    pub fn to_bytes(self) -> [u8; 4] {
+        let ([a, b], [c, d]) = (self.rows.to_le_bytes(), self.columns.to_le_bytes());
+        [a, b, c, d]
+    }
+
+    pub fn from_bytes([a, b, c, d]: [u8; 4]) -> Self {
+        Self { rows: u16::from_le_bytes([a, b]), columns: u16::from_le_bytes([c, d]) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request<'a> {
+    pub streams: Streams,
+    /// The root brings files in `/tmp`, which a new file system there would hide.
+    pub keep_tmp: bool,
+    /// The arguments, each ending with a NUL byte.
+    pub arguments: &'a [u8],
+    /// The `NAME=VALUE` pairs, each ending with a NUL byte.
+    pub environment: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub fn encode(&self) -> impl Iterator<Item = u8> {
+        let (streams, size) = match self.streams {
+            Streams::Console => (0, [0; 4]),
+            Streams::Pipes => (1, [0; 4]),
+            Streams::OutputOnly => (2, [0; 4]),
+            Streams::Terminal(size) => (3, size.to_bytes()),
+        };
+        let header = [streams, self.keep_tmp.into()].into_iter().chain(size);
+        let strings = self.arguments.iter().chain(self.environment).copied();
+        header.chain((self.arguments.len() as u32).to_le_bytes()).chain(strings)
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let (&[streams, keep_tmp], bytes) = bytes.split_first_chunk()?;
+        let (&size, bytes) = bytes.split_first_chunk()?;
+        let (&len, bytes) = bytes.split_first_chunk()?;
+        let (arguments, environment) = bytes.split_at_checked(u32::from_le_bytes(len) as usize)?;
+        let terminal = Streams::Terminal(WindowSize::from_bytes(size));
+        let all = [Streams::Console, Streams::Pipes, Streams::OutputOnly, terminal];
+        Some(Self {
+            streams: *all.get(streams as usize)?,
+            keep_tmp: keep_tmp != 0,
+            arguments,
+            environment,
+        })
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &'a CStr> + use<'a> {
+        strings(self.arguments)
+    }
+
+    pub fn environment(&self) -> impl Iterator<Item = &'a CStr> + use<'a> {
+        strings(self.environment)
+    }
+}
+
+fn strings(list: &[u8]) -> impl Iterator<Item = &CStr> {
+    list.split_inclusive(|&byte| byte == 0).filter_map(|s| CStr::from_bytes_with_nul(s).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_arrives_whole_with_its_empty_arguments() {
+        let terminal = Streams::Terminal(WindowSize { rows: 300, columns: 7 });
+        for streams in [Streams::Console, Streams::Pipes, Streams::OutputOnly, terminal] {
+            let sent = Request {
+                streams,
+                keep_tmp: true,
+                arguments: b"echo\0\0\xff\0",
+                environment: b"A=\0",
+            };
+            let bytes: Vec<u8> = sent.encode().collect();
+            let got = Request::decode(&bytes).unwrap();
+            assert_eq!(got, sent);
+            assert_eq!(got.arguments().collect::<Vec<_>>(), [c"echo", c"", c"\xff"]);
+            assert_eq!(got.environment().collect::<Vec<_>>(), [c"A="]);
+            assert_eq!(Request::decode(&bytes[..12]), None);
+        }
+    }
+}

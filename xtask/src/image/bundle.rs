@@ -1,0 +1,148 @@
+//! Fills the [boot bundle](tessera_abi::bundle), up to its root archive.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use object::Object;
+use tessera_abi::bundle::{self, Header, MAX_CONFIG, Name, PROGRAM_END, Span};
+use tessera_abi::layout::{IC2_BASE, IMAGE_OFFSET, slot_base};
+use zerocopy::{Immutable, IntoBytes};
+
+use super::elf::Elf;
+use crate::board::Board;
+use crate::options::Options;
+use crate::system::{Class, Domain, Layout, Restart};
+
+/// The start of 2025, which is also where QEMU's clock starts under `--icount`.
+const FIXED_EPOCH: u64 = 1_735_689_600;
+
+/// The parts of the header that describe the machine and the moment.
+pub fn header(options: &Options, hosted: bool) -> Result<Header> {
+    let machine = &options.machine;
+    let mut header = Header { magic: bundle::MAGIC, epoch: FIXED_EPOCH, ..Header::default() };
+    if !machine.icount {
+        header.epoch = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
+    }
+    // An image that is handed on would only repeat its seed at every boot.
+    if hosted && !machine.icount {
+        rustix::rand::getrandom(&mut header.seed, rustix::rand::GetRandomFlags::empty())?;
+    }
+    if hosted && options.system.board == Board::Pi4 {
+        (header.cpu_limit, header.ram_limit) = (machine.smp as u64, machine.mem);
+    }
+    header.flags |= if hosted { bundle::FLAG_HOSTED } else { 0 };
+    header.flags |= if machine.trace { bundle::FLAG_TRACE } else { 0 };
+    Ok(header)
+}
+
+/// Where address 0 of a domain's ELF file lies in memory.
+pub fn base(domain: &Domain) -> u64 {
+    match domain.class {
+        Class::Ic0 => 0,
+        Class::Ic1 => slot_base(domain.slot) + IMAGE_OFFSET,
+        Class::Ic2 => IC2_BASE + IMAGE_OFFSET,
+    }
+}
+
+/// A bundle's bytes, with room for the header at their start.
+pub struct Bundle {
+    bytes: Vec<u8>,
+    domains: Span,
+}
+
+impl Bundle {
+    /// `images` holds each domain's ELF file, and `programs` what init is to start.
+    pub fn new(
+        layout: &Layout,
+        images: &BTreeMap<String, Vec<u8>>,
+        programs: &[Vec<String>],
+    ) -> Result<Self> {
+        let mut config = Vec::new();
+        for program in programs {
+            config.extend(program.iter().flat_map(|argument| argument.bytes().chain([0])));
+            config.push(PROGRAM_END);
+        }
+        ensure!(config.len() <= MAX_CONFIG, "the system's `programs` take over {MAX_CONFIG} bytes");
+
+        let mut bundle = Self { bytes: vec![0; size_of::<Header>()], domains: Span::default() };
+        let mut domains = Vec::new();
+        for (index, domain) in layout.domains.iter().enumerate() {
+            let config = if index == 1 { &config[..] } else { &[] };
+            let added = Elf::parse(&images[&domain.image])
+                .and_then(|elf| bundle.domain(domain, &elf, config));
+            domains.push(added.with_context(|| format!("cannot load the image {}", domain.image))?);
+        }
+        bundle.domains = bundle.push(&domains);
+        Ok(bundle)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    pub fn finish(mut self, header: Header, root: Span) -> Vec<u8> {
+        let header = Header { len: self.size(), domains: self.domains, root, ..header };
+        self.bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
+        self.bytes
+    }
+
+    fn push<T: IntoBytes + Immutable>(&mut self, items: &[T]) -> Span {
+        let span = Span { offset: self.size(), len: items.as_bytes().len() as u64 };
+        self.bytes.extend(items.as_bytes());
+        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
+        span
+    }
+
+    fn domain(&mut self, domain: &Domain, elf: &Elf, config: &[u8]) -> Result<bundle::Domain> {
+        let name = |name| Name::new(name).context("a name is too long");
+        let (base, service) = (base(domain), domain.class != Class::Ic0);
+
+        let mut segments = Vec::new();
+        for segment in if service { elf.relocate(base)? } else { Vec::new() } {
+            segments.push(bundle::Segment {
+                address: segment.address,
+                size: segment.size,
+                data: self.push(&segment.data),
+                writable: segment.writable.into(),
+                executable: segment.executable.into(),
+            });
+        }
+        let entry = if service { base.wrapping_add(elf.0.entry()) } else { 0 };
+        let runs =
+            |s: &bundle::Segment| s.executable != 0 && entry.wrapping_sub(s.address) < s.size;
+        ensure!(!service || segments.iter().any(runs), "its entry point is not in its code");
+
+        let mut routes = Vec::new();
+        for route in &domain.routes {
+            let (interface, domain) = (bundle::interface_id(&route.interface), route.domain as u32);
+            routes.push(bundle::Route { interface, domain, server: name(&route.server)? });
+        }
+        let mut symbols = Vec::new();
+        for function in elf.functions(base) {
+            let name = self.push(function.name.as_bytes());
+            symbols.push(bundle::Symbol {
+                address: function.address,
+                size: function.size as u32,
+                name_len: name.len as u32,
+                name_offset: name.offset,
+            });
+        }
+        Ok(bundle::Domain {
+            name: name(&domain.name)?,
+            class: domain.class as u8,
+            slot: domain.slot,
+            on_fault: match domain.restart {
+                Restart::Panic => bundle::ON_FAULT_PANIC,
+                Restart::Stop => bundle::ON_FAULT_STOP,
+                Restart::Restart => bundle::ON_FAULT_RESTART,
+            },
+            grants: domain.grants.bits(),
+            entry,
+            segments: self.push(&segments),
+            routes: self.push(&routes),
+            symbols: self.push(&symbols),
+            config: self.push(config),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Puts the guest's first process in a root, with its request.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context, Result, ensure};
+use tessera_launch_protocol::{LAUNCHER, MAX_REQUEST, MAX_STRINGS, REQUEST, Request, Streams};
+
+use crate::cargo;
+use crate::options::Options;
+use crate::root::{Node, Tree};
+
+const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Returns the launcher's path in the guest.
+pub fn install(tree: &mut Tree, options: &Options, streams: Streams) -> Result<String> {
+    let command = if options.command.is_empty() { &vec![shell(tree)?] } else { &options.command };
+    let environment = environment(&options.machine.env, streams);
+    let request = Request {
+        streams,
+        keep_tmp: !tree.below("/tmp").is_empty(),
+        arguments: &terminated(command.iter().map(|argument| argument.as_bytes())),
+        environment: &terminated(environment.iter().map(|pair| pair.as_bytes())),
+    };
+    let request: Vec<u8> = request.encode().collect();
+    let fits = request.len() < MAX_REQUEST && command.len() + environment.len() <= MAX_STRINGS;
+    ensure!(
+        fits,
+        "the command and its environment are over {MAX_REQUEST} bytes or {MAX_STRINGS} strings"
+    );
+
+    // Built apart from the kernel, so that it is the same whatever it runs on.
+    let wanted = [("tessera-launcher", "launch")].into();
+    let built =
+        cargo::build(options.system.board.arch(), &wanted, &BTreeSet::new())?.remove("launch");
+    tree.insert(
+        LAUNCHER.to_str()?,
+        Node::file(built.context("the launcher was not built")?, 0o755),
+    )?;
+    tree.insert(REQUEST.to_str()?, Node::file(request, 0o600))?;
+    Ok(LAUNCHER.to_str()?.to_owned())
+}
+
+fn shell(tree: &Tree) -> Result<OsString> {
+    let shell = ["/bin/bash", "/bin/sh"].into_iter().find(|shell| tree.get(shell).is_some());
+    Ok(shell.context("the root has no /bin/sh: give a command after `--`")?.into())
+}
+
+/// A later variable replaces an earlier one of its name.
+fn environment(given: &[String], streams: Streams) -> Vec<String> {
+    let terminal = match streams {
+        Streams::Terminal(_) => Some("TERM=xterm"),
+        Streams::Console => Some("TERM=vt100"),
+        Streams::Pipes | Streams::OutputOnly => None,
+    };
+    let mut pairs: Vec<String> = Vec::new();
+    for pair in [PATH, "HOME=/root"].into_iter().chain(terminal).chain(given.iter().map(|p| &**p)) {
+        pairs.retain(|earlier| earlier.split('=').next() != pair.split('=').next());
+        pairs.push(pair.to_owned());
+    }
+    pairs
+}
+
+fn terminated<'a>(strings: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    strings.flat_map(|string| string.iter().chain(&[0])).copied().collect()
+}

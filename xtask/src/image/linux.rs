@@ -1,0 +1,95 @@
+//! Debian's Linux, the oracle for tests and the rival in benchmarks.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::board::Board;
+use crate::cache;
+use crate::debian::{self, Package, Selection};
+use crate::options::Machine;
+
+/// These turn off the hardening that Tessera has no match for, so that comparisons are fair.
+const FAIR: &str = "mitigations=off nokaslr randomize_kstack_offset=off init_on_alloc=0 \
+                    hardened_usercopy=off audit=0 lsm=capability";
+
+fn package(board: Board) -> Result<Package> {
+    let flavour = match board {
+        Board::Virt => "linux-image-cloud-arm64",
+        Board::Pc => "linux-image-cloud-amd64",
+        Board::Pi4 => "linux-image-arm64",
+    };
+    let name = debian::backported_dependency(board.arch(), flavour)?;
+    let mut fetched = Selection::new(board.arch(), [&name]).backports().alone().fetch()?;
+    fetched.pop().with_context(|| format!("Debian has no {name}"))
+}
+
+/// The first file of `package` whose name starts with `prefix`.
+fn extract(package: &Package, prefix: &str) -> Result<Vec<u8>> {
+    for entry in tar::Archive::new(File::open(package.files()?)?).entries_with_seek()? {
+        let mut entry = entry?;
+        if entry.path()?.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+        {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            return Ok(bytes);
+        }
+    }
+    bail!("{} has no {prefix}", package.name)
+}
+
+pub fn kernel(board: Board) -> Result<(Package, PathBuf)> {
+    let package = package(board)?;
+    let make = |path: &Path| Ok(fs::write(path, extract(&package, "vmlinuz-")?)?);
+    let kernel = cache::entry("linux", &format!("{}.vmlinuz", package.sha256), make)?;
+    Ok((package, kernel))
+}
+
+/// Debian's device tree for the Pi 4, with the PL011 taken from Bluetooth to be the console, as the
+/// firmware's `disable-bt` overlay would.
+pub fn pi4_device_tree() -> Result<PathBuf> {
+    let package = package(Board::Pi4)?;
+    cache::entry("linux", &format!("{}.dtb", package.sha256), |path| {
+        let mut tree = extract(&package, "bcm2711-rpi-4-b.dtb")?;
+        remove_leaf(&mut tree, "bluetooth").context("the Pi's device tree has an unknown form")?;
+        Ok(fs::write(path, tree)?)
+    })
+}
+
+/// Overwrites a node that has no children with `FDT_NOP` (Devicetree Specification, 5.4.1).
+pub(super) fn remove_leaf(tree: &mut [u8], name: &str) -> Option<()> {
+    const BEGIN_NODE: usize = 1;
+    const END_NODE: usize = 2;
+    const PROPERTY: usize = 3;
+    const NOP: usize = 4;
+    let word = |at: usize| Some(u32::from_be_bytes(*tree.get(at..)?.first_chunk()?) as usize);
+    let (mut at, mut start) = (word(8)?, None);
+    let start = loop {
+        let token = word(at)?;
+        at += 4;
+        match (token, start) {
+            (BEGIN_NODE, _) => {
+                let found = tree[at..].split(|&byte| byte == 0).next()?;
+                start = (found == name.as_bytes()).then_some(at - 4);
+                at += (found.len() + 1).next_multiple_of(4);
+            }
+            (END_NODE, Some(start)) => break start,
+            (PROPERTY, _) => at += 8 + word(at)?.next_multiple_of(4),
+            (END_NODE | NOP, _) => {}
+            _ => return None,
+        }
+    };
+    tree[start..at].as_chunks_mut().0.fill((NOP as u32).to_be_bytes());
+    Some(())
+}
+
+pub fn command_line(board: Board, machine: &Machine, init: &str) -> String {
+    let for_board = match board {
+        Board::Virt => "console=ttyAMA0".to_owned(),
+        Board::Pc => "console=ttyS0,115200".to_owned(),
+        Board::Pi4 => format!("console=ttyAMA0 maxcpus={} mem={}M", machine.smp, machine.mem >> 20),
+    };
+    format!("{for_board} quiet panic=-1 rdinit={init} {FAIR}")
+}

@@ -1,0 +1,163 @@
+//! Builds what QEMU boots: Tessera with its bundle, or Debian's Linux with an initramfs.
+
+mod bundle;
+mod elf;
+mod launcher;
+mod linux;
+mod tessera;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+pub use tessera_launch_protocol::{Streams, WindowSize};
+
+pub use self::tessera::Programs;
+use crate::board::Board;
+use crate::debian::Package;
+use crate::options::{Kernel, Options};
+use crate::root::Root;
+use crate::system::Layout;
+use crate::{cargo, host};
+
+/// A file that QEMU can open, for as long as this lives.
+pub enum Input {
+    Cached(PathBuf),
+    /// It has no name, so nothing is left behind however xtask ends.
+    Unnamed(File),
+}
+
+impl Input {
+    fn write(fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
+        let mut file = host::memory_file()?;
+        fill(&mut file)?;
+        Ok(Self::Unnamed(file))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::Cached(path) => path.clone(),
+            Self::Unnamed(file) => {
+                format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+            }
+        }
+    }
+}
+
+/// Something to boot. It may be run any number of times, on the machine that it was built for.
+pub struct Image {
+    pub options: Options,
+    pub layout: Layout,
+    pub streams: Streams,
+    pub kernel: Input,
+    pub initrd: Option<Input>,
+    pub command_line: Option<String>,
+    /// Every package that went into it.
+    pub packages: Vec<Package>,
+    /// Under `--gdb`, a script that loads the symbols of Tessera and its services.
+    pub gdb_script: Option<PathBuf>,
+}
+
+impl Image {
+    /// [`Streams::Console`] makes an image that needs no host.
+    pub fn build(options: &Options, streams: Streams) -> Result<Self> {
+        Self::build_layout(options, Layout::resolve(&options.system)?, streams)
+    }
+
+    /// As [`build`](Self::build), where `layout` is already resolved from `options`.
+    pub fn build_layout(options: &Options, layout: Layout, streams: Streams) -> Result<Self> {
+        let (board, machine) = (options.system.board, &options.machine);
+        machine.check(board)?;
+        let mut contents = layout.contents.clone();
+        contents.extend(options.contents.clone());
+        let Root { mut tree, mut packages } = Root::assemble(board.arch(), &contents)?;
+
+        let mut programs = layout.programs.clone();
+        if programs.is_empty() || streams != Streams::Console || !options.command.is_empty() {
+            programs.insert(0, vec![launcher::install(&mut tree, options, streams)?]);
+        }
+        let (mut initrd, mut command_line, mut gdb_script) = (None, None, None);
+        let kernel = match machine.kernel {
+            Kernel::Tessera => {
+                let built = Programs::build(board.arch(), &layout)?;
+                gdb_script = machine.gdb.then(|| built.write_gdb_script(&layout)).transpose()?;
+                let header = bundle::header(options, streams != Streams::Console)?;
+                Input::write(|out| built.write_image(&layout, header, &programs, &tree, out))?
+            }
+            Kernel::Linux => {
+                ensure!(
+                    layout.programs.is_empty(),
+                    "--kernel linux cannot start a system's `programs`"
+                );
+                initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
+                command_line = Some(linux::command_line(board, machine, &programs[0][0]));
+                let (package, kernel) = linux::kernel(board)?;
+                packages.push(package);
+                Input::Cached(kernel)
+            }
+        };
+        let options = options.clone();
+        Ok(Self { options, layout, streams, kernel, initrd, command_line, packages, gdb_script })
+    }
+
+    /// The device tree to pass, on a board for which QEMU makes none.
+    pub fn device_tree(&self) -> Result<Option<PathBuf>> {
+        (self.options.system.board == Board::Pi4).then(linux::pi4_device_tree).transpose()
+    }
+
+    /// The bytes that QEMU loads.
+    pub fn size(&self) -> Result<u64> {
+        let inputs = [&self.kernel].into_iter().chain(&self.initrd);
+        inputs.map(|input| Ok(fs::metadata(input.path())?.len())).sum()
+    }
+
+    /// Where this work tree keeps the latest image of this system and board.
+    pub fn default_path(&self) -> Result<PathBuf> {
+        Ok(cargo::output_folder()?
+            .join(format!("{}-{}.img", self.layout.name, self.options.system.board)))
+    }
+
+    /// Writes the kernel to `path`, and the manifest beside it.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        replace(path, |out| Ok(io::copy(&mut File::open(self.kernel.path())?, out).map(drop)?))?;
+        self.save_manifest(&path.with_added_extension("manifest.json"))
+    }
+
+    /// Records what went into the image.
+    pub fn save_manifest(&self, path: &Path) -> Result<()> {
+        let manifest = serde_json::json!({
+            "format": 1,
+            "board": self.options.system.board.to_string(),
+            "kernel": format!("{:?}", self.options.machine.kernel).to_lowercase(),
+            "system": self.layout.name,
+            "features": self.layout.features,
+            "packages": self.packages,
+        });
+        replace(path, |out| Ok(out.write_all(format!("{manifest:#}\n").as_bytes())?))
+    }
+}
+
+/// Replaces the file at `path` all at once, so that another run never sees half of it.
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let write = || {
+        ensure!(path.is_file() || !path.exists(), "it is not a regular file");
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut draft = tempfile::Builder::new();
+        let mut draft = draft.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        fill(draft.as_file_mut())?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes zeros up to `offset`.
+fn pad_to(out: &mut (impl Write + Seek), offset: u64) -> Result<()> {
+    let gap = offset.checked_sub(out.stream_position()?).context("parts of the image overlap")?;
+    Ok(out.write_all(&vec![0; gap as usize])?)
+}

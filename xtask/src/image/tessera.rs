@@ -1,0 +1,176 @@
+//! Builds Tessera and its services, and joins them with a root in one bootable file.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{Seek, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use object::read::elf::ProgramHeader;
+use object::{LittleEndian as LE, U16, U32, U64, elf, pod};
+use tessera_abi::bundle::{Header, MAX_IMAGE_SIZE, Span};
+use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
+
+use super::bundle::{self, Bundle};
+use super::elf::Elf;
+use super::pad_to;
+use crate::board::Arch;
+use crate::root::Tree;
+use crate::root::archive::Archive;
+use crate::system::{KERNEL, Layout};
+use crate::{cache, cargo};
+
+const CHUNK: u64 = CHUNK_SIZE as u64;
+const PAGE: u64 = PAGE_SIZE as u64;
+/// Where in a chunk an arm64 image is loaded.
+const TEXT_OFFSET: u64 = 0x8_0000;
+
+/// The ELF files of a system's kernel and services.
+pub struct Programs {
+    pub(super) arch: Arch,
+    /// By image name.
+    pub(super) files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Programs {
+    pub fn build(arch: Arch, layout: &Layout) -> Result<Self> {
+        let wanted =
+            layout.domains.iter().map(|domain| (&*domain.package, &*domain.image)).collect();
+        Ok(Self { arch, files: cargo::build(arch, &wanted, &layout.features)? })
+    }
+
+    /// The bytes of an image in memory: code, constants, and data.
+    pub fn sizes(&self, image: &str) -> Result<[u64; 3]> {
+        let mut sizes = [0; 3];
+        for header in Elf::parse(&self.files[image])?.headers(elf::PT_LOAD) {
+            let kind = match header.p_flags(LE) {
+                flags if flags & elf::PF_X != 0 => 0,
+                flags if flags & elf::PF_W == 0 => 1,
+                _ => 2,
+            };
+            sizes[kind] += header.p_memsz(LE);
+        }
+        Ok(sizes)
+    }
+
+    pub(super) fn write_gdb_script(&self, layout: &Layout) -> Result<PathBuf> {
+        let folder = cargo::output_folder()?.join("gdb").join(cache::key(self.files.values()));
+        fs::create_dir_all(&folder)?;
+        let mut script = String::new();
+        for domain in &layout.domains {
+            let path = folder.join(&domain.image);
+            fs::write(&path, &self.files[&domain.image])?;
+            script += &match bundle::base(domain) {
+                0 => format!("file {path:?}\n"),
+                base @ 0x8000_0000_0000_0000.. => {
+                    format!("add-symbol-file {path:?} -o {base:#x}\n")
+                }
+                // IC2 services share their addresses, so only one at a time makes sense.
+                base => format!("# add-symbol-file {path:?} -o {base:#x}\n"),
+            };
+        }
+        let path = folder.join(format!("{}.gdb", cache::key([&script])));
+        fs::write(&path, script)?;
+        Ok(path)
+    }
+
+    pub(super) fn write_image(
+        &self,
+        layout: &Layout,
+        header: Header,
+        programs: &[Vec<String>],
+        tree: &Tree,
+        out: &mut (impl Write + Seek),
+    ) -> Result<()> {
+        let (bundle, root) = (Bundle::new(layout, &self.files, programs)?, Archive::new(tree)?);
+        let kernel = Elf::parse(&self.files[KERNEL.1])?;
+        let address = kernel.symbol("__bundle").context("cannot use the kernel")?;
+        ensure!(address % PAGE == 0, "the kernel's __bundle, {address:#x}, is not page-aligned");
+        // Virtual and physical addresses agree within a chunk.
+        let offset = (address % CHUNK + bundle.size()).next_multiple_of(CHUNK) - address % CHUNK;
+        let (span, bundle_size) = (Span { offset, len: root.size() }, bundle.size());
+
+        let kernel_size = match self.arch {
+            Arch::Aarch64 => write_flat(&kernel, address, offset + span.len, out)?,
+            Arch::X86_64 => write_elf(&kernel, address, offset + span.len, out)?,
+        };
+        let size = kernel_size + bundle_size;
+        ensure!(
+            size <= MAX_IMAGE_SIZE,
+            "the kernel and services take {size} bytes, over {MAX_IMAGE_SIZE}"
+        );
+        let start = out.stream_position()?;
+        out.write_all(&bundle.finish(header, span))?;
+        pad_to(out, start + offset)?;
+        root.write(out)
+    }
+}
+
+/// Writes the kernel as an arm64 `Image`, up to a bundle of `len` bytes at `bundle`. Returns the
+/// kernel's size in memory.
+fn write_flat(kernel: &Elf, bundle: u64, len: u64, out: &mut (impl Write + Seek)) -> Result<u64> {
+    let loads = kernel.headers(elf::PT_LOAD);
+    let start = loads.first().context("the kernel is empty")?.p_vaddr(LE);
+    ensure!(
+        start % CHUNK == TEXT_OFFSET,
+        "the kernel starts at {start:#x}, not {TEXT_OFFSET:#x} into a chunk"
+    );
+    let size = bundle.checked_sub(start).filter(|&size| size <= MAX_IMAGE_SIZE);
+    let size = size
+        .with_context(|| format!("the kernel spans {start:#x} to {bundle:#x}, which is too far"))?;
+    for (index, load) in loads.into_iter().enumerate() {
+        let mut data = kernel.data(load)?.to_vec();
+        if index == 0 {
+            ensure!(data.get(56..60) == Some(b"ARM\x64"), "the kernel has no arm64 Image header");
+            data[16..24].copy_from_slice(&(size + len).to_le_bytes());
+        }
+        pad_to(out, load.p_vaddr(LE) - start)?;
+        out.write_all(&data)?;
+    }
+    pad_to(out, size)?;
+    Ok(size)
+}
+
+/// Likewise, as an ELF file for PVH in which the bundle is one more segment.
+fn write_elf(kernel: &Elf, bundle: u64, len: u64, out: &mut (impl Write + Seek)) -> Result<u64> {
+    let (loads, notes) = (kernel.headers(elf::PT_LOAD), kernel.headers(elf::PT_NOTE));
+    ensure!(!notes.is_empty(), "the kernel has no PVH note");
+    let last =
+        loads.iter().rfind(|load| load.p_vaddr(LE) <= bundle).context("the kernel is empty")?;
+    let physical = last.p_paddr(LE) + (bundle - last.p_vaddr(LE));
+    ensure!(physical % CHUNK == bundle % CHUNK, "the kernel's addresses disagree within a chunk");
+
+    let (mut headers, mut offset) = (Vec::new(), PAGE);
+    for &header in loads.iter().chain(&notes) {
+        offset = offset.next_multiple_of(PAGE) + header.p_vaddr(LE) % PAGE;
+        let p_align = U64::new(LE, header.p_align(LE).min(PAGE));
+        headers.push(elf::ProgramHeader64 { p_offset: U64::new(LE, offset), p_align, ..*header });
+        offset += header.p_filesz(LE);
+    }
+    offset = offset.next_multiple_of(PAGE);
+    headers.push(elf::ProgramHeader64 {
+        p_type: U32::new(LE, elf::PT_LOAD),
+        p_flags: U32::new(LE, elf::PF_R | elf::PF_W),
+        p_offset: U64::new(LE, offset),
+        p_vaddr: U64::new(LE, bundle),
+        p_paddr: U64::new(LE, physical),
+        p_filesz: U64::new(LE, len),
+        p_memsz: U64::new(LE, len),
+        p_align: U64::new(LE, PAGE),
+    });
+    out.write_all(pod::bytes_of(&elf::FileHeader64 {
+        e_phoff: U64::new(LE, size_of::<elf::FileHeader64<LE>>() as u64),
+        e_phnum: U16::new(LE, headers.len() as u16),
+        e_shoff: U64::new(LE, 0),
+        e_shnum: U16::new(LE, 0),
+        e_shstrndx: U16::new(LE, 0),
+        ..*kernel.0.elf_header()
+    }))?;
+    out.write_all(pod::bytes_of_slice(&headers))?;
+    for (old, new) in loads.iter().chain(&notes).zip(&headers) {
+        pad_to(out, new.p_offset(LE))?;
+        out.write_all(kernel.data(old)?)?;
+    }
+    pad_to(out, offset)?;
+    Ok(physical - loads.iter().map(|load| load.p_paddr(LE)).min().unwrap_or(physical))
+}

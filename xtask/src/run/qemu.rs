@@ -1,0 +1,85 @@
+//! QEMU's command line for an image.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use rustix::process::{self, Signal};
+
+use crate::board::Board;
+use crate::image::Image;
+use crate::tools;
+
+pub const GDB_ADDRESS: &str = "127.0.0.1:1234";
+/// QEMU's Pi has 2 GiB, but tells the kernel only of this much.
+const PI4_RAM: u64 = 960 << 20;
+
+/// The guest's serial port is QEMU's standard input and output.
+pub fn command(image: &Image) -> Result<Command> {
+    let (board, machine) = (image.options.system.board, &image.options.machine);
+    let ram = if board == Board::Pi4 { machine.mem.min(PI4_RAM) } else { machine.mem };
+    let size = image.size()?;
+    ensure!(
+        size < ram,
+        "the image takes {}M, but RAM is {}M: see --mem",
+        size.div_ceil(1 << 20),
+        ram >> 20
+    );
+
+    let mut qemu = tools::qemu::command(board.arch())?;
+    match board {
+        Board::Virt => {
+            let gic = machine.gic.unwrap_or(3);
+            qemu.args(["-M", &format!("virt,gic-version={gic}"), "-cpu", "cortex-a72"])
+        }
+        Board::Pc => qemu.args(["-M", "q35", "-cpu", "max"]),
+        Board::Pi4 => qemu.args(["-M", "raspi4b"]),
+    };
+    if board != Board::Pi4 {
+        qemu.args(["-smp", &machine.smp.to_string(), "-m", &format!("{}M", machine.mem >> 20)]);
+    }
+    // The Pi powers off by resetting itself.
+    qemu.args([
+        "-accel",
+        "tcg",
+        "-nodefaults",
+        "-no-user-config",
+        "-display",
+        "none",
+        "-no-reboot",
+    ]);
+    qemu.args(["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"]);
+    qemu.arg("-kernel").arg(image.kernel.path());
+    if let Some(initrd) = &image.initrd {
+        qemu.arg("-initrd").arg(initrd.path());
+    }
+    if let Some(line) = &image.command_line {
+        qemu.args(["-append", line]);
+    }
+    if let Some(tree) = image.device_tree()? {
+        qemu.arg("-dtb").arg(tree);
+    }
+    if machine.icount {
+        qemu.args([
+            "-icount",
+            "shift=0,sleep=off",
+            "-seed",
+            "1",
+            "-rtc",
+            "base=2025-01-01,clock=vm",
+        ]);
+    }
+    if machine.gdb {
+        qemu.args(["-S", "-gdb", &format!("tcp:{GDB_ADDRESS}")]);
+    }
+
+    let parent = process::getpid();
+    let die_with_parent = move || {
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // The parent may have died before that took effect.
+        (process::getppid() == Some(parent)).then_some(()).ok_or(rustix::io::Errno::SRCH.into())
+    };
+    // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
+    unsafe { qemu.pre_exec(die_with_parent) };
+    Ok(qemu)
+}

@@ -1,0 +1,65 @@
+//! Which Cargo features a system is built with.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail, ensure};
+
+use super::file::{At, Description};
+use super::{KERNEL, SERVICES, suggest};
+use crate::cargo::Package;
+use crate::options::SystemOptions;
+
+/// Features that put two services in one image.
+pub const COALESCING: [(&str, [&str; 2]); 1] = [("coalesce-fs-mm", ["fs", "mem"])];
+/// The first of each pair works only with the second.
+const NEEDS: [(&str, &str); 1] = [("shared-page-cache", "coalesce-fs-mm")];
+const STANDARD: [&str; 3] = ["coalesce-fs-mm", "shared-page-cache", "kernel-paging"];
+
+/// The features that are on, each with what turned it on.
+pub fn resolve(
+    system: &Description,
+    options: &SystemOptions,
+    packages: &[Package],
+) -> Result<BTreeMap<String, String>> {
+    let named =
+        system.services.iter().filter_map(|service| Some(&*service.package.as_ref()?.value));
+    let used: BTreeSet<&str> = named.chain([KERNEL.0, SERVICES]).collect();
+    let declared =
+        packages.iter().filter(|p| used.contains(&*p.name)).flat_map(|p| p.features.keys());
+    let known: BTreeSet<&str> =
+        declared.map(String::as_str).filter(|&name| name != "default").chain(STANDARD).collect();
+
+    let option = |names: &[String], origin: &str| -> Vec<_> {
+        let names = names.iter().filter(|name| !name.is_empty());
+        names.map(|name| At { value: name.clone(), origin: origin.to_owned() }).collect()
+    };
+    let (added, removed) =
+        (option(&options.features, "--features"), option(&options.without, "--without"));
+    for At { value, origin } in
+        [&system.features, &system.without, &added, &removed].into_iter().flatten()
+    {
+        ensure!(
+            known.contains(&**value),
+            "{origin}: unknown feature `{value}`; {}",
+            suggest(value, &known)
+        );
+    }
+
+    let defaults = system.features.iter().filter(|_| !options.no_default_features);
+    let mut on: BTreeMap<_, _> = defaults
+        .chain(&added)
+        .map(|feature| (feature.value.clone(), feature.origin.clone()))
+        .collect();
+    for At { value, .. } in &removed {
+        ensure!(!options.features.contains(value), "`{value}` is in both --features and --without");
+        on.remove(value);
+    }
+    for (feature, needed) in NEEDS {
+        if let Some(origin) = on.get(feature).filter(|_| !on.contains_key(needed)) {
+            bail!(
+                "{origin}: the feature `{feature}` needs `{needed}`; have both, or leave out both"
+            );
+        }
+    }
+    Ok(on)
+}

@@ -1,0 +1,278 @@
+//! Reads a system file, and those that it extends, into one description.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use tessera_abi::bundle::Grants;
+use toml::Spanned;
+
+use super::{Class, Restart, grant_name, locate, suggest};
+use crate::options::{Addition, Contents};
+
+const FORMAT: i64 = 1;
+/// The shim's name as a server.
+pub const SHIM: &str = "shim";
+
+/// A value, and where it came from: `FILE:LINE`, or an option.
+#[derive(Clone, Debug)]
+pub struct At<T> {
+    pub value: T,
+    pub origin: String,
+}
+
+/// A system as its files give it, before anything is checked across services.
+#[derive(Debug)]
+pub struct Description {
+    pub path: PathBuf,
+    pub features: Vec<At<String>>,
+    /// Features that a file leaves out.
+    pub without: Vec<At<String>>,
+    /// The shim, and then the services in the order in which they are first named.
+    pub services: Vec<Service>,
+    pub contents: Contents,
+    pub programs: Vec<Vec<String>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Service {
+    pub name: String,
+    pub origin: String,
+    pub class: Option<At<Class>>,
+    pub restart: Option<At<Restart>>,
+    pub package: Option<At<String>>,
+    pub image: Option<At<String>>,
+    pub serves: Vec<At<String>>,
+    pub uses: Vec<At<String>>,
+    pub coalesce: Vec<At<String>>,
+    pub grants: Grants,
+}
+
+type Names = Vec<Spanned<String>>;
+
+/// Read on its own first, since a later format may have other keys.
+#[derive(Deserialize)]
+struct Version {
+    format: Option<Spanned<i64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    format: i64,
+    extends: Option<Spanned<String>>,
+    features: Names,
+    without: Names,
+    programs: Option<Vec<Spanned<Vec<String>>>>,
+    root: RootTable,
+    shim: ShimTable,
+    services: BTreeMap<Spanned<String>, ServiceTable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct RootTable {
+    rootfs: Option<Spanned<String>>,
+    packages: Vec<String>,
+    add: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct ShimTable {
+    serves: Names,
+    uses: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct ServiceTable {
+    class: Option<Spanned<Class>>,
+    restart: Option<Spanned<Restart>>,
+    package: Option<Spanned<String>>,
+    image: Option<Spanned<String>>,
+    serves: Names,
+    uses: Names,
+    coalesce: Names,
+    grants: Names,
+}
+
+pub fn load(path: &Path) -> Result<Description> {
+    let mut description = Description {
+        path: path.to_owned(),
+        features: Vec::new(),
+        without: Vec::new(),
+        services: vec![Service { name: SHIM.to_owned(), ..Service::default() }],
+        contents: Contents::default(),
+        programs: Vec::new(),
+    };
+    Source::read(path)?.apply(&mut description, &mut Vec::new())?;
+    Ok(description)
+}
+
+struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    fn read(path: &Path) -> Result<Self> {
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), text })
+    }
+
+    fn origin(&self, span: Range<usize>) -> String {
+        let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        format!("{}:{line}", self.path.display())
+    }
+
+    fn at<T>(&self, value: Spanned<T>) -> At<T> {
+        At { origin: self.origin(value.span()), value: value.into_inner() }
+    }
+
+    fn all(&self, names: Names) -> impl Iterator<Item = At<String>> {
+        names.into_iter().map(|name| self.at(name))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let origin = self.origin(error.span().unwrap_or(0..0));
+            // serde quotes the unknown name and then the known ones.
+            let mut quoted = error.message().split('`').skip(1).step_by(2);
+            let unknown = [("unknown field", "key"), ("unknown variant", "value")];
+            match (
+                unknown.iter().find(|(start, _)| error.message().starts_with(start)),
+                quoted.next(),
+            ) {
+                (Some((_, what)), Some(wrong)) => {
+                    anyhow!("{origin}: unknown {what} `{wrong}`; {}", suggest(wrong, quoted))
+                }
+                _ => anyhow!("{origin}: {}", error.message().trim_end()),
+            }
+        })
+    }
+
+    /// `chain` holds the files that extend this one.
+    fn apply(&self, system: &mut Description, chain: &mut Vec<PathBuf>) -> Result<()> {
+        if let Some(At { value, origin }) = self.parse::<Version>()?.format.map(|f| self.at(f)) {
+            ensure!(
+                value == FORMAT,
+                "{origin}: format {value} is unknown; this xtask reads {FORMAT}"
+            );
+        }
+        let file: File = self.parse()?;
+        ensure!(file.format == FORMAT, "{}: `format = {FORMAT}` is missing", self.origin(0..0));
+
+        if let Some(At { value, origin }) = file.extends.map(|base| self.at(base)) {
+            let base = locate(&value, self.folder()).and_then(|path| Self::read(&path));
+            let base = base.context(origin.clone())?;
+            chain.push(self.path.canonicalize()?);
+            let circle = chain.contains(&base.path.canonicalize()?);
+            ensure!(!circle, "{origin}: extending `{value}` leads in a circle");
+            base.apply(system, chain)?;
+        }
+
+        for feature in self.all(file.without) {
+            let both = file.features.iter().any(|name| *name.get_ref() == feature.value);
+            ensure!(
+                !both,
+                "{}: `{}` is in both `features` and `without`",
+                feature.origin,
+                feature.value
+            );
+            system.features.retain(|earlier| earlier.value != feature.value);
+            system.without.push(feature);
+        }
+        system.features.extend(self.all(file.features));
+        if let Some(programs) = file.programs {
+            system.programs =
+                programs.into_iter().map(|p| self.program(p)).collect::<Result<_>>()?;
+        }
+        system.contents.extend(self.contents(file.root)?);
+
+        let ShimTable { serves, uses } = file.shim;
+        self.service(&mut system.services[0], ServiceTable { serves, uses, ..Default::default() })?;
+        let mut tables: Vec<_> = file.services.into_iter().collect();
+        tables.sort_by_key(|(name, _)| name.span().start);
+        for (name, table) in tables {
+            let At { value: name, origin } = self.at(name);
+            check_name(&name, &origin)?;
+            ensure!(
+                ![SHIM, "core"].contains(&&*name),
+                "{origin}: a service cannot be named `{name}`"
+            );
+            let index = system.services.iter().position(|service| service.name == name);
+            let index = index.unwrap_or_else(|| {
+                system.services.push(Service { name, origin, ..Service::default() });
+                system.services.len() - 1
+            });
+            self.service(&mut system.services[index], table)?;
+        }
+        Ok(())
+    }
+
+    fn program(&self, arguments: Spanned<Vec<String>>) -> Result<Vec<String>> {
+        let At { value, origin } = self.at(arguments);
+        let absolute = value.first().is_some_and(|path| path.starts_with('/'));
+        ensure!(absolute, "{origin}: a program starts with its absolute path");
+        ensure!(!value.concat().contains('\0'), "{origin}: an argument holds a NUL byte");
+        Ok(value)
+    }
+
+    fn contents(&self, table: RootTable) -> Result<Contents> {
+        let beside = |path: &Path, origin: &str| {
+            let path = self.folder().join(path);
+            ensure!(path.exists(), "{origin}: there is no {}", path.display());
+            Ok(path)
+        };
+        let rootfs = table.rootfs.map(|path| self.at(path));
+        let rootfs = rootfs.map(|path| beside(path.value.as_ref(), &path.origin)).transpose()?;
+        let add = self.all(table.add).map(|At { value, origin }| {
+            let Addition { host, guest } =
+                value.parse().map_err(|why| anyhow!("{origin}: {why}"))?;
+            Ok(Addition { host: beside(&host, &origin)?, guest })
+        });
+        Ok(Contents { rootfs, packages: table.packages, add: add.collect::<Result<_>>()? })
+    }
+
+    /// Single values replace those of an extended file, and lists add to them.
+    fn service(&self, service: &mut Service, table: ServiceTable) -> Result<()> {
+        service.class = table.class.map(|v| self.at(v)).or(service.class.take());
+        service.restart = table.restart.map(|v| self.at(v)).or(service.restart.take());
+        service.package = table.package.map(|v| self.at(v)).or(service.package.take());
+        service.image = table.image.map(|v| self.at(v)).or(service.image.take());
+        for interface in self.all(table.serves) {
+            check_name(&interface.value, &interface.origin)?;
+            service.serves.push(interface);
+        }
+        service.uses.extend(self.all(table.uses));
+        service.coalesce.extend(self.all(table.coalesce));
+        for At { value, origin } in self.all(table.grants) {
+            let known =
+                || Grants::all().iter_names().map(|(flag, grant)| (grant_name(flag), grant));
+            let Some((_, grant)) = known().find(|(name, _)| *name == value) else {
+                bail!(
+                    "{origin}: unknown grant `{value}`; {}",
+                    suggest(&value, known().map(|k| k.0))
+                );
+            };
+            service.grants |= grant;
+        }
+        Ok(())
+    }
+}
+
+fn check_name(name: &str, origin: &str) -> Result<()> {
+    let plain =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    ensure!(plain, "{origin}: `{name}` is not a name: use letters, digits, `-` and `_`");
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! Turns a description into domains and the routes between them, within the kernel's limits.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use tessera_abi::bundle::{Grants, MAX_ROUTES, Name, interface_id};
+use tessera_abi::layout::{MAX_DOMAINS, MAX_IC1_DOMAINS};
+
+use super::file::{At, Description, Service};
+use super::place::{self, Group};
+use super::{Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, features, list, suggest};
+use crate::cargo::Package;
+use crate::options::SystemOptions;
+
+pub fn resolve(
+    name: String,
+    system: Description,
+    options: &SystemOptions,
+    packages: &[Package],
+) -> Result<Layout> {
+    let features = features::resolve(&system, options, packages)?;
+    let mut groups = place::group(&system, &features, &options.place)?;
+    groups.insert(0, Group(vec![&system.services[0]]));
+    check_interface_ids(&system.services)?;
+
+    let mut domains = vec![Domain {
+        name: "core".to_owned(),
+        class: Class::Ic0,
+        slot: 0,
+        restart: Restart::Panic,
+        grants: Grants::empty(),
+        package: KERNEL.0.to_owned(),
+        image: KERNEL.1.to_owned(),
+        routes: routes(&groups, 0)?,
+    }];
+    for (index, group) in groups.iter().enumerate().skip(1) {
+        let (name, origin) = (group.joined("+"), &group.0[0].origin);
+        ensure!(
+            Name::new(&name).is_some(),
+            "{origin}: `{name}` is over {} bytes long",
+            size_of::<Name>()
+        );
+        ensure!(
+            index < MAX_DOMAINS,
+            "{origin}: too many domains: {} fit beside the core",
+            MAX_DOMAINS - 1
+        );
+        let class = group.class(&options.place)?;
+        let ic1: Vec<_> =
+            domains.iter().filter(|d| d.class == Class::Ic1).map(|d| &d.name).collect();
+        ensure!(
+            class.value != Class::Ic1 || ic1.len() < MAX_IC1_DOMAINS,
+            "{}: too many IC1 domains: the hardware keeps {MAX_IC1_DOMAINS} apart, and `{name}` comes \
+             after {}; move one to ic2, or coalesce some",
+            class.origin,
+            list(ic1),
+        );
+        let (package, image) = image(group, packages)?;
+        domains.push(Domain {
+            name,
+            class: class.value,
+            slot: if class.value == Class::Ic1 { ic1.len() as u8 + 1 } else { 0 },
+            restart: group.agreed("restart", |s| &s.restart)?.map_or(Restart::Stop, |r| r.value),
+            grants: group.0.iter().map(|service| service.grants).collect(),
+            package,
+            image,
+            routes: routes(&groups, index)?,
+        });
+    }
+    let Description { contents, programs, .. } = system;
+    Ok(Layout { name, features: features.into_keys().collect(), domains, contents, programs })
+}
+
+/// The package and the binary of a domain.
+fn image(group: &Group, packages: &[Package]) -> Result<(String, String)> {
+    let or = |given: Option<At<String>>, value| {
+        given.unwrap_or(At { value, origin: group.0[0].origin.clone() })
+    };
+    let package = or(group.agreed("package", |s| &s.package)?, SERVICES.to_owned());
+    let image = or(group.agreed("image", |s| &s.image)?, group.joined("-"));
+    match packages.iter().find(|known| known.name == package.value) {
+        Some(found) => ensure!(
+            found.binaries().any(|name| name == image.value),
+            "{}: the package {} has no image `{}`; {}",
+            image.origin,
+            found.name,
+            image.value,
+            suggest(&image.value, found.binaries()),
+        ),
+        // Linux boots without it, and a build of Tessera reports its absence.
+        None if package.value == SERVICES => {}
+        None => {
+            let known = packages.iter().filter(|p| p.is_guest() && p.binaries().next().is_some());
+            let hint = suggest(&package.value, known.map(|p| &p.name));
+            bail!("{}: the workspace has no package `{}`; {hint}", package.origin, package.value);
+        }
+    }
+    Ok((package.value, image.value))
+}
+
+/// What the domain `from` may call.
+fn routes(groups: &[Group], from: usize) -> Result<Vec<Route>> {
+    let offers = || {
+        groups.iter().enumerate().flat_map(|(domain, group)| {
+            group.0.iter().flat_map(move |server| {
+                let route = move |interface: &At<String>| Route {
+                    interface: interface.value.clone(),
+                    server: server.name.clone(),
+                    domain,
+                };
+                server.serves.iter().map(route)
+            })
+        })
+    };
+    let mut routes = Vec::new();
+    for client in &groups[from].0 {
+        for At { value: wanted, origin } in &client.uses {
+            let spelling = |offer: Route| match wanted.contains('.') {
+                true => format!("{}.{}", offer.server, offer.interface),
+                false => offer.interface,
+            };
+            let mut servers =
+                offers().zip(offers().map(spelling)).filter(|(_, name)| name == wanted).peekable();
+            servers.peek().with_context(|| {
+                let (client, hint) = (&client.name, suggest(wanted, offers().map(spelling)));
+                format!("{origin}: missing dependency: {client} uses `{wanted}`, which nothing serves; {hint}")
+            })?;
+            for (route, _) in servers {
+                // Coalesced partners call each other directly.
+                if route.domain != from && !routes.contains(&route) {
+                    routes.push(route);
+                }
+            }
+            ensure!(
+                routes.len() <= MAX_ROUTES,
+                "{origin}: {} has over {MAX_ROUTES} routes",
+                client.name
+            );
+        }
+    }
+    Ok(routes)
+}
+
+/// The kernel knows interfaces by a hash, so a route to one must not open another.
+fn check_interface_ids(services: &[Service]) -> Result<()> {
+    let mut names = BTreeMap::new();
+    for At { value, origin } in services.iter().flat_map(|service| &service.serves) {
+        let other = *names.entry(interface_id(value)).or_insert(value);
+        ensure!(other == value, "{origin}: `{value}` has the same hash as `{other}`; rename one");
+    }
+    Ok(())
+}

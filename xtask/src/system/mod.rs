@@ -1,0 +1,161 @@
+//! System files: which services exist, where each runs and what each may reach.
+//! `docs/system-files.md` describes the format.
+
+mod features;
+mod file;
+mod layout;
+mod place;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+use tessera_abi::bundle::Grants;
+
+use crate::options::{Contents, SystemOptions};
+use crate::{cargo, host};
+
+/// The package and binary of the kernel.
+pub const KERNEL: (&str, &str) = ("tessera-image", "tessera");
+/// The package that holds a service's image, unless its file names another.
+pub const SERVICES: &str = "tessera-services";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    #[serde(skip)]
+    Ic0,
+    Ic1,
+    Ic2,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ic{}", *self as u8)
+    }
+}
+
+/// What follows a fault in a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Restart {
+    Panic,
+    Stop,
+    Restart,
+}
+
+impl fmt::Display for Restart {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A system, resolved.
+#[derive(Debug)]
+pub struct Layout {
+    pub name: String,
+    pub features: BTreeSet<String>,
+    /// In the order in which they start: the core, init, and the rest.
+    pub domains: Vec<Domain>,
+    pub contents: Contents,
+    /// The argument lists of the programs to start at boot.
+    pub programs: Vec<Vec<String>>,
+}
+
+/// A service, or several that are coalesced.
+#[derive(Debug)]
+pub struct Domain {
+    pub name: String,
+    pub class: Class,
+    /// From 1 at IC1, and otherwise 0.
+    pub slot: u8,
+    pub restart: Restart,
+    pub grants: Grants,
+    pub package: String,
+    pub image: String,
+    pub routes: Vec<Route>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Route {
+    pub interface: String,
+    pub server: String,
+    /// An index into [`Layout::domains`].
+    pub domain: usize,
+}
+
+impl Layout {
+    /// Applies the system file, then the features, then the placements.
+    pub fn resolve(options: &SystemOptions) -> Result<Self> {
+        let path = locate(options.system.as_deref().unwrap_or("phone"), Path::new(""))?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        layout::resolve(name, file::load(&path)?, options, cargo::packages()?)
+    }
+
+    /// Everything about the layout, routes included.
+    pub fn details(&self) -> String {
+        let mut text = format!("{self}\n");
+        for Domain { name, class, slot, restart, grants, package, image, routes } in &self.domains {
+            let grants: Vec<_> = grants.iter_names().map(|(name, _)| grant_name(name)).collect();
+            let routes: Vec<_> =
+                routes.iter().map(|r| format!("{}.{}", r.server, r.interface)).collect();
+            text +=
+                &format!("{name}: {class}, slot {slot}, {package}/{image}, on a fault {restart}\n");
+            text += &format!("  grants: {}\n  routes: {}\n", grants.join(" "), routes.join(" "));
+        }
+        text
+    }
+}
+
+/// One line: the domains of each class, and the features.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "IC0 shim")?;
+        for class in [Class::Ic1, Class::Ic2] {
+            let members = self.domains.iter().filter(|domain| domain.class == class);
+            write!(f, "; IC{} {}", class as u8, list(members.map(|domain| &domain.name)))?;
+        }
+        write!(f, "; features {}", list(&self.features))
+    }
+}
+
+fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}
+
+/// How a system file spells one of [`Grants`].
+fn grant_name(flag: &str) -> String {
+    flag.to_lowercase().replace('_', "-")
+}
+
+/// The end of a message about the unknown name `wrong`: the nearest known one, or all of them.
+fn suggest(wrong: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let known: BTreeSet<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let distance = |name: &str| strsim::damerau_levenshtein(&wrong.to_lowercase(), name);
+    match known.iter().min_by_key(|name| distance(name)) {
+        Some(name) if distance(name) <= wrong.len().div_ceil(4) => {
+            format!("did you mean `{name}`?")
+        }
+        _ => format!("the choices are: {}", list(known)),
+    }
+}
+
+/// The file of a standard system's name, or of a path relative to `base`.
+fn locate(system: &str, base: &Path) -> Result<PathBuf> {
+    let folder = host::workspace().join("xtask/systems");
+    if system.contains(['/', '.']) {
+        return Ok(base.join(system));
+    }
+    let candidates = [folder.join(system).with_extension("toml"), base.join(system)];
+    if let Some(path) = candidates.into_iter().find(|path| path.is_file()) {
+        return Ok(path);
+    }
+    let files = std::fs::read_dir(folder)?.flatten();
+    let names = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()));
+    bail!("unknown system `{system}`; {}", suggest(system, names))
+}
