@@ -47,13 +47,25 @@ pub fn kernel(board: Board) -> Result<(Package, PathBuf)> {
     Ok((package, kernel))
 }
 
-/// Debian's device tree for the Pi 4, with the PL011 taken from Bluetooth to be the console, as the
-/// firmware's `disable-bt` overlay would.
+/// Debian's device tree for the Pi 4, made to fit QEMU's.
 pub fn pi4_device_tree() -> Result<PathBuf> {
+    // Bluetooth would take the PL011, which is the console. The others are parts of the HDMI
+    // block, which QEMU lacks: an access to it aborts.
+    const REMOVED: [&str; 5] = [
+        "bluetooth",
+        "clock@7ef00000",
+        "interrupt-controller@7ef00100",
+        "i2c@7ef04500",
+        "i2c@7ef09500",
+    ];
     let package = package(Board::Pi4)?;
-    cache::entry("linux", &format!("{}.dtb", package.sha256), |path| {
+    let key = cache::key(REMOVED.into_iter().chain([&*package.sha256]));
+    cache::entry("linux", &format!("{key}.dtb"), |path| {
         let mut tree = extract(&package, "bcm2711-rpi-4-b.dtb")?;
-        remove_leaf(&mut tree, "bluetooth").context("the Pi's device tree has an unknown form")?;
+        for name in REMOVED {
+            remove_leaf(&mut tree, name)
+                .with_context(|| format!("the Pi's device tree has no {name}"))?;
+        }
         Ok(fs::write(path, tree)?)
     })
 }
@@ -89,7 +101,11 @@ pub fn command_line(board: Board, machine: &Machine, init: &str) -> String {
     let for_board = match board {
         Board::Virt => "console=ttyAMA0".to_owned(),
         Board::Pc => "console=ttyS0,115200".to_owned(),
-        Board::Pi4 => format!("console=ttyAMA0 maxcpus={} mem={}M", machine.smp, machine.mem >> 20),
+        Board::Pi4 => format!(
+            "earlycon=pl011,mmio32,0xfe201000 console=ttyAMA0 maxcpus={} mem={}M",
+            machine.smp,
+            machine.mem >> 20
+        ),
     };
     format!("{for_board} quiet panic=-1 rdinit={init} {FAIR}")
 }

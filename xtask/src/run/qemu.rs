@@ -33,7 +33,13 @@ pub fn command(image: &Image) -> Result<Command> {
             qemu.args(["-M", &format!("virt,gic-version={gic}"), "-cpu", "cortex-a72"])
         }
         Board::Pc => qemu.args(["-M", "q35", "-cpu", "max"]),
-        Board::Pi4 => qemu.args(["-M", "raspi4b"]),
+        // Cores that wait on the spin table would each keep a host core busy, so unused ones stay off.
+        Board::Pi4 => qemu.args([
+            "-M",
+            "raspi4b",
+            "-global",
+            &format!("bcm2838.enabled-cpus={}", machine.smp),
+        ]),
     };
     if board != Board::Pi4 {
         qemu.args(["-smp", &machine.smp.to_string(), "-m", &format!("{}M", machine.mem >> 20)]);

@@ -16,6 +16,7 @@ use super::{Io, qemu};
 use crate::cli::FAILED;
 use crate::host;
 use crate::image::{Image, Streams, WindowSize};
+use crate::options::Kernel;
 
 pub const TIMED_OUT: u8 = 124;
 /// As if xtask had got SIGPIPE.
@@ -128,14 +129,18 @@ impl<'a> Session<'a> {
 
     /// Waits until the serial port closes or time is up.
     fn watch(&self, events: &Receiver<Event>) -> Ending {
-        let mut deadline =
-            self.image.options.machine.timeout.and_then(|t| self.started.checked_add(t));
+        let machine = &self.image.options.machine;
+        let mut deadline = machine.timeout.and_then(|t| self.started.checked_add(t));
         let mut ending = Ending::Stopped;
         loop {
             let left =
                 deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
             ending = match (events.recv_timeout(left), ending) {
                 (Ok(Event::Panicked), Ending::Stopped | Ending::Exited(_)) => Ending::Panicked,
+                // Disks are synced by now, and Debian's Linux cannot power the Pi off.
+                (Ok(Event::Exited(status)), Ending::Stopped) if machine.kernel == Kernel::Linux => {
+                    return Ending::Exited(status);
+                }
                 (Ok(Event::Exited(status)), Ending::Stopped) => Ending::Exited(status),
                 (Ok(_), _) => continue,
                 (Err(RecvTimeoutError::Timeout), Ending::Stopped) => return Ending::TimedOut,
