@@ -1,3 +1,73 @@
-//! Processes, credentials, sessions, signals and exec.
+//! proc: processes, credentials, sessions, signal policy, timers, limits and exec.
+//!
+//! All of its state is one [`Table`](table::Table) behind one lock, which is never held across a
+//! lease copy or a call to another service. `serve` holds the interfaces; the other modules each
+//! add one subject's operations to the table.
 #![no_std]
 #![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod arch;
+mod clone;
+mod control;
+mod credentials;
+mod exec;
+mod exit;
+mod groups;
+mod limits;
+mod names;
+mod scheduling;
+mod serve;
+mod signal;
+mod table;
+mod task;
+#[cfg(test)]
+mod tests;
+mod timers;
+mod usage;
+mod wait;
+
+use tessera_interfaces::files::Files;
+use tessera_interfaces::jobs::Terminals;
+use tessera_interfaces::memory::Memory;
+use tessera_runtime::sync::{Condvar, Mutex};
+use tessera_runtime::{Errno, Peer, Service, thread};
+
+/// Above applications, so that a busy one cannot hold up its own alarm.
+const TIMER_PRIORITY: u8 = 20;
+
+pub struct Proc {
+    table: Mutex<table::Table>,
+    /// Wakes the timer thread when there is a new earliest deadline.
+    timers_changed: Condvar,
+    files: Peer<dyn Files>,
+    memory: Peer<dyn Memory>,
+    terminals: Peer<dyn Terminals>,
+}
+
+impl Service for Proc {
+    const NAME: &'static str = "proc";
+
+    fn new() -> Self {
+        Self {
+            table: Mutex::default(),
+            timers_changed: Condvar::new(),
+            files: Peer::new(),
+            memory: Peer::new(),
+            terminals: Peer::new(),
+        }
+    }
+
+    fn start(&'static self) -> Result<(), Errno> {
+        thread::spawn(TIMER_PRIORITY, || self.run_timers()).map(drop)
+    }
+}
+
+/// A buffer whose size a caller chose.
+fn zeros<T: Clone + Default>(len: usize) -> Result<alloc::vec::Vec<T>, Errno> {
+    let mut buffer = alloc::vec::Vec::new();
+    buffer.try_reserve_exact(len).map_err(|_| Errno::ENOMEM)?;
+    buffer.resize(len, T::default());
+    Ok(buffer)
+}

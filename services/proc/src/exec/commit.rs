@@ -1,0 +1,69 @@
+//! The point of no return: the process becomes its new program.
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::processes::Program;
+use tessera_runtime::{Errno, Instant, ThreadId, Wait};
+
+use crate::Proc;
+use crate::credentials::Credentials;
+use crate::signal::Signal;
+use crate::task::Image;
+
+pub struct Loaded {
+    pub program: Program,
+    pub image: Image,
+    pub name: [u8; 16],
+    /// If they change.
+    pub credentials: Option<Credentials>,
+    /// It runs with ids that its caller does not have.
+    pub secure: bool,
+}
+
+impl Proc {
+    /// Fails only if the caller is killed.
+    pub(super) fn commit(&self, caller: ThreadId, loaded: Loaded) -> Result<Program> {
+        let mut guard = self.table.lock();
+        let pid = guard.threads.get(caller)?.process;
+        loop {
+            let table = &mut *guard;
+            // Of two threads in `exec`, the first to come here kills the other.
+            if table.threads[caller].killed {
+                return Err(Errno::EINTR);
+            }
+            let process = &table.processes[pid];
+            if process.threads.len() == 1 {
+                break;
+            }
+            for &id in &process.threads {
+                if id != caller && !table.threads[id].killed {
+                    table.threads[id].kill();
+                }
+            }
+            let events = process.events.clone();
+            let _ = events.wait(&mut guard, Wait::Killable, Instant::NEVER);
+        }
+
+        let table = &mut *guard;
+        if table.threads[caller].tid != pid {
+            table.threads.renumber(caller, pid);
+            table.threads[caller].persona.tid.store(pid.0, Relaxed);
+        }
+        table.threads[caller].traits.name = loaded.name;
+        if let Some(credentials) = loaded.credentials {
+            table.replace_credentials(caller, credentials);
+        }
+        let process = &mut table.processes[pid];
+        process.last_traits = None;
+        process.space = loaded.program.space;
+        process.image = Arc::new(loaded.image);
+        process.has_executed = true;
+        process.exit_signal = Some(Signal::CHILD);
+        process.dumpable = !loaded.secure;
+        process.parent_death_signal.take_if(|_| loaded.secure);
+        process.dispositions.forget_handlers();
+        Ok(loaded.program)
+    }
+}

@@ -1,0 +1,6 @@
+//! The interfaces that proc serves: each method copies, locks and hands over to its subject.
+
+mod jobs;
+mod process_info;
+mod processes;
+mod signals;

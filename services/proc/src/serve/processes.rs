@@ -1,0 +1,223 @@
+//! Processes and threads, for the shim.
+
+use linux_raw_sys::general::{
+    LINUX_REBOOT_CMD_CAD_OFF, LINUX_REBOOT_CMD_CAD_ON, LINUX_REBOOT_CMD_HALT,
+    LINUX_REBOOT_CMD_POWER_OFF, LINUX_REBOOT_CMD_RESTART, LINUX_REBOOT_CMD_RESTART2,
+    RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD,
+};
+use tessera_interfaces::files::At;
+use tessera_interfaces::processes::{
+    ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Processes, Program, TimerSetting,
+    Usage, Waited,
+};
+use tessera_interfaces::{Pid, Result};
+use tessera_runtime::native::power;
+use tessera_runtime::sync::MutexGuard;
+use tessera_runtime::thread::current;
+use tessera_runtime::{Errno, Lease, LeaseMut, SpaceId, ThreadId, token};
+use zerocopy::IntoBytes;
+
+use crate::clone::Recruit;
+use crate::names::{MAX_NAME, until_nul};
+use crate::scheduling::all_cores;
+use crate::timers::Kind;
+use crate::{Proc, usage, zeros};
+
+fn recruit(id: ThreadId) -> Result<Recruit> {
+    Ok(Recruit { id, persona: token::record(id.0).ok_or(Errno::EINVAL)? })
+}
+
+impl Processes for Proc {
+    fn adopt(&self) -> Result<Pid> {
+        self.table.lock().adopt(recruit(current())?)
+    }
+
+    fn clone_thread(&self, flags: u64, thread: ThreadId, space: SpaceId) -> Result<Pid> {
+        let mut table = self.table.lock();
+        let tid = table.clone_thread(current(), flags, recruit(thread)?, space)?;
+        self.review_timers(&table);
+        Ok(tid)
+    }
+
+    fn exec(
+        &self,
+        at: At,
+        strings: Lease<'_>,
+        options: &ExecRequest,
+        program: &mut Program,
+    ) -> Result<()> {
+        *program = self.execute(current(), at, strings, options)?;
+        Ok(())
+    }
+
+    fn exit_group(&self, code: u8) -> Result<()> {
+        self.table.lock().exit_group(current(), code)
+    }
+
+    fn exit_thread(&self, code: u8) -> Result<()> {
+        let mut table = self.table.lock();
+        // The terminal is free before the parent hears of the exit. The caller stays the last
+        // thread meanwhile, because only it could make another.
+        if let Some(session) = table.session_ending_with(current())? {
+            // A system may have no tty.
+            let _ = MutexGuard::unlocked(&mut table, || self.terminals.session_ended(session));
+        }
+        table.exit_thread(current(), code)
+    }
+
+    fn wait(&self, kind: u32, id: i32, options: u32, waited: &mut Waited) -> Result<()> {
+        *waited = self.wait_for_child(current(), kind, id, options)?;
+        Ok(())
+    }
+
+    fn new_session(&self) -> Result<Pid> {
+        self.table.lock().new_session(current())
+    }
+
+    fn set_group(&self, process: i32, group: i32) -> Result<()> {
+        self.table.lock().set_group(current(), process, group)
+    }
+
+    fn group(&self, process: i32) -> Result<Pid> {
+        Ok(self.table.lock().named_process(current(), process)?.group)
+    }
+
+    fn session(&self, process: i32) -> Result<Pid> {
+        Ok(self.table.lock().named_process(current(), process)?.session)
+    }
+
+    fn set_ids(&self, group: bool, change: IdChange, a: u32, b: u32, c: u32) -> Result<()> {
+        self.table.lock().set_ids(current(), group, change, [a, b, c])
+    }
+
+    fn set_groups(&self, groups: Lease<'_>) -> Result<()> {
+        self.table.lock().credentials(current())?.require_privilege()?;
+        let count = groups.len() / size_of::<u32>();
+        if count > MAX_GROUPS {
+            return Err(Errno::EINVAL);
+        }
+        let mut list = zeros::<u32>(count)?;
+        groups.read_exact(list.as_mut_bytes())?;
+        if list.contains(&KEEP_ID) {
+            return Err(Errno::EINVAL);
+        }
+        list.sort_unstable();
+        self.table.lock().set_groups(current(), list)
+    }
+
+    fn groups(&self, mut into: LeaseMut<'_>) -> Result<usize> {
+        let groups = self.table.lock().credentials(current())?.groups.clone();
+        match into.len() {
+            0 => {}
+            len if len < groups.as_bytes().len() => return Err(Errno::EINVAL),
+            _ => into.write_all(groups.as_bytes())?,
+        }
+        Ok(groups.len())
+    }
+
+    fn limit(
+        &self,
+        process: i32,
+        resource: u32,
+        set: bool,
+        soft: u64,
+        hard: u64,
+        old: &mut Limit,
+    ) -> Result<()> {
+        let mut table = self.table.lock();
+        *old = table.limit(current(), process, resource, set.then_some(Limit { soft, hard }))?;
+        self.review_timers(&table);
+        Ok(())
+    }
+
+    fn usage(&self, who: i32, usage: &mut Usage) -> Result<()> {
+        let table = self.table.lock();
+        let process = table.process_of(current())?;
+        *usage = match who as u32 {
+            RUSAGE_SELF => table.usage_of(process),
+            RUSAGE_THREAD => usage::of_thread(current()),
+            _ if who == RUSAGE_CHILDREN => process.children_usage,
+            _ => return Err(Errno::EINVAL),
+        };
+        Ok(())
+    }
+
+    fn cpu_time(&self, id: i32, thread: bool) -> Result<u64> {
+        let table = self.table.lock();
+        let own = table.threads.get(current())?;
+        let usage = if thread {
+            let target = table.named_thread(own.id, id).ok();
+            target.filter(|target| target.process == own.process).map(|t| usage::of_thread(t.id))
+        } else {
+            let pid = if id == 0 || id as u32 == own.tid.0 { own.process } else { Pid(id as u32) };
+            table.processes.get(pid).ok().map(|process| table.usage_of(process))
+        };
+        usage.map(|usage| usage.cpu_time).ok_or(Errno::EINVAL)
+    }
+
+    fn interval_timer(
+        &self,
+        which: u32,
+        set: bool,
+        value: u64,
+        interval: u64,
+        old: &mut TimerSetting,
+    ) -> Result<()> {
+        let kind = Kind::of_interval_timer(which)?;
+        let mut table = self.table.lock();
+        let pid = table.threads.get(current())?.process;
+        *old = table.interval_timer(pid, kind, set.then_some(TimerSetting { interval, value }));
+        self.review_timers(&table);
+        Ok(())
+    }
+
+    fn nice(&self, which: u32, who: u32) -> Result<i32> {
+        self.table.lock().nice(current(), which, who)
+    }
+
+    fn set_nice(&self, which: u32, who: u32, nice: i32) -> Result<()> {
+        self.table.lock().set_nice(current(), which, who, nice)
+    }
+
+    fn affinity(&self, thread: i32) -> Result<u64> {
+        let affinity = self.table.lock().named_thread(current(), thread)?.traits.affinity;
+        Ok(affinity.unwrap_or_else(all_cores).into())
+    }
+
+    fn set_affinity(&self, thread: i32, cores: u64) -> Result<()> {
+        self.table.lock().set_affinity(current(), thread, cores)
+    }
+
+    fn name(&self, which: Name, mut into: LeaseMut<'_>) -> Result<usize> {
+        let name = self.table.lock().name(current(), which)?;
+        let len = until_nul(&name).len().min(into.len());
+        into.write_all(&name[..len]).map(|()| len)
+    }
+
+    fn set_name(&self, which: Name, name: Lease<'_>) -> Result<()> {
+        // One byte more shows that a name is too long.
+        let mut bytes = [0; MAX_NAME + 1];
+        let bytes = &mut bytes[..name.len().min(MAX_NAME + 1)];
+        name.read_exact(bytes)?;
+        self.table.lock().set_name(current(), which, bytes)
+    }
+
+    fn control(&self, option: u32, argument: u64) -> Result<u64> {
+        self.table.lock().control(current(), option, argument)
+    }
+
+    fn reboot(&self, command: u32) -> Result<()> {
+        self.table.lock().credentials(current())?.require_privilege()?;
+        match command {
+            LINUX_REBOOT_CMD_POWER_OFF | LINUX_REBOOT_CMD_HALT => Err(power::off(false)),
+            LINUX_REBOOT_CMD_RESTART | LINUX_REBOOT_CMD_RESTART2 => Err(power::off(true)),
+            // These say what Ctrl-Alt-Del does, and a serial console cannot send it.
+            LINUX_REBOOT_CMD_CAD_ON | LINUX_REBOOT_CMD_CAD_OFF => Ok(()),
+            _ => Err(Errno::EINVAL),
+        }
+    }
+
+    fn thread_count(&self) -> Result<u32> {
+        Ok(self.table.lock().threads.iter().len() as u32)
+    }
+}

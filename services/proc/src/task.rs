@@ -1,0 +1,144 @@
+//! What proc keeps for a thread and for a process.
+
+use alloc::collections::BTreeSet;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tessera_interfaces::Pid;
+use tessera_interfaces::processes::{Persona, Usage};
+use tessera_runtime::native::threads;
+use tessera_runtime::sync::Condvar;
+use tessera_runtime::{Instant, SpaceId, ThreadId};
+
+use crate::credentials::Credentials;
+use crate::limits::Limits;
+use crate::signal::{Dispositions, Pending, Signal};
+use crate::timers::Timers;
+use crate::wait::Change;
+
+/// What a new thread takes from its creator.
+#[derive(Clone, Default)]
+pub struct Traits {
+    pub credentials: Arc<Credentials>,
+    /// Padded with NUL bytes.
+    pub name: [u8; 16],
+    pub nice: i32,
+    /// The cores that it has been confined to.
+    pub affinity: Option<u32>,
+    pub no_new_privileges: bool,
+}
+
+pub struct Thread {
+    pub id: ThreadId,
+    pub tid: Pid,
+    pub process: Pid,
+    pub persona: &'static Persona,
+    pub traits: Traits,
+    pub pending: Pending,
+    /// The set that it waits for in `sigtimedwait`.
+    pub awaited: u64,
+    /// It has joined its process's stop.
+    pub stopped: bool,
+    /// It must exit: its process is ending, or another of its threads is in `exec`.
+    pub killed: bool,
+}
+
+impl Thread {
+    /// `SeqCst` pairs with the shim: either it sees a new signal, or proc sees its new mask.
+    pub fn blocked(&self) -> u64 {
+        self.persona.blocked.load(SeqCst)
+    }
+
+    pub fn publish_pending(&self, shared: &Pending) {
+        self.persona.pending.store(self.pending.set() | shared.set(), SeqCst);
+    }
+
+    pub fn publish_credentials(&self) {
+        let Credentials { user, group, .. } = &*self.traits.credentials;
+        for (fields, ids) in [(&self.persona.uids, user), (&self.persona.gids, group)] {
+            fields.iter().zip(ids.to_array()).for_each(|(field, id)| field.store(id, Relaxed));
+        }
+    }
+
+    /// Sends the thread through the shim to `Signals::next`.
+    pub fn interrupt(&self) {
+        // This fails only for a thread that has ended, and a thread leaves the table before that.
+        let _ = threads::interrupt(self.id, self.killed);
+    }
+
+    pub fn kill(&mut self) {
+        self.killed = true;
+        self.stopped = false;
+        self.interrupt();
+    }
+}
+
+/// The program that a process runs.
+#[derive(Default)]
+pub struct Image {
+    pub path: Vec<u8>,
+    /// Where the strings lie on its first stack.
+    pub arguments: Range<u64>,
+    pub environment: Range<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Job {
+    #[default]
+    Running,
+    /// Some of its threads are yet to stop.
+    Stopping(Signal),
+    Stopped,
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub pid: Pid,
+    /// Always a live process, except for process 1, which has none.
+    pub parent: Pid,
+    /// The thread of the parent's that made or inherited it.
+    pub parent_thread: ThreadId,
+    pub group: Pid,
+    pub session: Pid,
+    /// Oldest first, so the leader is first while it lives. A zombie has none.
+    pub threads: Vec<ThreadId>,
+    /// Those of the leader when it exited.
+    pub last_traits: Option<Traits>,
+    pub children: BTreeSet<Pid>,
+    /// The children that have a `change`.
+    pub changed_children: BTreeSet<Pid>,
+    /// What `wait` has yet to report of this process.
+    pub change: Option<Change>,
+    /// Its threads sleep here: for a child, for `SIGCONT`, or for each other's exit.
+    pub events: Arc<Condvar>,
+
+    /// 0 before its first program, and for a zombie.
+    pub space: SpaceId,
+    pub image: Arc<Image>,
+    pub has_executed: bool,
+    pub started: Instant,
+    pub job: Job,
+    /// How it ends, once that is decided.
+    pub ending: Option<Change>,
+
+    pub dispositions: Dispositions,
+    pub pending: Pending,
+    pub exit_signal: Option<Signal>,
+    pub parent_death_signal: Option<Signal>,
+    pub subreaper: bool,
+    pub dumpable: bool,
+
+    pub limits: Limits,
+    pub timers: Timers,
+    /// Of its threads that have exited, and of the children that it has reaped.
+    pub past_usage: Usage,
+    pub children_usage: Usage,
+}
+
+impl Process {
+    pub fn is_zombie(&self) -> bool {
+        self.threads.is_empty()
+    }
+}

@@ -1,0 +1,195 @@
+//! Children's changes of state, and waiting for them.
+
+use linux_raw_sys::general::{
+    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, P_ALL,
+    P_PGID, P_PID, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
+};
+use tessera_interfaces::processes::Waited;
+use tessera_interfaces::signals::SignalInfo;
+use tessera_interfaces::{Pid, Result};
+use tessera_runtime::{Errno, Instant, ThreadId, Wait};
+
+use crate::signal::Signal;
+use crate::table::Table;
+use crate::task::Process;
+use crate::{Proc, usage};
+
+const EVENTS: u32 = WEXITED | WSTOPPED | WCONTINUED;
+const OPTIONS: u32 = EVENTS | WNOHANG | WNOWAIT | __WALL | __WCLONE | __WNOTHREAD;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Exited(u8),
+    Killed(Signal),
+    Stopped(Signal),
+    Continued,
+}
+
+impl Change {
+    /// As `wait4` gives it.
+    fn status(self) -> u32 {
+        match self {
+            Self::Exited(code) => u32::from(code) << 8,
+            Self::Killed(signal) => signal.number(),
+            Self::Stopped(signal) => signal.number() << 8 | 0x7f,
+            Self::Continued => 0xffff,
+        }
+    }
+
+    /// `si_code` and `si_status`.
+    fn cause(self) -> (u32, u32) {
+        match self {
+            Self::Exited(code) => (CLD_EXITED, code.into()),
+            Self::Killed(signal) => (CLD_KILLED, signal.number()),
+            Self::Stopped(signal) => (CLD_STOPPED, signal.number()),
+            Self::Continued => (CLD_CONTINUED, Signal::CONTINUE.number()),
+        }
+    }
+
+    /// The option that asks for it.
+    fn option(self) -> u32 {
+        match self {
+            Self::Exited(_) | Self::Killed(_) => WEXITED,
+            Self::Stopped(_) => WSTOPPED,
+            Self::Continued => WCONTINUED,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Selector {
+    Any,
+    Process(Pid),
+    Group(Pid),
+}
+
+/// What one call waits for.
+pub struct Query {
+    caller: ThreadId,
+    selector: Selector,
+    options: u32,
+}
+
+impl Query {
+    fn covers(&self, child: &Process) -> bool {
+        let has = |option| self.options & option != 0;
+        let selected = match self.selector {
+            Selector::Any => true,
+            Selector::Process(pid) => child.pid == pid,
+            Selector::Group(group) => child.group == group,
+        };
+        selected
+            && (has(__WALL) || has(__WCLONE) == (child.exit_signal != Some(Signal::CHILD)))
+            && (!has(__WNOTHREAD) || child.parent_thread == self.caller)
+            && (has(WEXITED) || !child.is_zombie())
+    }
+
+    fn wants(&self, child: &Process) -> Option<Change> {
+        child.change.filter(|change| self.options & change.option() != 0 && self.covers(child))
+    }
+}
+
+impl Table {
+    /// Sets what `wait` will report of a process, and wakes those who wait.
+    pub fn set_change(&mut self, pid: Pid, change: Option<Change>) {
+        let process = &mut self.processes[pid];
+        if process.change.is_none() && change.is_none() {
+            return;
+        }
+        process.change = change;
+        let parent = process.parent;
+        let Ok(parent) = self.processes.get_mut(parent) else { return };
+        if change.is_some() {
+            parent.changed_children.insert(pid);
+            parent.events.notify_all();
+        } else {
+            parent.changed_children.remove(&pid);
+        }
+    }
+
+    fn describe(&self, child: &Process, signal: Signal, change: Change) -> SignalInfo {
+        let (code, status) = change.cause();
+        let uid = self.traits_of(child).credentials.user.real;
+        let mut info = signal.sent_by(code as i32, child.pid, uid);
+        info.fields[1] = status.into();
+        info
+    }
+
+    pub fn signal_parent(&mut self, pid: Pid, signal: Signal, change: Change) {
+        let child = &self.processes[pid];
+        let mut info = self.describe(child, signal, change);
+        info.fields[2] = self.usage_of(child).cpu_time / usage::TICK_NANOS;
+        // Only a real-time signal can be refused, and a dying child has nobody to tell.
+        let _ = self.send_to_process(child.parent, signal, &info);
+    }
+
+    pub fn query(&self, caller: ThreadId, kind: u32, id: i32, options: u32) -> Result<Query> {
+        if options & !OPTIONS != 0 || options & EVENTS == 0 {
+            return Err(Errno::EINVAL);
+        }
+        let selector = match (kind, id) {
+            (P_ALL, _) => Selector::Any,
+            (P_PID, 1..) => Selector::Process(Pid(id as u32)),
+            (P_PGID, 0) => Selector::Group(self.process_of(caller)?.group),
+            (P_PGID, 1..) => Selector::Group(Pid(id as u32)),
+            _ => return Err(Errno::EINVAL),
+        };
+        Ok(Query { caller, selector, options })
+    }
+
+    /// Takes one change, if there is one. `ECHILD` if none can come.
+    pub fn collect(&mut self, query: &Query) -> Result<Option<Waited>> {
+        let parent = self.process_of(query.caller)?;
+        let range = match query.selector {
+            Selector::Process(pid) => pid..=pid,
+            _ => Pid(0)..=Pid(u32::MAX),
+        };
+        let process = |&pid| &self.processes[pid];
+        let mut changed = parent.changed_children.range(range.clone()).map(process);
+        let Some((child, change)) = changed.find_map(|child| Some((child, query.wants(child)?)))
+        else {
+            let any = parent.children.range(range).map(process).any(|child| query.covers(child));
+            return if any { Ok(None) } else { Err(Errno::ECHILD) };
+        };
+
+        let (parent, pid) = (parent.pid, child.pid);
+        let mut usage = self.usage_of(child);
+        usage::add(&mut usage, child.children_usage);
+        let info = self.describe(child, Signal::CHILD, change);
+        if query.options & WNOWAIT == 0 {
+            if child.is_zombie() {
+                usage::add(&mut self.processes[parent].children_usage, usage);
+                self.release(pid);
+            } else {
+                self.set_change(pid, None);
+            }
+        }
+        Ok(Some(Waited { info, usage, status: change.status(), pid }))
+    }
+}
+
+impl Proc {
+    pub(crate) fn wait_for_child(
+        &self,
+        caller: ThreadId,
+        kind: u32,
+        id: i32,
+        options: u32,
+    ) -> Result<Waited> {
+        let mut table = self.table.lock();
+        let query = table.query(caller, kind, id, options)?;
+        let mut woken = Ok(());
+        loop {
+            if let Some(waited) = table.collect(&query)? {
+                return Ok(waited);
+            }
+            if options & WNOHANG != 0 {
+                return Ok(Waited::default());
+            }
+            // Only now: a child's own `SIGCHLD` must not hide it.
+            woken?;
+            let events = table.process_of(caller)?.events.clone();
+            woken = events.wait(&mut table, Wait::Interruptible, Instant::NEVER);
+        }
+    }
+}
