@@ -39,7 +39,6 @@ pub fn guest(arch: Arch, subcommand: impl AsRef<OsStr>) -> Result<Command> {
 #[derive(Debug, Deserialize)]
 pub struct Package {
     pub name: String,
-    pub manifest_path: PathBuf,
     pub features: BTreeMap<String, Vec<String>>,
     pub targets: Vec<Target>,
     metadata: serde_json::Value,

@@ -12,7 +12,7 @@ use crate::board::Board;
 use crate::image::{Image, Streams};
 use crate::options::{Contents, Options, SystemOptions};
 use crate::system::Layout;
-use crate::{cargo, host, run, tools};
+use crate::{cargo, check, doctor, host, run, size, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -36,6 +36,12 @@ enum Cli {
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    /// Check formatting and lints on every crate and target
+    Check,
+    /// Count lines of code, and the bytes of a system's images
+    Size(SystemOptions),
+    /// Provide the tools that xtask needs, and say what to do about any that it cannot
+    Doctor,
     /// Print a system's domains, grants and routes
     #[command(hide = true)]
     Layout(SystemOptions),
@@ -65,6 +71,9 @@ impl Cli {
             Self::Build { out, system, contents, command } => {
                 build(&Options { system, contents, command, ..Options::default() }, out)
             }
+            Self::Check => check::command(),
+            Self::Size(system) => size::command(&system),
+            Self::Doctor => doctor::command(),
             Self::Layout(system) => {
                 print!("{}", Layout::resolve(&system)?.details());
                 Ok(0)

@@ -3,12 +3,15 @@
 pub mod board;
 pub mod cache;
 pub mod cargo;
+pub mod check;
 pub mod cli;
 pub mod debian;
+pub mod doctor;
 pub mod host;
 pub mod image;
 pub mod options;
 pub mod root;
 pub mod run;
+pub mod size;
 pub mod system;
 pub mod tools;

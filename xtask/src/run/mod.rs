@@ -84,14 +84,11 @@ pub fn command(options: &Options) -> Result<u8> {
     }
 
     let session = Session::start(&image)?;
-    let raw = match streams {
-        Streams::Terminal(_) => terminal::Raw::enter(session.port())?,
-        _ => None,
-    };
-    let mut stderr = terminal::Stderr { raw: raw.is_some() && io::stderr().is_terminal() };
-    session.finish(Io {
-        stdin: Box::new(io::stdin()),
-        stdout: &mut io::stdout(),
-        stderr: &mut stderr,
-    })
+    let (mut stdin, mut restorer): (Box<dyn Read + Send>, _) = (Box::new(io::stdin()), None);
+    if matches!(streams, Streams::Terminal(_)) && io::stdin().is_terminal() {
+        let (keyboard, guard) = terminal::Keyboard::new(session.port())?;
+        (stdin, restorer) = (Box::new(keyboard), Some(guard));
+    }
+    let mut stderr = terminal::Stderr { raw: restorer.is_some() && io::stderr().is_terminal() };
+    session.finish(Io { stdin, stdout: &mut io::stdout(), stderr: &mut stderr })
 }

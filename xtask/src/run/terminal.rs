@@ -1,6 +1,7 @@
 //! The host's terminal, while the guest's command has one.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, PipeReader, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use anyhow::Result;
@@ -24,39 +25,99 @@ pub fn input_is_null() -> bool {
     files.is_some_and(|(input, null)| (input.st_dev, input.st_ino) == (null.st_dev, null.st_ino))
 }
 
-/// Raw mode, until this is dropped or a signal ends xtask.
-pub struct Raw(Termios);
+/// Ctrl-] three times. It ends the run even if the guest has stopped listening.
+const ESCAPE: [u8; 3] = [0x1d; 3];
 
-impl Raw {
-    /// Also passes changes of size on to `port`. Does nothing if input is not a terminal.
-    pub fn enter(port: Port) -> Result<Option<Self>> {
-        if !io::stdin().is_terminal() {
-            return Ok(None);
+/// The terminal's usual modes, until they have been put back for good.
+#[derive(Clone)]
+struct Modes(Arc<Mutex<Option<Termios>>>);
+
+impl Modes {
+    fn usual(&self) -> MutexGuard<'_, Option<Termios>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn make_raw(&self) -> io::Result<()> {
+        let usual = self.usual();
+        let Some(mut raw) = usual.clone() else { return Ok(()) };
+        raw.make_raw();
+        Ok(termios::tcsetattr(io::stdin(), OptionalActions::Drain, &raw)?)
+    }
+
+    fn restore(&self) {
+        let mut usual = self.usual();
+        if let Some(usual) = usual.take() {
+            // This fails if the terminal is gone.
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &usual);
         }
-        let usual = termios::tcgetattr(io::stdin())?;
+    }
+}
+
+/// Restores the terminal when it is dropped.
+pub struct Restorer(Modes);
+
+impl Drop for Restorer {
+    fn drop(&mut self) {
+        self.0.restore();
+    }
+}
+
+/// Standard input when it is a terminal. It turns raw at the first read, which comes once the guest
+/// is ready, so Ctrl-C still ends a boot that hangs.
+pub struct Keyboard {
+    modes: Modes,
+    port: Port,
+    keys: Option<PipeReader>,
+}
+
+impl Keyboard {
+    pub fn new(port: Port) -> Result<(Self, Restorer)> {
+        let modes = Modes(Arc::new(Mutex::new(Some(termios::tcgetattr(io::stdin())?))));
+        Ok((Self { modes: modes.clone(), port, keys: None }, Restorer(modes)))
+    }
+
+    fn start(&self) -> io::Result<PipeReader> {
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH])?;
-        let (mut raw, saved) = (usual.clone(), usual.clone());
+        let (modes, port) = (self.modes.clone(), self.port.clone());
         thread::spawn(move || {
-            for signal in &mut signals {
+            // The size may have changed during the boot.
+            for signal in [SIGWINCH].into_iter().chain(&mut signals) {
                 if signal == SIGWINCH {
                     // This fails once the guest is gone.
                     let _ = port.resize(size());
                 } else {
-                    drop(Self(saved.clone()));
+                    modes.restore();
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
             }
         });
-        raw.make_raw();
-        termios::tcsetattr(io::stdin(), OptionalActions::Drain, &raw)?;
-        Ok(Some(Self(usual)))
+        self.modes.make_raw()?;
+
+        // Read ahead of the guest, to see the escape.
+        let (reader, mut writer) = io::pipe()?;
+        thread::spawn(move || -> io::Result<()> {
+            let (mut buffer, mut last) = ([0; 1024], [0; ESCAPE.len()]);
+            while let len @ 1.. = io::stdin().read(&mut buffer)? {
+                for &key in &buffer[..len] {
+                    last = [last[1], last[2], key];
+                    if last == ESCAPE {
+                        signal_hook::low_level::raise(SIGINT)?;
+                    }
+                }
+                writer.write_all(&buffer[..len])?;
+            }
+            Ok(())
+        });
+        Ok(reader)
     }
 }
 
-impl Drop for Raw {
-    fn drop(&mut self) {
-        // This fails if the terminal is gone.
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+impl Read for Keyboard {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.keys {
+            Some(keys) => keys.read(buffer),
+            None => self.start().and_then(|keys| self.keys.insert(keys).read(buffer)),
+        }
     }
 }
 

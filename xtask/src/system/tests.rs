@@ -1,1 +1,182 @@
+use std::fs;
 
+use clap::Parser;
+use serde_json::json;
+
+use super::*;
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    system: SystemOptions,
+}
+
+/// Resolves the system file `text`, in a workspace that has the standard images and one more.
+fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
+    let images = ["init", "proc", "mem", "fs", "tty", "fs-mem", "probe"];
+    let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
+    let package = json!([{"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null}]);
+    let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();
+    let options =
+        Arguments::parse_from(["xtask"].into_iter().chain(arguments.split_whitespace())).system;
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("my.toml");
+    fs::write(&path, text).unwrap();
+    file::load(&path)
+        .and_then(|system| layout::resolve("my".into(), system, &options, &packages))
+        .map_err(|error| format!("{error:#}").replace(&format!("{}/", folder.path().display()), ""))
+}
+
+/// The first line of `rest` is line 3.
+fn extend(base: &str, rest: &str, arguments: &str) -> Result<Layout, String> {
+    resolve(&format!("format = 1\nextends = \"{base}\"\n{rest}"), arguments)
+}
+
+fn routes(layout: &Layout, name: &str) -> Vec<String> {
+    let domain = layout.domains.iter().find(|domain| domain.name == name).unwrap();
+    let describe =
+        |r: &Route| format!("{}.{} in {}", r.server, r.interface, layout.domains[r.domain].name);
+    domain.routes.iter().map(describe).collect()
+}
+
+fn probe(name: &str, class: &str, rest: &str) -> String {
+    format!("[services.{name}]\nclass = \"{class}\"\nimage = \"probe\"\n{rest}\n")
+}
+
+#[track_caller]
+fn assert_refused(result: Result<Layout, String>, parts: &[&str]) {
+    let message = result.unwrap_err();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+#[test]
+fn phone_coalesces_fs_and_mem_where_mem_would_start() {
+    let layout = extend("phone", "", "").unwrap();
+    let order: Vec<_> =
+        layout.domains.iter().map(|d| (&*d.name, &*d.image, d.class as u8, d.slot)).collect();
+    let (core, init) = (("core", "tessera", 0, 0), ("init", "init", 2, 0));
+    assert_eq!(
+        order,
+        [core, init, ("fs+mem", "fs-mem", 1, 1), ("tty", "tty", 2, 0), ("proc", "proc", 1, 2)]
+    );
+    assert!(layout.domains[2].grants.contains(Grants::MEMORY | Grants::PAGE_CACHE));
+    assert!(!routes(&layout, "fs+mem").iter().any(|route| route.ends_with("in fs+mem")));
+    assert!(routes(&layout, "core").contains(&"mem.faults in fs+mem".to_owned()));
+    assert_eq!(routes(&layout, "init"), ["shim.linux in core"]);
+}
+
+#[test]
+fn the_file_applies_first_then_features_then_placements() {
+    let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
+    assert_eq!(
+        shown("strict", ""),
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc; features kernel-paging"
+    );
+    assert_eq!(
+        shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc; features coalesce-fs-mm, extra"
+    );
+    assert_eq!(
+        shown("phone", "--no-default-features --place fs=ic2"),
+        "IC0 shim; IC1 mem, proc; IC2 init, tty, fs; features none"
+    );
+}
+
+#[test]
+fn conflicts_are_refused_by_name() {
+    let phone = |arguments| extend("phone", "", arguments);
+    assert_refused(
+        phone("--without coalesce-fs-mm"),
+        &["`shared-page-cache` needs `coalesce-fs-mm`"],
+    );
+    assert_refused(phone("--features extra --without extra"), &["`extra` is in both"]);
+    assert_refused(
+        phone("--place fs=ic1 --place mem=ic2"),
+        &["fs=ic1 conflicts with --place mem=ic2"],
+    );
+    assert_refused(phone("--place tyt=ic1"), &["did you mean `tty`?"]);
+    assert_refused(phone("--features kernel-pagin"), &["did you mean `kernel-paging`?"]);
+    let split = "[services.fs]\nclass = \"ic2\"";
+    assert_refused(extend("phone", split, ""), &["my.toml:4", "coalesced with fs"]);
+    assert_eq!(extend("phone", split, "--place fs=ic2").unwrap().domains[2].class, Class::Ic2);
+    assert_refused(
+        extend("strict", "[services.fs]\ncoalesce = [\"mem\"]", ""),
+        &["my.toml:4", "coalesce-fs-mm"],
+    );
+}
+
+#[test]
+fn a_route_leads_to_every_server_or_to_the_one_named() {
+    let servers =
+        [probe("b", "ic1", "serves = [\"echo\"]"), probe("a", "ic2", "serves = [\"echo\"]")];
+    let clients =
+        "[services.tty]\nuses = [\"echo\", \"b.echo\"]\n[services.init]\nuses = [\"a.echo\"]";
+    let layout = extend("strict", &(servers.concat() + clients), "").unwrap();
+    assert_eq!(routes(&layout, "tty"), ["proc.jobs in proc", "b.echo in b", "a.echo in a"]);
+    assert_eq!(routes(&layout, "init"), ["shim.linux in core", "a.echo in a"]);
+}
+
+#[test]
+fn init_starts_first_wherever_it_is_written() {
+    let layout =
+        resolve(&format!("format = 1\n{}{}", probe("a", "ic2", ""), probe("init", "ic2", "")), "");
+    assert_eq!(layout.unwrap().domains[1].name, "init");
+    assert_refused(resolve("format = 1", ""), &["[services.init]"]);
+}
+
+#[test]
+fn a_wrong_file_is_refused_with_its_line_and_cause() {
+    for (rest, line, cause) in [
+        ("feature = []", 3, "unknown key `feature`; did you mean `features`?"),
+        ("[services.fs]\nclas = \"ic1\"", 4, "did you mean `class`?"),
+        ("[services.fs]\nclass = \"IC1\"", 4, "did you mean `ic1`?"),
+        ("[services.fs]\nclass = \"ic0\"", 4, "unknown value `ic0`"),
+        ("[services.fs]\ngrants = [\n\"consol\"]", 5, "did you mean `console`?"),
+        ("[services.fs]\nuses = [\"sockets\"]", 4, "missing dependency: fs uses `sockets`"),
+        ("[services.fs]\nuses = [\"tty.files\"]", 4, "missing dependency"),
+        ("[services.fs]\nuses = \"files\"", 4, "expected a sequence"),
+        ("[services.fs]\nimage = \"prob\"", 4, "did you mean `probe`?"),
+        ("[services.fs]\npackage = \"nowhere\"", 4, "no package `nowhere`"),
+        ("[services.fss]\nuses = []", 3, "`fss` needs a `class`"),
+        ("[services.core]", 3, "cannot be named"),
+        ("[root]\nadd = [\"lost:/a\"]", 4, "there is no lost"),
+        ("programs = [[\"sh\"]]", 3, "absolute path"),
+        ("\n[services.fs", 4, "unclosed table"),
+        // These two have the same FNV-1a hash.
+        ("[shim]\nserves = [\"costarring\", \"liquid\"]", 4, "same hash"),
+    ] {
+        assert_refused(extend("strict", rest, ""), &[&format!("my.toml:{line}: "), cause]);
+    }
+    assert_refused(extend("my.toml", "", ""), &["my.toml:2", "circle"]);
+    assert_refused(extend("phon", "", ""), &["my.toml:2", "did you mean `phone`?"]);
+    assert_refused(resolve("format = 2\nnew = 1", ""), &["my.toml:1", "format 2 is unknown"]);
+    assert_refused(resolve("extends = \"phone\"", ""), &["`format = 1` is missing"]);
+}
+
+#[test]
+fn seven_domains_fit_at_ic1_and_eight_do_not() {
+    let probes = |count| (0..count).map(|n| probe(&format!("p{n}"), "ic1", "")).collect::<String>();
+    assert_eq!(extend("phone", &probes(5), "").unwrap().domains.last().unwrap().slot, 7);
+    assert_refused(extend("phone", &probes(6), ""), &["my.toml:24", "too many IC1 domains"]);
+}
+
+#[test]
+fn crlf_and_a_byte_order_mark_change_nothing() {
+    let plain = fs::read_to_string(locate("strict", Path::new("")).unwrap()).unwrap();
+    let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
+    assert_eq!(resolve(&windows, "").unwrap().details(), resolve(&plain, "").unwrap().details());
+}
+
+#[test]
+fn paths_are_relative_to_the_file_that_gives_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (base, top) = (folder.path().join("base/base.toml"), folder.path().join("top.toml"));
+    fs::create_dir(folder.path().join("base")).unwrap();
+    fs::write(&base, "format = 1\n[root]\npackages = [\"a\"]\nadd = [\"base.toml:/b\"]").unwrap();
+    fs::write(&top, "format = 1\nextends = \"base/base.toml\"\n[root]\npackages = [\"b\"]")
+        .unwrap();
+    let contents = file::load(&top).unwrap().contents;
+    assert_eq!(contents.add[0].host, base);
+    assert_eq!(contents.packages, ["a", "b"]);
+}
