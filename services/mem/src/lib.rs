@@ -1,3 +1,104 @@
-//! Frames, mappings and copy-on-write.
-#![no_std]
+//! mem: frames, mappings and copy-on-write.
+//!
+//! One sleeping lock covers all of its state. It is never held across a call to fs or a copy that
+//! may fault, and with kernel paging most anonymous faults never come here to take it.
+#![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod advice;
+mod cache;
+mod fault;
+mod frames;
+mod index;
+#[cfg_attr(test, path = "tests/kernel.rs")]
+mod kernel;
+mod mapping;
+mod memory;
+mod objects;
+mod paging;
+mod regions;
+mod remap;
+mod space;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::page_cache::Pager;
+use tessera_runtime::abi::layout::{PAGE_SIZE, USER_END};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, Peer, Service, SpaceId, info};
+
+use crate::space::Editor;
+use crate::state::State;
+
+const PAGE: u64 = PAGE_SIZE as u64;
+/// Whether an object is its file's only index of frames.
+const SHARED_CACHE: bool = cfg!(feature = "shared-page-cache");
+
+pub struct Mem {
+    state: Mutex<State>,
+    pager: Peer<dyn Pager>,
+}
+
+impl Service for Mem {
+    const NAME: &'static str = "mem";
+
+    fn new() -> Self {
+        let borrower = Peer::<dyn Pager>::routes().next().map(|(_, slot)| slot);
+        Self { state: Mutex::new(State::new(borrower)), pager: Peer::new() }
+    }
+
+    fn start(&'static self) -> Result<()> {
+        self.state.lock().frames.start(info().root, info().root_frames)
+    }
+}
+
+impl Mem {
+    /// Runs `f` under the lock, and then tells fs of the files that it left unmapped.
+    #[inline]
+    fn change<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        let result = f(&mut state);
+        let detached = state.objects.take_detached();
+        drop(state);
+        for (key, count) in detached {
+            // The mappings are gone whatever fs says.
+            let _ = self.pager.detach(key, count);
+        }
+        result
+    }
+
+    /// As [`change`](Self::change), for one space.
+    #[inline]
+    fn edit<R>(&self, space: SpaceId, f: impl FnOnce(&mut Editor) -> Result<R>) -> Result<R> {
+        self.change(|state| f(&mut state.edit(space)?))
+    }
+}
+
+fn page_up(value: u64) -> Option<u64> {
+    value.checked_next_multiple_of(PAGE)
+}
+
+/// The pages that hold `len` bytes from the aligned `address`. If they leave an application's half
+/// of memory the error is `outside`, which Linux varies from call to call.
+fn user_pages(address: u64, len: u64, outside: Errno) -> Result<Range<u64>> {
+    if !address.is_multiple_of(PAGE) {
+        return Err(Errno::EINVAL);
+    }
+    let end = page_up(len).and_then(|len| address.checked_add(len));
+    Ok(address..end.filter(|&end| end <= USER_END).ok_or(outside)?)
+}
+
+/// Makes the heap, which never shrinks, large enough for trees and boxes that cannot fail softly.
+fn reserve_heap(bytes: usize) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    probe.try_reserve_exact(bytes).map_err(|_| Errno::ENOMEM)?;
+    core::hint::black_box(&probe);
+    Ok(())
+}

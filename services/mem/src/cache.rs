@@ -1,0 +1,103 @@
+//! The `Frames` interface: what fs asks of mem to keep files in memory.
+
+use tessera_interfaces::Result;
+use tessera_interfaces::page_cache::{Frames, ObjectId};
+use tessera_runtime::{Errno, Frame};
+
+use crate::state::Copies;
+use crate::{Mem, PAGE, SHARED_CACHE};
+
+impl Frames for Mem {
+    fn allocate(&self, into: &mut [Frame]) -> Result<()> {
+        let pool = &mut self.state.lock().frames;
+        pool.allocate_lent(into)?;
+        into.iter().for_each(|&frame| pool.give_to_fs(frame));
+        Ok(())
+    }
+
+    fn release(&self, frames: &[Frame]) -> Result<()> {
+        let pool = &mut self.state.lock().frames;
+        pool.take_from_fs(frames.iter().copied().filter(|&frame| frame != Frame::NONE))?;
+        for run in frames.split(|&frame| frame == Frame::NONE) {
+            pool.release_lent(run);
+        }
+        Ok(())
+    }
+
+    fn object_create(&self, key: u64, size: u64) -> Result<ObjectId> {
+        if key == 0 { Err(Errno::EINVAL) } else { self.state.lock().objects.create(key, size) }
+    }
+
+    fn object_resize(&self, id: ObjectId, size: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        let object = state.objects.file(id)?;
+        let (old_pages, past) = (object.pages(), size.div_ceil(PAGE)..u64::MAX);
+        object.size = size;
+        if past.start < old_pages || object.index.iter(past.clone()).next().is_some() {
+            state.evict(id, past, Copies::Discard)?;
+        }
+        Ok(())
+    }
+
+    fn object_punch(&self, id: ObjectId, page: u64, count: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        state.objects.file(id)?;
+        state.evict(id, page..page.saturating_add(count), Copies::Keep)
+    }
+
+    fn object_destroy(&self, id: ObjectId) -> Result<()> {
+        let state = &mut *self.state.lock();
+        if !state.objects.file(id)?.users.is_empty() {
+            return Err(Errno::EBUSY);
+        }
+        state.objects.destroy(id, &mut state.frames);
+        Ok(())
+    }
+
+    fn object_pages(&self, id: ObjectId, page: u64, fill: bool, into: &mut [Frame]) -> Result<()> {
+        if !SHARED_CACHE {
+            return Err(Errno::ENOSYS);
+        }
+        page.checked_mul(PAGE).ok_or(Errno::EINVAL)?;
+        let state = &mut *self.state.lock();
+        let object = state.objects.file(id)?;
+        object.index.read(page, into);
+        if fill {
+            let mut page = page;
+            for run in into.chunk_by_mut(|a, b| (*a == Frame::NONE) == (*b == Frame::NONE)) {
+                if run[0] == Frame::NONE {
+                    object.fill_holes(page, run, &mut state.frames)?;
+                }
+                page += run.len() as u64;
+            }
+        }
+        Ok(())
+    }
+
+    fn object_adopt(&self, id: ObjectId, first: Frame, count: u32) -> Result<()> {
+        if !SHARED_CACHE {
+            return Err(Errno::ENOSYS);
+        }
+        let state = &mut *self.state.lock();
+        let index = &mut state.objects.file(id)?.index;
+        let frames = (first.0..first.0.checked_add(count).ok_or(Errno::EINVAL)?).map(Frame);
+        if index.iter(0..count.into()).next().is_some() {
+            return Err(Errno::EEXIST);
+        }
+        state.frames.take_from_fs(frames.clone())?;
+        if let Err(errno) = index.reserve(0, count as usize) {
+            frames.for_each(|frame| state.frames.give_to_fs(frame));
+            return Err(errno);
+        }
+        const BATCH: usize = 64;
+        for page in (0..count).step_by(BATCH) {
+            let batch: [_; BATCH] = core::array::from_fn(|i| Frame(first.0 + page + i as u32));
+            index.fill(page.into(), &batch[..BATCH.min((count - page) as usize)], drop);
+        }
+        Ok(())
+    }
+
+    fn object_resident(&self, id: ObjectId) -> Result<u64> {
+        Ok(self.state.lock().objects.file(id)?.index.len())
+    }
+}

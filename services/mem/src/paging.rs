@@ -1,0 +1,145 @@
+//! Kernel paging: the tokens through which the core serves anonymous faults alone.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use tessera_runtime::abi::token::{OpLog, PCache, VRange, VSpace};
+use tessera_runtime::{Frame, SpaceId, thread};
+
+use crate::frames::FramePool;
+use crate::regions::{Region, Regions};
+use crate::{PAGE, kernel};
+
+const ENABLED: bool = cfg!(feature = "kernel-paging");
+/// As many frames as an OPLog has entries, so that one call to mem renews both.
+const PCACHE_LEVEL: usize = 128;
+
+/// A space's VSpace token, locked, so that the core leaves the space's page tables alone. Each range
+/// in it is one whole region. Without kernel paging there is none, and nothing is published.
+pub struct Published(Option<&'static VSpace>);
+
+fn bounds(range: &VRange) -> Range<u64> {
+    range.start.load(Relaxed) & !(PAGE - 1)..range.end.load(Relaxed)
+}
+
+fn store(range: &VRange, region: &Region) {
+    range.start.store(region.start | u64::from(region.granted().bits()), Relaxed);
+    range.end.store(region.end, Relaxed);
+}
+
+impl Published {
+    #[inline]
+    pub fn lock(space: SpaceId) -> Self {
+        let token = if ENABLED { kernel::record::<VSpace>(space.0) } else { None };
+        while token
+            .is_some_and(|token| token.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err())
+        {
+            thread::yield_now();
+        }
+        Self(token)
+    }
+
+    #[inline]
+    fn token(&self) -> Option<&'static VSpace> {
+        self.0.filter(|_| ENABLED)
+    }
+
+    /// Lets the core map frames. No space has a limit yet, so it may map all that it is given.
+    pub fn allow(&self, zero: Frame) {
+        if let Some(token) = self.token() {
+            token.zero_frame.store(zero.0, Relaxed);
+            token.allowance.store(u32::MAX, Relaxed);
+        }
+    }
+
+    /// Catches up with a change to the regions in `changed`, which may have merged with neighbours.
+    pub fn update(&self, regions: &Regions, changed: Range<u64>) {
+        let Some(token) = self.token() else { return };
+        let (mut len, mut stale) = (token.len.load(Relaxed) as usize, changed.clone());
+        for index in (0..len).rev() {
+            let (entry, last) = (&token.ranges[index], &token.ranges[len - 1]);
+            let range = bounds(entry);
+            if range.start <= changed.end && changed.start <= range.end {
+                stale = stale.start.min(range.start)..stale.end.max(range.end);
+                entry.start.store(last.start.load(Relaxed), Relaxed);
+                entry.end.store(last.end.load(Relaxed), Relaxed);
+                len -= 1;
+            }
+        }
+        let fresh = regions.overlapping(stale).filter(|region| region.is_writable_anonymous());
+        for (entry, region) in token.ranges[len..].iter().zip(fresh) {
+            store(entry, region);
+            len += 1;
+        }
+        token.len.store(len as u32, Relaxed);
+    }
+
+    /// Publishes a region that has faulted. If there is no room, the others give way in `turn`.
+    pub fn insist(&self, region: &Region, turn: &mut usize) {
+        let Some(token) = self.token() else { return };
+        let len = token.len.load(Relaxed) as usize;
+        if token.ranges[..len].iter().any(|range| range.end.load(Relaxed) == region.end) {
+            return;
+        }
+        if let Some(entry) = token.ranges.get(len) {
+            store(entry, region);
+            token.len.store(len as u32 + 1, Relaxed);
+        } else {
+            *turn = (*turn + 1) % len;
+            store(&token.ranges[*turn], region);
+        }
+    }
+}
+
+impl Drop for Published {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(token) = self.token() {
+            token.lock.store(0, Release);
+        }
+    }
+}
+
+fn cpus() -> Range<u32> {
+    0..if ENABLED { kernel::cpus() } else { 0 }
+}
+
+/// Empties every core's OPLog, and tells `each` the space of every frame that the core has mapped.
+#[inline]
+pub fn drain_logs(mut each: impl FnMut(SpaceId)) {
+    for log in cpus().filter_map(kernel::record::<OpLog>) {
+        let (mut head, tail) = (log.head.load(Relaxed), log.tail.load(Acquire));
+        while head != tail {
+            each(SpaceId(log.entries[head as usize % log.entries.len()].space.load(Relaxed)));
+            head = head.wrapping_add(1);
+            if head == tail {
+                log.head.store(tail, Release);
+            }
+        }
+    }
+}
+
+fn level(cache: &PCache) -> usize {
+    cache.tail.load(Relaxed).wrapping_sub(cache.head.load(Acquire)) as usize
+}
+
+/// Tops up a core's PCache if it is low. If memory is short it stays so, and faults come to mem.
+pub fn refill(cpu: u32, pool: &mut FramePool) {
+    let cache = if ENABLED { kernel::record::<PCache>(cpu) } else { None };
+    let Some(cache) = cache.filter(|cache| level(cache) < PCACHE_LEVEL / 2) else { return };
+    let mut frames = [Frame::NONE; PCACHE_LEVEL];
+    let frames = &mut frames[level(cache)..];
+    if pool.allocate_zeroed(frames).is_ok() {
+        let mut tail = cache.tail.load(Relaxed);
+        for frame in frames {
+            cache.frames[tail as usize % cache.frames.len()].store(frame.0, Relaxed);
+            tail = tail.wrapping_add(1);
+        }
+        cache.tail.store(tail, Release);
+    }
+}
+
+/// How many frames wait in PCaches.
+pub fn parked() -> u64 {
+    cpus().filter_map(kernel::record::<PCache>).map(|cache| level(cache) as u64).sum()
+}

@@ -1,0 +1,269 @@
+//! A space's mappings: an ordered tree that splits and merges them, and finds gaps.
+
+use alloc::collections::BTreeMap;
+use core::ops::Range;
+
+use tessera_interfaces::memory::MMAP_TOP;
+use tessera_interfaces::page_cache::ObjectId;
+use tessera_runtime::Access;
+
+use crate::PAGE;
+
+/// mem picks no address below this.
+pub const MMAP_BOTTOM: u64 = 0x1_0000;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Traits: u8 {
+        const SHARED = 1;
+        /// It may never gain write access.
+        const READ_ONLY = 2;
+        const DONT_FORK = 4;
+        const WIPE_ON_FORK = 8;
+        const NO_RESERVE = 16;
+        /// Its page tables may hold frames that no object has, so `fork` must copy them.
+        const PRIVATE_PAGES = 32;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    /// `None` for private anonymous memory.
+    pub object: Option<ObjectId>,
+    /// Of `start`, in bytes into the object.
+    pub offset: u64,
+    pub access: Access,
+    pub traits: Traits,
+}
+
+impl Region {
+    pub fn anonymous(range: Range<u64>, access: Access) -> Self {
+        let (start, end, traits) = (range.start, range.end, Traits::empty());
+        let mut region = Self { start, end, object: None, offset: 0, access, traits };
+        region.set_access(access);
+        region
+    }
+
+    pub fn backed(range: Range<u64>, access: Access, object: ObjectId, offset: u64) -> Self {
+        let (start, end, traits) = (range.start, range.end, Traits::empty());
+        Self { start, end, object: Some(object), offset, access, traits }
+    }
+
+    pub fn set_access(&mut self, access: Access) {
+        self.access = access;
+        // The core may fill such a region without a word to mem.
+        if self.is_writable_anonymous() {
+            self.traits |= Traits::PRIVATE_PAGES;
+        }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    pub fn len(&self) -> u64 {
+        self.end - self.start
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.traits.contains(Traits::SHARED)
+    }
+
+    pub fn is_writable_anonymous(&self) -> bool {
+        self.object.is_none() && self.access.contains(Access::WRITE)
+    }
+
+    /// What its pages allow. As on Linux, any access brings reading with it.
+    pub fn granted(&self) -> Access {
+        if self.access.is_empty() { self.access } else { self.access | Access::READ }
+    }
+
+    pub fn offset_of(&self, address: u64) -> u64 {
+        self.offset + (address - self.start)
+    }
+
+    /// The part inside `range`, which must touch it.
+    pub fn clipped(&self, range: &Range<u64>) -> Self {
+        let (start, end) = (self.start.max(range.start), self.end.min(range.end));
+        let offset = if self.object.is_some() { self.offset_of(start) } else { 0 };
+        Self { start, end, offset, ..*self }
+    }
+
+    /// The part that maps some of these pages of its object.
+    pub fn showing(&self, pages: &Range<u64>) -> Option<Self> {
+        let address = |page: u64| {
+            self.start + page.saturating_mul(PAGE).saturating_sub(self.offset).min(self.len())
+        };
+        let range = address(pages.start)..address(pages.end);
+        (!range.is_empty()).then(|| self.clipped(&range))
+    }
+
+    fn continues_in(&self, next: &Self) -> bool {
+        self.end == next.start
+            && (self.object, self.access) == (next.object, next.access)
+            && Traits::PRIVATE_PAGES.contains(self.traits ^ next.traits)
+            && (self.object.is_none() || self.offset_of(self.end) == next.offset)
+    }
+}
+
+#[derive(Clone)]
+pub struct Regions {
+    /// By end, so that the first key past an address is the region that may hold it.
+    tree: BTreeMap<u64, Region>,
+    /// No gap above `searched` is longer than `longest_gap`, so most searches start there.
+    searched: u64,
+    longest_gap: u64,
+}
+
+impl Regions {
+    pub fn new() -> Self {
+        Self { tree: BTreeMap::new(), searched: MMAP_TOP, longest_gap: 0 }
+    }
+
+    pub fn count(&self) -> usize {
+        self.tree.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Region> {
+        self.tree.values()
+    }
+
+    /// The regions that end above `address`, in order.
+    #[inline]
+    pub fn above(&self, address: u64) -> impl Iterator<Item = &Region> {
+        self.tree.range(address.saturating_add(1)..).map(|(_, region)| region)
+    }
+
+    #[inline]
+    pub fn find(&self, address: u64) -> Option<&Region> {
+        self.above(address).next().filter(|region| region.start <= address)
+    }
+
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+        self.above(range.start).take_while(move |region| region.start < range.end)
+    }
+
+    /// The lowest mapped part of a range.
+    pub fn first_in(&self, range: Range<u64>) -> Option<Region> {
+        let region = self.overlapping(range.clone()).next().filter(|_| !range.is_empty())?;
+        Some(region.clipped(&range))
+    }
+
+    pub fn is_free(&self, range: Range<u64>) -> bool {
+        self.overlapping(range).next().is_none()
+    }
+
+    pub fn covers(&self, range: Range<u64>) -> bool {
+        let reached = self.overlapping(range.clone()).try_fold(range.start, |reached, region| {
+            (region.start <= reached).then_some(region.end)
+        });
+        range.is_empty() || reached.is_some_and(|reached| reached >= range.end)
+    }
+
+    pub fn note_private_pages(&mut self, region: &Region) {
+        if !region.traits.contains(Traits::PRIVATE_PAGES)
+            && let Some(region) = self.tree.get_mut(&region.end)
+        {
+            region.traits |= Traits::PRIVATE_PAGES;
+        }
+    }
+
+    /// Adds a region where there is none, merged with the neighbours that it continues.
+    pub fn insert(&mut self, mut region: Region) {
+        if let Some(&before) = self.tree.get(&region.start).filter(|r| r.continues_in(&region)) {
+            self.tree.remove(&before.end);
+            region = Region { end: region.end, traits: region.traits | before.traits, ..before };
+        }
+        match self.tree.range_mut(region.end..).next() {
+            Some((_, after)) if region.continues_in(after) => {
+                *after = Region { end: after.end, traits: region.traits | after.traits, ..region };
+            }
+            _ => _ = self.tree.insert(region.end, region),
+        }
+    }
+
+    /// Cuts out a range, and hands `each` the parts that were in it.
+    pub fn remove(&mut self, range: Range<u64>, mut each: impl FnMut(Region)) {
+        let mut gap_end = MMAP_TOP;
+        while let Some((_, region)) = self.tree.range_mut(range.start + 1..).next() {
+            let whole = *region;
+            if whole.start >= range.end {
+                gap_end = whole.start;
+                break;
+            }
+            if whole.end > range.end {
+                *region = whole.clipped(&(range.end..whole.end));
+            } else {
+                self.tree.remove(&whole.end);
+            }
+            if whole.start < range.start {
+                self.tree.insert(range.start, Region { end: range.start, ..whole });
+            }
+            each(whole.clipped(&range));
+        }
+        self.searched = self.searched.max(gap_end.min(MMAP_TOP));
+    }
+
+    /// The highest free place for `len` bytes.
+    pub fn find_gap(&mut self, len: u64) -> Option<u64> {
+        let (top, longest) =
+            if len > self.longest_gap { (self.searched, self.longest_gap) } else { (MMAP_TOP, 0) };
+        let (start, passed) = self.gap_below(top, len)?;
+        (self.searched, self.longest_gap) = (start + len, longest.max(passed));
+        Some(start)
+    }
+
+    /// The highest free place for `len` bytes below `top`, and the longest gap that was too short.
+    pub fn gap_below(&self, top: u64, len: u64) -> Option<(u64, u64)> {
+        let (mut end, mut passed) = (self.find(top).map_or(top, |region| region.start), 0);
+        for (_, region) in self.tree.range(..=end).rev() {
+            if end - region.end >= len {
+                break;
+            }
+            (passed, end) = (passed.max(end - region.end), region.start);
+        }
+        Some((end.checked_sub(len).filter(|&start| start >= MMAP_BOTTOM)?, passed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_split_keeps_offsets_and_merges_again() {
+        let whole = Region::backed(PAGE..9 * PAGE, Access::READ, ObjectId(1), 4 * PAGE);
+        let (mut regions, mut cut) = (Regions::new(), Vec::new());
+        regions.insert(whole);
+        regions.remove(3 * PAGE..5 * PAGE, |part| cut.push(part));
+        let offsets: Vec<_> = regions.iter().chain(&cut).map(|r| r.offset / PAGE).collect();
+        assert_eq!(offsets, [4, 8, 6]);
+        assert!(!regions.covers(whole.range()) && regions.is_free(3 * PAGE..5 * PAGE));
+        regions.insert(cut[0]);
+        assert!(regions.iter().eq([&whole]));
+    }
+
+    #[test]
+    fn the_gap_found_is_always_the_highest() {
+        let (mut regions, mut seed) = (Regions::new(), 1u64);
+        let mut random = |below: u64| {
+            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
+            (seed >> 33) % below
+        };
+        for _ in 0..5000 {
+            let len = (1 + random(8)) * PAGE;
+            if random(3) == 0 {
+                let highest = regions.gap_below(MMAP_TOP, len).unwrap().0;
+                assert_eq!(regions.find_gap(len), Some(highest));
+                assert!(regions.is_free(highest..highest + len));
+                let access = Access::from_bits_truncate(random(4) as u32);
+                regions.insert(Region::anonymous(highest..highest + len, access));
+            } else {
+                let start = MMAP_TOP - random(400) * PAGE;
+                regions.remove(start..start + len, drop);
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! All that mem knows, and the changes that involve more than one space.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::page_cache::ObjectId;
+use tessera_runtime::abi::call::Slot;
+use tessera_runtime::abi::layout::USER_END;
+use tessera_runtime::{Errno, SpaceId};
+
+use crate::frames::FramePool;
+use crate::objects::Objects;
+use crate::paging::{self, Published};
+use crate::regions::{Region, Regions, Traits};
+use crate::space::{Editor, Space, TREE_GROWTH_BYTES};
+use crate::{PAGE, kernel, reserve_heap};
+
+const EVERYTHING: Range<u64> = 0..USER_END;
+
+pub struct State {
+    pub frames: FramePool,
+    pub objects: Objects,
+    /// By id.
+    spaces: Vec<Option<Box<Space>>>,
+}
+
+/// What [`State::evict`] does with the private copies of the pages that go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Copies {
+    Keep,
+    Discard,
+}
+
+#[inline]
+fn lookup(spaces: &mut [Option<Box<Space>>], id: SpaceId) -> Result<&mut Space> {
+    spaces.get_mut(id.0 as usize).and_then(Option::as_deref_mut).ok_or(Errno::ESRCH)
+}
+
+impl State {
+    pub fn new(borrower: Option<Slot>) -> Self {
+        Self { frames: FramePool::new(borrower), objects: Objects::default(), spaces: Vec::new() }
+    }
+
+    /// For looking at a space's regions, which the core does not change.
+    pub fn regions(&mut self, id: SpaceId) -> Result<&Regions> {
+        Ok(&lookup(&mut self.spaces, id)?.regions)
+    }
+
+    /// Stops the core from paging a space, and catches up with what it has done.
+    pub fn edit(&mut self, id: SpaceId) -> Result<Editor<'_>> {
+        lookup(&mut self.spaces, id)?;
+        let published = Published::lock(id);
+        paging::drain_logs(|filled| {
+            if let Ok(space) = lookup(&mut self.spaces, filled) {
+                space.resident += 1;
+            }
+        });
+        let space = lookup(&mut self.spaces, id)?;
+        Ok(Editor { space, frames: &mut self.frames, objects: &mut self.objects, published })
+    }
+
+    /// A new space with these regions and no pages.
+    pub fn create(&mut self, regions: Regions, heap: Range<u64>) -> Result<SpaceId> {
+        let id = kernel::create_space()?;
+        let len = self.spaces.len().max(id.0 as usize + 1);
+        if self.spaces.try_reserve(len - self.spaces.len()).is_err() {
+            kernel::destroy_space(id)?;
+            return Err(Errno::ENOMEM);
+        }
+        self.spaces.resize_with(len, || None);
+        regions.iter().for_each(|region| self.objects.add_use(id, region));
+        let published = Published::lock(id);
+        published.allow(self.frames.zero());
+        published.update(&regions, EVERYTHING);
+        self.spaces[id.0 as usize] =
+            Some(Box::new(Space { id, regions, resident: 0, heap, turn: 0 }));
+        Ok(id)
+    }
+
+    pub fn release(&mut self, id: SpaceId) -> Result<()> {
+        let mut editor = self.edit(id)?;
+        editor.discard(EVERYTHING)?;
+        for region in core::mem::replace(&mut editor.space.regions, Regions::new()).iter() {
+            editor.objects.end_use(id, region, editor.frames);
+        }
+        editor.published.update(&editor.space.regions, EVERYTHING);
+        drop(editor);
+        kernel::destroy_space(id)?;
+        self.spaces[id.0 as usize] = None;
+        Ok(())
+    }
+
+    pub fn fork(&mut self, parent: SpaceId) -> Result<SpaceId> {
+        let Space { regions, heap, .. } = lookup(&mut self.spaces, parent)?;
+        reserve_heap(TREE_GROWTH_BYTES + regions.count() * 4 * size_of::<Region>())?;
+        let (mut inherited, heap) = (regions.clone(), heap.clone());
+        for region in regions.iter().filter(|region| region.traits.contains(Traits::DONT_FORK)) {
+            inherited.remove(region.range(), drop);
+        }
+        let child = self.create(inherited, heap)?;
+        match self.edit(parent).and_then(|mut editor| editor.share_private_pages(child)) {
+            Ok(shared) => lookup(&mut self.spaces, child)?.resident = shared,
+            Err(errno) => {
+                // The count of what it got is lost, and is about to be of no use.
+                lookup(&mut self.spaces, child)?.resident = u64::MAX;
+                self.release(child)?;
+                return Err(errno);
+            }
+        }
+        Ok(child)
+    }
+
+    /// Takes pages out of an object's index and out of every mapping.
+    pub fn evict(&mut self, id: ObjectId, pages: Range<u64>, copies: Copies) -> Result<()> {
+        self.objects.get(id)?.generation = self.objects.new_generation();
+        for user in 0..self.objects.get(id)?.users.len() {
+            let (space, _) = self.objects.get(id)?.users[user];
+            self.edit(space)?.evict(id, &pages, copies)?;
+        }
+        self.objects.get(id)?.drop_pages(pages, &mut self.frames);
+        Ok(())
+    }
+}
+
+impl Editor<'_> {
+    /// Gives `child` the pages that it could not get again by faulting, and returns how many. The
+    /// rest it faults in if it ever needs them, which costs less than copying and unmapping them all.
+    fn share_private_pages(&mut self, child: SpaceId) -> Result<u64> {
+        let deciding = Traits::PRIVATE_PAGES | Traits::DONT_FORK | Traits::WIPE_ON_FORK;
+        let wanted = |region: &&Region| region.traits & deciding == Traits::PRIVATE_PAGES;
+        let (mut regions, mut shared) = (self.space.regions.iter(), 0);
+        while let Some(first) = regions.find(wanted) {
+            let last = regions.by_ref().take_while(wanted).last().unwrap_or(first);
+            kernel::share(self.space.id, child, first.start..last.end, true, |frames| {
+                shared += self.frames.retain(frames);
+            })?;
+        }
+        Ok(shared)
+    }
+
+    fn evict(&mut self, id: ObjectId, pages: &Range<u64>, copies: Copies) -> Result<()> {
+        let Space { id: space, regions, resident, .. } = &mut *self.space;
+        let index = &self.objects.get(id)?.index;
+        let mut discard =
+            |range| kernel::unmap(*space, range, |frames| *resident -= self.frames.release(frames));
+        let mappings = regions.iter().filter(|region| region.object == Some(id));
+        for part in mappings.filter_map(|region| region.showing(pages)) {
+            if copies == Copies::Discard || !part.traits.contains(Traits::PRIVATE_PAGES) {
+                discard(part.range())?;
+                continue;
+            }
+            for (page, frame) in index.iter(part.offset / PAGE..part.offset_of(part.end) / PAGE) {
+                let address = part.start + (page * PAGE - part.offset);
+                if kernel::query(*space, address)?.0 == frame {
+                    discard(address..address + PAGE)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
