@@ -1,3 +1,100 @@
 //! Names, open files, pipes, tmpfs, devfs and procfs.
+//!
+//! Locks nest in this order: a volume's names, the mount list, a node's contents, an inode's state.
+//! None is held across a page fault, nor across a call to any peer but `Frames`.
 #![no_std]
 #![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod attributes;
+mod context;
+mod copy;
+mod devfs;
+mod devices;
+mod file;
+mod filesystem;
+mod inode;
+mod listing;
+mod locks;
+mod mount;
+mod names;
+mod open;
+mod pager;
+mod pipe;
+mod procfs;
+mod service;
+mod synthetic;
+mod sysfs;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tmpfs;
+mod walk;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::linux::Linux;
+use tessera_interfaces::memory::Memory;
+use tessera_interfaces::page_cache::Frames;
+use tessera_interfaces::process_info::ProcessInfo;
+use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::{Lease, Peer, Service, info};
+
+use crate::context::Context;
+use crate::devices::Devices;
+use crate::file::OpenFile;
+use crate::mount::Mounts;
+use crate::pager::Attachments;
+use crate::table::Table;
+
+/// Lives for ever, because a file gives its frames back whenever it is dropped.
+type FrameSource = &'static Peer<dyn Frames>;
+
+pub struct Fs {
+    files: Table<Arc<OpenFile>>,
+    contexts: Table<Arc<Context>>,
+    mounts: Mounts,
+    attachments: Attachments,
+    devices: Devices,
+    frames: FrameSource,
+    memory: Peer<dyn Memory>,
+    processes: Peer<dyn ProcessInfo>,
+    linux: Peer<dyn Linux>,
+}
+
+impl Fs {
+    fn with_frames(frames: Peer<dyn Frames>) -> Self {
+        let frames = Box::leak(Box::new(frames));
+        Self {
+            files: Table::new(),
+            contexts: Table::new(),
+            mounts: Mounts::new(frames),
+            attachments: Attachments::default(),
+            devices: Devices::default(),
+            frames,
+            memory: Peer::new(),
+            processes: Peer::new(),
+            linux: Peer::new(),
+        }
+    }
+}
+
+impl Service for Fs {
+    const NAME: &'static str = "fs";
+
+    fn new() -> Self {
+        Self::with_frames(Peer::new())
+    }
+
+    fn start(&'static self) -> Result<()> {
+        let root = self.mounts.root();
+        if info().root_frames != 0 {
+            let archive = Lease::frames(info().root, 0, info().root_frames as usize * PAGE_SIZE);
+            tmpfs::archive::adopt(self.frames, &root.inode, archive, info().root)?;
+        }
+        devfs::add_boot_nodes(self, &root.mount.volume)
+    }
+}

@@ -1,0 +1,163 @@
+//! Reading and changing a file's owner, mode, size and times.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::general::{
+    MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID, UTIME_NOW, UTIME_OMIT,
+};
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{Stat, StatFs, Timestamp};
+use tessera_runtime::Errno;
+use tessera_runtime::abi::layout::PAGE_SIZE;
+
+use crate::Fs;
+use crate::context::{EXECUTE, User, WRITE, drop_privileges};
+use crate::inode::{Kind, NAME_MAX, NANOS_PER_SECOND};
+use crate::mount::Place;
+
+pub const MAX_SIZE: u64 = i64::MAX as u64;
+const ST_VALID: u32 = 0x20;
+const ST_RELATIME: u32 = 0x1000;
+
+impl Place {
+    pub fn stat(&self) -> Stat {
+        let inode = &*self.inode;
+        let size = inode.node.size();
+        let state = inode.state.lock();
+        Stat {
+            device: self.mount.volume.device,
+            rdev: inode.node.device(),
+            inode: inode.number,
+            size: size.bytes,
+            blocks: size.pages * (PAGE_SIZE as u64 / 512),
+            mode: inode.kind.bits() | inode.permissions.load(Relaxed),
+            links: inode.links.load(Relaxed),
+            uid: inode.uid.load(Relaxed),
+            gid: inode.gid.load(Relaxed),
+            block_size: PAGE_SIZE as u32,
+            mount: self.mount.id,
+            accessed: state.accessed,
+            modified: state.modified,
+            changed: state.changed,
+        }
+    }
+
+    pub fn stat_fs(&self, fs: &Fs, stat: &mut StatFs) -> Result<()> {
+        // These `ST_*` flags have the values of their `MS_*`.
+        let flags = self.mount.flags.load(Relaxed)
+            & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME);
+        let relatime = if self.mount.has(MS_NOATIME) { 0 } else { ST_RELATIME };
+        *stat = StatFs {
+            block_size: PAGE_SIZE as u64,
+            fragment_size: PAGE_SIZE as u64,
+            max_name: NAME_MAX as u64,
+            id: self.mount.volume.device.minor.into(),
+            flags: (flags | relatime | ST_VALID).into(),
+            ..StatFs::default()
+        };
+        self.mount.volume.system.describe(fs, stat)
+    }
+
+    /// Checks the file's permissions and its mount's flags.
+    #[inline]
+    pub fn check(&self, user: &User, wanted: u32) -> Result<()> {
+        let kind = self.inode.kind;
+        if wanted & EXECUTE != 0 && kind == Kind::Regular && self.mount.has(MS_NOEXEC) {
+            return Err(Errno::EACCES);
+        }
+        if wanted & WRITE != 0 && matches!(kind, Kind::Regular | Kind::Directory | Kind::Symlink) {
+            self.mount.check_writable()?;
+        }
+        user.check(&self.inode, wanted)
+    }
+
+    /// Records a change of the contents.
+    #[inline]
+    pub fn mark_written(&self, by_root: bool) {
+        if !by_root {
+            drop_privileges(&self.inode);
+        }
+        self.inode.mark_modified();
+    }
+
+    pub fn resize(&self, size: u64, by_root: bool) -> Result<()> {
+        if size > MAX_SIZE {
+            return Err(Errno::EINVAL);
+        }
+        self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size)?;
+        self.mark_written(by_root);
+        Ok(())
+    }
+
+    /// Generated files would forget a change.
+    fn check_changeable(&self) -> Result<()> {
+        self.mount.check_writable()?;
+        if crate::synthetic::is_generated(&self.inode) { Err(Errno::EPERM) } else { Ok(()) }
+    }
+
+    pub fn set_mode(&self, user: &User, mode: u32) -> Result<()> {
+        let inode = &*self.inode;
+        self.check_changeable()?;
+        if inode.kind == Kind::Symlink {
+            return Err(Errno::EOPNOTSUPP);
+        }
+        inode.change(|_, _| {
+            if !user.owns(inode) {
+                return Err(Errno::EPERM);
+            }
+            let refused = if user.acts_for(inode.gid.load(Relaxed)) { 0 } else { S_ISGID };
+            inode.permissions.store(mode & 0o7777 & !refused, Relaxed);
+            Ok(())
+        })
+    }
+
+    pub fn set_owner(&self, user: &User, uid: Option<u32>, gid: Option<u32>) -> Result<()> {
+        let inode = &*self.inode;
+        self.check_changeable()?;
+        inode.change(|_, _| {
+            let (old_uid, old_gid) = (inode.uid.load(Relaxed), inode.gid.load(Relaxed));
+            let allowed = uid
+                .is_none_or(|uid| user.is_root() || user.owns(inode) && uid == old_uid)
+                && gid.is_none_or(|gid| user.owns(inode) && (gid == old_gid || user.acts_for(gid)));
+            if !allowed {
+                return Err(Errno::EPERM);
+            }
+            if !inode.is_directory() && user.owns(inode) {
+                drop_privileges(inode);
+            }
+            inode.uid.store(uid.unwrap_or(old_uid), Relaxed);
+            inode.gid.store(gid.unwrap_or(old_gid), Relaxed);
+            Ok(())
+        })
+    }
+
+    pub fn set_times(&self, user: &User, times: &[Timestamp; 2]) -> Result<()> {
+        const NOW: i64 = UTIME_NOW as i64;
+        const OMIT: i64 = UTIME_OMIT as i64;
+        const LAST: i64 = NANOS_PER_SECOND as i64 - 1;
+        let nanos = times.map(|time| time.nanos);
+        if !nanos.iter().all(|nanos| matches!(*nanos, 0..=LAST | NOW | OMIT)) {
+            return Err(Errno::EINVAL);
+        }
+        if nanos == [OMIT; 2] {
+            return Ok(());
+        }
+        self.check_changeable()?;
+        if !user.owns(&self.inode) {
+            if nanos != [NOW; 2] {
+                return Err(Errno::EPERM);
+            }
+            user.check(&self.inode, WRITE)?;
+        }
+        self.inode.change(|state, now| {
+            for (field, time) in [&mut state.accessed, &mut state.modified].into_iter().zip(times) {
+                match time.nanos {
+                    OMIT => {}
+                    NOW => *field = now,
+                    _ => *field = *time,
+                }
+            }
+            Ok(())
+        })
+    }
+}

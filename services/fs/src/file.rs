@@ -1,0 +1,318 @@
+//! Open file descriptions, and I/O on them.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use linux_raw_sys::general::{
+    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, MS_NOATIME, MS_RDONLY, SEEK_CUR, SEEK_DATA,
+    SEEK_END, SEEK_HOLE, SEEK_SET,
+};
+use linux_raw_sys::ioctl::{FIONBIO, FIONREAD};
+use tessera_interfaces::Result;
+use tessera_interfaces::device::{Device, DeviceHandle};
+use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags, PollEvents};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, Faults, Lease, LeaseMut};
+
+use crate::attributes::MAX_SIZE;
+use crate::context::{READ, WRITE};
+use crate::copy::partial;
+use crate::devices::Builtin;
+use crate::filesystem::Data;
+use crate::mount::Place;
+use crate::pipe::{End, Pipe};
+use crate::{Fs, locks};
+
+/// Flags that only matter while opening.
+const TRANSIENT: OpenFlags = OpenFlags::CREATE
+    .union(OpenFlags::EXCLUSIVE)
+    .union(OpenFlags::NO_CTTY)
+    .union(OpenFlags::TRUNCATE)
+    .union(OpenFlags::EXECUTE);
+const SETTABLE: OpenFlags = OpenFlags::APPEND.union(OpenFlags::NONBLOCK).union(OpenFlags::NO_ATIME);
+
+pub enum Backing {
+    /// `O_PATH`.
+    Path,
+    Stored,
+    /// The text as of the last read at offset 0.
+    Generated(Mutex<Option<Arc<Vec<u8>>>>),
+    Directory,
+    Pipe(End),
+    Builtin(Builtin),
+    Device(&'static dyn Device, DeviceHandle),
+}
+
+pub struct OpenFile {
+    pub place: Place,
+    pub backing: Backing,
+    pub offset: AtomicU64,
+    /// `READ` and `WRITE`.
+    pub access: u32,
+    /// It has held a `flock` lock.
+    pub locked: AtomicBool,
+    flags: AtomicU32,
+    by_root: bool,
+}
+
+pub fn access_of(flags: OpenFlags) -> u32 {
+    if flags.contains(OpenFlags::PATH) {
+        return 0;
+    }
+    [READ, WRITE, READ | WRITE, 0][flags.bits() as usize & 3]
+}
+
+impl OpenFile {
+    pub fn new(place: Place, backing: Backing, flags: OpenFlags, by_root: bool) -> Self {
+        let (access, flags) = (access_of(flags), flags.difference(TRANSIENT).bits().into());
+        Self { place, backing, offset: 0.into(), access, locked: false.into(), flags, by_root }
+    }
+
+    #[inline]
+    pub fn flags(&self) -> OpenFlags {
+        OpenFlags::from_bits_retain(self.flags.load(Relaxed))
+    }
+
+    pub fn set_flags(&self, flags: OpenFlags) -> Result<()> {
+        self.require(0)?;
+        if flags.difference(self.flags()).contains(OpenFlags::DIRECT) {
+            return Err(Errno::EINVAL);
+        }
+        self.flags.store((self.flags().difference(SETTABLE) | flags & SETTABLE).bits(), Relaxed);
+        Ok(())
+    }
+
+    /// Fails unless it is really open, and with this access.
+    #[inline]
+    pub fn require(&self, access: u32) -> Result<()> {
+        let allowed = match access {
+            0 => !matches!(self.backing, Backing::Path),
+            _ => self.access & access == access,
+        };
+        if allowed { Ok(()) } else { Err(Errno::EBADF) }
+    }
+
+    #[inline]
+    fn data(&self) -> Result<&dyn Data> {
+        self.place.inode.node.data().ok_or(Errno::EINVAL)
+    }
+
+    #[inline]
+    pub fn pipe(&self) -> Result<&Pipe> {
+        self.place.inode.node.pipe().ok_or(Errno::EBADF)
+    }
+
+    #[inline]
+    fn nonblocking(&self, flags: IoFlags) -> bool {
+        flags.contains(IoFlags::NO_WAIT) || self.flags().contains(OpenFlags::NONBLOCK)
+    }
+
+    /// Runs a transfer at `offset`, or at the file's own.
+    #[inline]
+    fn at(&self, offset: u64, io: impl FnOnce(&AtomicU64) -> Result<usize>) -> Result<usize> {
+        let given = AtomicU64::new(offset);
+        io(match offset {
+            CURRENT_OFFSET => &self.offset,
+            0..=MAX_SIZE => &given,
+            _ => return Err(Errno::EINVAL),
+        })
+    }
+
+    #[inline]
+    fn check_transfer(&self, access: u32, offset: u64) -> Result<()> {
+        if offset != CURRENT_OFFSET
+            && matches!(self.backing, Backing::Pipe(_) | Backing::Device(..))
+        {
+            return Err(Errno::ESPIPE);
+        }
+        self.require(access)
+    }
+
+    #[inline]
+    pub fn mark_read(&self) {
+        if self.place.inode.is_unread()
+            && !self.flags().contains(OpenFlags::NO_ATIME)
+            && !self.place.mount.has(MS_NOATIME | MS_RDONLY)
+        {
+            self.place.inode.mark_accessed();
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, fs: &Fs, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+        self.check_transfer(READ, offset)?;
+        match &self.backing {
+            Backing::Stored => {
+                self.mark_read();
+                self.at(offset, |position| self.data()?.read(into, position))
+            }
+            Backing::Pipe(_) => self.pipe()?.read(into, self.nonblocking(flags)),
+            Backing::Builtin(device) => device.read(into),
+            Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
+            Backing::Generated(text) => {
+                self.at(offset, |position| self.read_generated(fs, text, into, position))
+            }
+            Backing::Directory => Err(Errno::EISDIR),
+            Backing::Path => Err(Errno::EBADF),
+        }
+    }
+
+    #[inline(never)]
+    fn read_generated(
+        &self,
+        fs: &Fs,
+        kept: &Mutex<Option<Arc<Vec<u8>>>>,
+        mut into: LeaseMut<'_>,
+        position: &AtomicU64,
+    ) -> Result<usize> {
+        let offset = position.load(Relaxed);
+        let old = kept.lock().clone().filter(|_| offset != 0);
+        let text = match old {
+            Some(text) => text,
+            None => Arc::new(self.place.inode.node.generate(fs)?),
+        };
+        *kept.lock() = Some(text.clone());
+        let rest = text.get(offset as usize..).unwrap_or_default();
+        if rest.is_empty() || into.is_empty() {
+            return Ok(0);
+        }
+        let copied = into.write(rest, Faults::Take);
+        position.store(offset + copied as u64, Relaxed);
+        partial(copied, Errno::EFAULT)
+    }
+
+    #[inline]
+    pub fn write(&self, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+        self.check_transfer(WRITE, offset)?;
+        match &self.backing {
+            Backing::Stored if from.is_empty() => Ok(0),
+            Backing::Stored => {
+                self.place.mount.check_writable()?;
+                self.place.mark_written(self.by_root);
+                let append = self.flags().contains(OpenFlags::APPEND);
+                self.at(offset, |position| self.data()?.write(from, position, append))
+            }
+            Backing::Pipe(_) => self.pipe()?.write(from, self.nonblocking(flags)),
+            Backing::Builtin(device) => device.write(from),
+            Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
+            Backing::Generated(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
+        }
+    }
+
+    pub fn seek(&self, offset: i64, whence: u32) -> Result<u64> {
+        let size = || self.place.inode.node.size().bytes;
+        let base = match (&self.backing, whence) {
+            (Backing::Path, _) => return Err(Errno::EBADF),
+            (_, 5..) => return Err(Errno::EINVAL),
+            (Backing::Pipe(_) | Backing::Device(..), _) => return Err(Errno::ESPIPE),
+            (Backing::Builtin(_), _) => return Ok(0),
+            (_, SEEK_SET) => 0,
+            (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
+            (_, SEEK_CUR) => self.offset.load(Relaxed),
+            (Backing::Stored, SEEK_END) => size(),
+            // lseek(2) lets a file system report the whole file as data.
+            (Backing::Stored, SEEK_DATA | SEEK_HOLE) => {
+                let size = size();
+                if offset as u64 >= size {
+                    return Err(Errno::ENXIO);
+                }
+                if whence == SEEK_DATA { 0 } else { size - offset as u64 }
+            }
+            _ => return Err(Errno::EINVAL),
+        };
+        let target = base.checked_add_signed(offset).filter(|&target| target <= MAX_SIZE);
+        target.inspect(|&target| self.offset.store(target, Relaxed)).ok_or(Errno::EINVAL)
+    }
+
+    pub fn poll(&self, subscribe: bool) -> Result<PollEvents> {
+        match &self.backing {
+            Backing::Path => Ok(PollEvents::NVAL),
+            Backing::Pipe(end) => self.pipe()?.poll(end, subscribe),
+            Backing::Device(server, handle) => server.poll(*handle, subscribe),
+            _ => Ok(PollEvents::IN | PollEvents::RDNORM | PollEvents::OUT | PollEvents::WRNORM),
+        }
+    }
+
+    pub fn ioctl(
+        &self,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        mut output: LeaseMut<'_>,
+    ) -> Result<u64> {
+        let waiting = match (&self.backing, command) {
+            (Backing::Path, _) => return Err(Errno::EBADF),
+            (_, FIONBIO) => {
+                let mut on = [0; 4];
+                input.read_exact(&mut on)?;
+                let mut flags = self.flags();
+                flags.set(OpenFlags::NONBLOCK, on != [0; 4]);
+                return self.set_flags(flags).map(|()| 0);
+            }
+            (Backing::Device(server, handle), _) => {
+                return server.ioctl(*handle, command, argument, input, output);
+            }
+            (Backing::Pipe(_), FIONREAD) => self.pipe()?.waiting() as u32,
+            (Backing::Stored, FIONREAD) => {
+                self.place.inode.node.size().bytes.wrapping_sub(self.offset.load(Relaxed)) as u32
+            }
+            _ => return Err(Errno::ENOTTY),
+        };
+        output.write_all(&waiting.to_ne_bytes()).map(|()| 0)
+    }
+
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        self.require(0)?;
+        self.require(WRITE).map_err(|_| Errno::EINVAL)?;
+        self.data()?;
+        self.place.mount.check_writable()?;
+        self.place.resize(size, self.by_root)
+    }
+
+    pub fn allocate(&self, mode: u32, offset: u64, len: u64) -> Result<()> {
+        const PUNCH: u32 = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+        if offset > MAX_SIZE || len > MAX_SIZE || len == 0 {
+            return Err(Errno::EINVAL);
+        }
+        self.require(WRITE)?;
+        let data = match self.backing {
+            Backing::Stored => self.data()?,
+            Backing::Pipe(_) => return Err(Errno::ESPIPE),
+            _ => return Err(Errno::ENODEV),
+        };
+        self.place.mount.check_writable()?;
+        let end = Some(offset + len).filter(|&end| end <= MAX_SIZE).ok_or(Errno::EFBIG)?;
+        match mode {
+            0 | FALLOC_FL_KEEP_SIZE => data.allocate(offset, end, mode != 0)?,
+            PUNCH => data.punch(offset, end)?,
+            _ => return Err(Errno::EOPNOTSUPP),
+        }
+        self.place.mark_written(self.by_root);
+        Ok(())
+    }
+
+    /// Every file lives in RAM alone, so there is nothing to write back.
+    pub fn sync(&self) -> Result<()> {
+        match self.backing {
+            Backing::Stored | Backing::Directory => Ok(()),
+            Backing::Path => Err(Errno::EBADF),
+            _ => Err(Errno::EINVAL),
+        }
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        if *self.locked.get_mut() {
+            locks::unlock_file(self);
+        }
+        match (&self.backing, self.place.inode.node.pipe()) {
+            (Backing::Pipe(end), Some(pipe)) => pipe.close(end),
+            // It fails only if the server has restarted, and so has forgotten the handle.
+            (Backing::Device(server, handle), _) => drop(server.close(*handle)),
+            _ => {}
+        }
+    }
+}

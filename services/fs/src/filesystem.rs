@@ -1,0 +1,141 @@
+//! What a file system implements. Permissions, link counts, times and mounts are handled above it.
+
+use alloc::borrow::Cow;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{DeviceNumber, StatFs};
+use tessera_interfaces::page_cache::ObjectId;
+use tessera_runtime::{Errno, Frame, Lease, LeaseMut};
+
+use crate::Fs;
+use crate::inode::{Attributes, Inode, Kind, Name};
+use crate::mount::Place;
+use crate::pipe::Pipe;
+
+pub trait FileSystem: Send + Sync {
+    fn root(&self) -> &Arc<Inode>;
+
+    /// Fills in the magic number, and whatever it counts.
+    fn describe(&self, fs: &Fs, stat: &mut StatFs) -> Result<()>;
+
+    /// Whether names can be made and removed. If so, its lookups may run under a lock.
+    fn stores_names(&self) -> bool {
+        false
+    }
+
+    /// A new inode, with no name.
+    fn create(&self, _attributes: Attributes, _content: Content<'_>) -> Result<Arc<Inode>> {
+        Err(Errno::EPERM)
+    }
+}
+
+/// What a new inode holds.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    Empty,
+    Target(&'a [u8]),
+    Device(DeviceNumber),
+}
+
+/// Where a symbolic link leads.
+pub enum Link<'a> {
+    Path(Cow<'a, [u8]>),
+    /// Straight to a file, which need not have a name.
+    Place(Place),
+}
+
+pub struct Entry<'a> {
+    pub name: &'a [u8],
+    pub number: u64,
+    pub kind: Kind,
+    /// Where a listing goes on after it.
+    pub next: u64,
+}
+
+/// Takes an entry, or returns `false` if it has no room.
+pub type Emit<'a> = &'a mut dyn FnMut(Entry<'_>) -> bool;
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub bytes: u64,
+    pub pages: u64,
+}
+
+/// The contents of an inode. Each kind of file implements its own group of methods.
+pub trait Node: Send + Sync + 'static {
+    fn size(&self) -> Size {
+        Size::default()
+    }
+
+    /// `this` is the directory's own inode, and `name` is neither `.` nor `..`.
+    fn lookup(&self, _fs: &Fs, _this: &Arc<Inode>, _name: &[u8]) -> Result<Arc<Inode>> {
+        Err(Errno::ENOTDIR)
+    }
+
+    /// Lists from position `from`, where 0 is the start, without `.` and `..`.
+    fn list(&self, _fs: &Fs, _this: &Arc<Inode>, _from: u64, _emit: Emit<'_>) -> Result<()> {
+        Err(Errno::ENOTDIR)
+    }
+
+    /// Adds a name, or replaces one in a single step, which cannot fail.
+    fn insert(&self, _name: Name, _inode: Arc<Inode>) -> Result<()> {
+        Err(Errno::EPERM)
+    }
+
+    fn remove(&self, _name: &[u8]) -> Result<()> {
+        Err(Errno::EPERM)
+    }
+
+    fn is_empty(&self) -> bool {
+        false
+    }
+
+    /// Takes any one entry out, for good: its volume is going away.
+    fn evict(&self) -> Option<Arc<Inode>> {
+        None
+    }
+
+    fn link(&self, _fs: &Fs) -> Result<Link<'_>> {
+        Err(Errno::EINVAL)
+    }
+
+    /// Only its owner and root may read or follow this link.
+    fn is_private(&self) -> bool {
+        false
+    }
+
+    /// A regular file has either stored data or generated text.
+    fn data(&self) -> Option<&dyn Data> {
+        None
+    }
+
+    fn generate(&self, _fs: &Fs) -> Result<Vec<u8>> {
+        Err(Errno::EINVAL)
+    }
+
+    fn device(&self) -> DeviceNumber {
+        DeviceNumber::default()
+    }
+
+    fn pipe(&self) -> Option<&Pipe> {
+        None
+    }
+}
+
+/// The bytes of a regular file. A transfer reads and advances `position` under the file's lock.
+pub trait Data {
+    fn read(&self, into: LeaseMut<'_>, position: &AtomicU64) -> Result<usize>;
+    fn write(&self, from: Lease<'_>, position: &AtomicU64, append: bool) -> Result<usize>;
+    fn resize(&self, size: u64) -> Result<()>;
+    fn allocate(&self, offset: u64, end: u64, keep_size: bool) -> Result<()>;
+    fn punch(&self, offset: u64, end: u64) -> Result<()>;
+    /// The object that mem maps.
+    fn object(&self) -> Result<ObjectId>;
+    /// As [`Pager::pages`](tessera_interfaces::page_cache::Pager::pages).
+    fn pages(&self, page: u64, into: &mut [Frame]) -> Result<usize>;
+    /// What names it to mem. It is unique, and not 0.
+    fn key(&self) -> u64;
+}

@@ -1,0 +1,222 @@
+//! What every file has, whichever file system holds it.
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use linux_raw_sys::general::S_IFMT;
+use tessera_interfaces::Result;
+use tessera_interfaces::files::Timestamp;
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::time;
+
+use crate::filesystem::Node;
+
+pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
+pub const NAME_MAX: usize = 255;
+pub const PATH_MAX: usize = 4096;
+
+pub type Name = Arc<[u8]>;
+
+/// The values are those of `d_type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Fifo = 1,
+    Character = 2,
+    Directory = 4,
+    Block = 6,
+    Regular = 8,
+    Symlink = 10,
+    Socket = 12,
+}
+
+impl Kind {
+    pub fn of(mode: u32) -> Option<Self> {
+        use Kind::*;
+        [Regular, Directory, Symlink, Character, Fifo, Block, Socket]
+            .into_iter()
+            .find(|kind| kind.bits() == mode & S_IFMT)
+    }
+
+    pub const fn bits(self) -> u32 {
+        (self as u32) << 12
+    }
+}
+
+/// What an inode starts with.
+#[derive(Clone, Copy)]
+pub struct Attributes {
+    pub kind: Kind,
+    pub permissions: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub time: Timestamp,
+}
+
+impl Attributes {
+    /// Root's, and made now.
+    pub fn new(kind: Kind, permissions: u32) -> Self {
+        Self { kind, permissions, uid: 0, gid: 0, time: now() }
+    }
+}
+
+pub struct Inode<T: ?Sized = dyn Node> {
+    /// Unique across all volumes.
+    pub number: u64,
+    pub kind: Kind,
+    // Atomics, so that a path walk reads them without a lock. They change under `state`.
+    pub permissions: AtomicU32,
+    pub uid: AtomicU32,
+    pub gid: AtomicU32,
+    /// Changes under the volume's lock on names, as does `mounts`.
+    pub links: AtomicU32,
+    /// How many mounts cover it.
+    pub mounts: AtomicU32,
+    /// It has changed since it was last read, which is when `relatime` records a read.
+    unread: AtomicBool,
+    pub state: Mutex<State>,
+    pub node: T,
+}
+
+pub struct State {
+    pub accessed: Timestamp,
+    pub modified: Timestamp,
+    pub changed: Timestamp,
+    pub home: Home,
+    /// It may be linked although it has no name: `O_TMPFILE` without `O_EXCL`.
+    pub linkable: bool,
+}
+
+/// The directory and name that an inode was last given. A directory has no other.
+#[derive(Default)]
+pub struct Home(pub Option<(Arc<Inode>, Name)>);
+
+impl Drop for Home {
+    /// Frees a chain of removed directories without recursion.
+    fn drop(&mut self) {
+        let mut next = self.0.take();
+        while let Some((mut parent, _)) = next {
+            next = Arc::get_mut(&mut parent).and_then(|last| last.state.get_mut().home.0.take());
+        }
+    }
+}
+
+pub fn now() -> Timestamp {
+    let nanos = time::wall_clock();
+    Timestamp {
+        seconds: (nanos / NANOS_PER_SECOND) as i64,
+        nanos: (nanos % NANOS_PER_SECOND) as i64,
+    }
+}
+
+impl Inode {
+    /// An inode with no name yet. A directory's own `.` counts as a link.
+    pub fn new(attributes: Attributes, node: impl Node) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let links = u32::from(attributes.kind == Kind::Directory);
+        Self::numbered(NEXT.fetch_add(1, Relaxed), links, attributes, node)
+    }
+
+    /// An inode that no directory will name: a volume's root, or a pipe.
+    pub fn detached(attributes: Attributes, node: impl Node) -> Arc<Self> {
+        let inode = Self::new(attributes, node);
+        inode.links.fetch_add(1, Relaxed);
+        inode
+    }
+
+    pub fn numbered(number: u64, links: u32, attributes: Attributes, node: impl Node) -> Arc<Self> {
+        let Attributes { kind, permissions, uid, gid, time } = attributes;
+        Arc::new(Inode {
+            number,
+            kind,
+            permissions: permissions.into(),
+            uid: uid.into(),
+            gid: gid.into(),
+            links: links.into(),
+            mounts: 0.into(),
+            unread: true.into(),
+            state: Mutex::new(State {
+                accessed: time,
+                modified: time,
+                changed: time,
+                home: Home::default(),
+                linkable: false,
+            }),
+            node,
+        })
+    }
+
+    pub fn is_directory(&self) -> bool {
+        self.kind == Kind::Directory
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.links.load(Relaxed) == 0
+    }
+
+    pub fn home(&self) -> Option<(Arc<Self>, Name)> {
+        self.state.lock().home.0.clone()
+    }
+
+    pub fn parent(&self) -> Option<Arc<Self>> {
+        self.state.lock().home.0.as_ref().map(|(parent, _)| parent.clone())
+    }
+
+    pub fn set_home(&self, directory: &Arc<Self>, name: Name) {
+        let _old = self.state.lock().home.0.replace((directory.clone(), name));
+    }
+
+    /// Gives `child` one more name, here. The caller holds the volume's lock on names.
+    pub fn add_child(self: &Arc<Self>, name: &[u8], child: &Arc<Self>) -> Result<()> {
+        let name = Name::from(name);
+        self.node.insert(name.clone(), child.clone())?;
+        if child.links.fetch_add(1, Relaxed) == 0 || child.is_directory() {
+            child.set_home(self, name);
+        }
+        if child.is_directory() {
+            self.links.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Accounts for the loss of `child`'s name here.
+    pub fn forget_child(&self, child: &Self) {
+        if child.is_directory() {
+            child.links.store(0, Relaxed);
+            self.links.fetch_sub(1, Relaxed);
+        } else {
+            child.links.fetch_sub(1, Relaxed);
+        }
+        child.mark_changed();
+    }
+
+    /// Updates the inode's attributes, if `update` agrees, and its time of change.
+    pub fn change(&self, update: impl FnOnce(&mut State, Timestamp) -> Result<()>) -> Result<()> {
+        let (mut state, now) = (self.state.lock(), now());
+        update(&mut state, now)?;
+        state.changed = now;
+        self.unread.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn mark_changed(&self) {
+        self.state.lock().changed = now();
+        self.unread.store(true, Relaxed);
+    }
+
+    pub fn mark_modified(&self) {
+        let (mut state, now) = (self.state.lock(), now());
+        (state.modified, state.changed) = (now, now);
+        self.unread.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_unread(&self) -> bool {
+        self.unread.load(Relaxed)
+    }
+
+    pub fn mark_accessed(&self) {
+        self.unread.store(false, Relaxed);
+        self.state.lock().accessed = now();
+    }
+}

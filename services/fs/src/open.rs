@@ -1,0 +1,197 @@
+//! Opening files and making pipes.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::sync::Arc;
+
+use linux_raw_sys::general::MS_NODEV;
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags};
+use tessera_runtime::Errno;
+use tessera_runtime::sync::Mutex;
+
+use crate::Fs;
+use crate::context::{EXECUTE, READ, User, WRITE};
+use crate::file::{Backing, OpenFile, access_of};
+use crate::filesystem::Content;
+use crate::inode::{Attributes, Inode, Kind};
+use crate::mount::Place;
+use crate::names::new_inode;
+use crate::pipe::Pipe;
+use crate::walk::Walk;
+
+/// Finds the file or makes it, and says whether it is new.
+#[inline(never)]
+fn find_or_create(
+    mut walk: Walk<'_>,
+    mut start: Place,
+    path: &[u8],
+    flags: OpenFlags,
+    mode: u32,
+) -> Result<(Place, bool)> {
+    let exclusive = flags.contains(OpenFlags::EXCLUSIVE);
+    let mut path = Cow::Borrowed(path);
+    loop {
+        let last = walk.last(start, &path)?;
+        if !last.is_plain() || last.trailing_slash {
+            return Err(if exclusive && !last.is_plain() { Errno::EEXIST } else { Errno::EISDIR });
+        }
+        let child = loop {
+            if let Some(child) = last.child(walk.fs)? {
+                break child;
+            }
+            let make =
+                || new_inode(walk.context, &last.directory, Kind::Regular, mode, Content::Empty);
+            match walk.fs.add_name(&last, false, make) {
+                // Another thread has made it since the lookup.
+                Err(Errno::EEXIST) => {}
+                made => return Ok((last.directory.beside(made?), true)),
+            }
+        };
+        if exclusive {
+            return Err(Errno::EEXIST);
+        }
+        start = last.directory;
+        if child.kind != Kind::Symlink || flags.contains(OpenFlags::NO_FOLLOW) {
+            start.inode = child;
+            return Ok((start, false));
+        }
+        path = Cow::Owned(walk.follow(&mut start, &child, b"")?);
+        if path.is_empty() {
+            return Ok((start, false));
+        }
+    }
+}
+
+#[inline(never)]
+fn create_unnamed(
+    walk: &Walk<'_>,
+    directory: &Place,
+    flags: OpenFlags,
+    mode: u32,
+) -> Result<Place> {
+    if !directory.mount.volume.system.stores_names() {
+        return Err(Errno::EOPNOTSUPP);
+    }
+    let inode = new_inode(walk.context, directory, Kind::Regular, mode, Content::Empty)?;
+    inode.set_home(&directory.inode, format!("#{}", inode.number).as_bytes().into());
+    inode.state.lock().linkable = !flags.contains(OpenFlags::EXCLUSIVE);
+    Ok(directory.beside(inode))
+}
+
+fn check_open(user: &User, place: &Place, flags: OpenFlags) -> Result<()> {
+    let mut wanted = match flags.bits() & 3 {
+        0 => READ,
+        1 => WRITE,
+        _ => READ | WRITE,
+    };
+    if flags.contains(OpenFlags::TRUNCATE) {
+        wanted |= WRITE;
+    }
+    match place.inode.kind {
+        Kind::Symlink => return Err(Errno::ELOOP),
+        Kind::Regular if flags.contains(OpenFlags::EXECUTE) => wanted = wanted & WRITE | EXECUTE,
+        _ if flags.contains(OpenFlags::EXECUTE) => return Err(Errno::EACCES),
+        Kind::Directory if wanted & WRITE != 0 || flags.contains(OpenFlags::CREATE) => {
+            return Err(Errno::EISDIR);
+        }
+        Kind::Character | Kind::Block if place.mount.has(MS_NODEV) => return Err(Errno::EACCES),
+        _ => {}
+    }
+    place.check(user, wanted)?;
+    if flags.contains(OpenFlags::NO_ATIME) && !user.owns(&place.inode) {
+        return Err(Errno::EPERM);
+    }
+    Ok(())
+}
+
+impl Fs {
+    pub(crate) fn open_at(
+        &self,
+        at: At,
+        path: &[u8],
+        mut flags: OpenFlags,
+        mode: u32,
+    ) -> Result<FileId> {
+        if flags.contains(OpenFlags::PATH) {
+            flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NO_FOLLOW;
+        } else {
+            flags |= OpenFlags::LARGE_FILE;
+        }
+        let (create, directory) =
+            (flags.contains(OpenFlags::CREATE), flags.contains(OpenFlags::DIRECTORY));
+        let unnamed = flags.contains(OpenFlags::TMPFILE);
+        if create && directory || unnamed && (!directory || access_of(flags) & WRITE == 0) {
+            return Err(Errno::EINVAL);
+        }
+        let context = self.context(at.context)?;
+        let mut walk = Walk::new(self, &context);
+        let start = walk.start(at.directory, path)?;
+        let (place, new) = if create {
+            find_or_create(walk, start, path, flags, mode)?
+        } else {
+            let place = walk.resolve(start, path, !flags.contains(OpenFlags::NO_FOLLOW))?;
+            if directory && !place.inode.is_directory() {
+                return Err(Errno::ENOTDIR);
+            }
+            if unnamed {
+                (create_unnamed(&walk, &place, flags, mode)?, true)
+            } else {
+                (place, false)
+            }
+        };
+        let by_root = context.user.is_root();
+        if flags.contains(OpenFlags::PATH) {
+            return self.install(OpenFile::new(place, Backing::Path, flags, by_root));
+        }
+        if !new {
+            check_open(&context.user, &place, flags)?;
+        }
+        let backing = self.backing(&place, flags)?;
+        if matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new {
+            place.resize(0, by_root)?;
+        }
+        self.install(OpenFile::new(place, backing, flags, by_root))
+    }
+
+    fn backing(&self, place: &Place, flags: OpenFlags) -> Result<Backing> {
+        let node = &place.inode.node;
+        match place.inode.kind {
+            Kind::Regular if node.data().is_some() => Ok(Backing::Stored),
+            Kind::Regular if access_of(flags) & WRITE != 0 => Err(Errno::EACCES),
+            Kind::Regular => Ok(Backing::Generated(Mutex::new(None))),
+            Kind::Directory => Ok(Backing::Directory),
+            Kind::Character => self.devices.open(node.device(), flags),
+            Kind::Fifo => {
+                let named = !Arc::ptr_eq(&place.mount, &self.mounts.pipes);
+                let pipe = node.pipe().ok_or(Errno::ENXIO)?;
+                let nonblocking = flags.contains(OpenFlags::NONBLOCK);
+                pipe.open(access_of(flags), named, nonblocking).map(Backing::Pipe)
+            }
+            Kind::Block | Kind::Socket | Kind::Symlink => Err(Errno::ENXIO),
+        }
+    }
+
+    fn install(&self, file: OpenFile) -> Result<FileId> {
+        self.files.insert(Arc::new(file)).map(FileId)
+    }
+
+    pub(crate) fn open_pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)> {
+        if !OpenFlags::NONBLOCK.contains(flags) {
+            return Err(Errno::EINVAL);
+        }
+        let user = &self.context(context)?.user;
+        let attributes =
+            Attributes { uid: user.uid, gid: user.gid, ..Attributes::new(Kind::Fifo, 0o600) };
+        let inode = Inode::detached(attributes, Pipe::default());
+        let end = |flags| {
+            let place = Place { inode: inode.clone(), mount: self.mounts.pipes.clone() };
+            let backing = self.backing(&place, flags)?;
+            self.install(OpenFile::new(place, backing, flags, user.is_root()))
+        };
+        let reader = end(flags)?;
+        let writer = end(flags | OpenFlags::WRITE_ONLY)
+            .inspect_err(|_| drop(self.files.remove(reader.0)))?;
+        Ok((reader, writer.0))
+    }
+}

@@ -1,0 +1,67 @@
+//! Files that mem has mapped.
+
+use alloc::collections::BTreeMap;
+use alloc::collections::btree_map::Entry;
+
+use linux_raw_sys::general::{MS_NOEXEC, MS_RDONLY};
+use tessera_interfaces::Result;
+use tessera_interfaces::files::FileId;
+use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId, Pager};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Access, Errno, Frame};
+
+use crate::Fs;
+use crate::context::{READ, WRITE};
+use crate::devices::Builtin;
+use crate::file::Backing;
+use crate::mount::Place;
+
+/// Each attached file and its count, by key.
+#[derive(Default)]
+pub struct Attachments(Mutex<BTreeMap<u64, (Place, u64)>>);
+
+impl Attachments {
+    pub fn place(&self, key: u64) -> Option<Place> {
+        self.0.lock().get(&key).map(|(place, _)| place.clone())
+    }
+}
+
+impl Pager for Fs {
+    fn attach(&self, file: FileId, access: Access, shared: bool) -> Result<(ObjectId, u32)> {
+        let file = self.files.get(file.0)?;
+        file.require(0)?;
+        let (place, data) = (&file.place, file.place.inode.node.data());
+        let writable = file.access & WRITE != 0 && !(data.is_some() && place.mount.has(MS_RDONLY));
+        if file.access & READ == 0 || shared && access.contains(Access::WRITE) && !writable {
+            return Err(Errno::EACCES);
+        }
+        if access.contains(Access::EXECUTE) && place.mount.has(MS_NOEXEC) {
+            return Err(Errno::EPERM);
+        }
+        let rights = if writable { MAY_WRITE } else { 0 };
+        if matches!(file.backing, Backing::Builtin(Builtin::Zero)) {
+            return Ok((ObjectId(0), rights));
+        }
+        let data = data.ok_or(Errno::ENODEV)?;
+        let (object, key) = (data.object()?, data.key());
+        self.attachments.0.lock().entry(key).or_insert_with(|| (place.clone(), 0)).1 += 1;
+        file.mark_read();
+        Ok((object, rights))
+    }
+
+    fn detach(&self, key: u64, count: u32) -> Result<()> {
+        let mut attached = self.attachments.0.lock();
+        let Entry::Occupied(mut entry) = attached.entry(key) else { return Err(Errno::EINVAL) };
+        let left = entry.get().1.checked_sub(count.into()).ok_or(Errno::EINVAL)?;
+        entry.get_mut().1 = left;
+        let _last = (left == 0).then(|| entry.remove());
+        // The file may go with its last attachment, which is better done unlocked.
+        drop(attached);
+        Ok(())
+    }
+
+    fn pages(&self, key: u64, page: u64, into: &mut [Frame]) -> Result<usize> {
+        let inode = self.attachments.0.lock().get(&key).map(|(place, _)| place.inode.clone());
+        inode.as_ref().and_then(|inode| inode.node.data()).ok_or(Errno::EINVAL)?.pages(page, into)
+    }
+}

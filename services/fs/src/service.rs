@@ -1,0 +1,260 @@
+//! The `Files` interface: it turns handles into objects and passes each call on.
+
+use alloc::sync::Arc;
+
+use linux_raw_sys::general::{RENAME_EXCHANGE, RENAME_NOREPLACE};
+use tessera_interfaces::files::{
+    At, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags, PollEvents, RecordLock, Stat,
+    StatFs, Timestamp,
+};
+use tessera_interfaces::{Pid, Result};
+use tessera_runtime::{Errno, Lease, LeaseMut};
+
+use crate::context::{User, WRITE};
+use crate::copy::unpadded;
+use crate::filesystem::Content;
+use crate::inode::{Kind, PATH_MAX};
+use crate::walk::Walk;
+use crate::{Fs, locks};
+
+impl Files for Fs {
+    fn context_clone(&self, from: ContextId) -> Result<ContextId> {
+        self.contexts.insert(self.context(from)?).map(ContextId).map_err(|_| Errno::ENOMEM)
+    }
+
+    fn context_release(&self, context: ContextId) -> Result<()> {
+        self.contexts.remove(context.0).map(drop)
+    }
+
+    fn set_credentials(
+        &self,
+        context: ContextId,
+        uid: u32,
+        gid: u32,
+        real_uid: u32,
+        real_gid: u32,
+        groups: &[u32],
+    ) -> Result<()> {
+        let groups = Arc::<[u32]>::from(groups);
+        self.change_context(context, |context| {
+            context.user = User { uid, gid, groups: groups.clone() };
+            context.real_user = User { uid: real_uid, gid: real_gid, groups };
+        })
+    }
+
+    fn umask(&self, context: ContextId, mask: u32) -> Result<u32> {
+        self.change_context(context, |context| core::mem::replace(&mut context.umask, mask & 0o777))
+    }
+
+    fn chdir(&self, at: At, path: &[u8]) -> Result<()> {
+        let (_, place) = self.find_directory(at, path)?;
+        self.change_context(at.context, |context| context.cwd = place)
+    }
+
+    fn chroot(&self, at: At, path: &[u8]) -> Result<()> {
+        let (context, place) = self.find_directory(at, path)?;
+        context.user.require_root()?;
+        self.change_context(at.context, |context| context.root = place)
+    }
+
+    fn path_of(&self, at: At, mut into: LeaseMut<'_>) -> Result<usize> {
+        let path = self.absolute_path(at)?;
+        if path.len() > into.len() {
+            return Err(Errno::ERANGE);
+        }
+        into.write_all(&path).map(|()| path.len())
+    }
+
+    fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId> {
+        self.open_at(at, path, flags, mode)
+    }
+
+    fn pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)> {
+        self.open_pipe(context, flags)
+    }
+
+    fn close(&self, file: FileId) -> Result<()> {
+        self.files.remove(file.0).map(drop)
+    }
+
+    #[inline]
+    fn read(&self, file: FileId, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+        self.files.get(file.0)?.read(self, into, offset, flags)
+    }
+
+    #[inline]
+    fn write(&self, file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+        self.files.get(file.0)?.write(from, offset, flags)
+    }
+
+    fn seek(&self, file: FileId, offset: i64, whence: u32) -> Result<u64> {
+        self.files.get(file.0)?.seek(offset, whence)
+    }
+
+    fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize> {
+        self.files.get(file.0)?.list(self, into)
+    }
+
+    fn poll(&self, file: FileId, subscribe: bool) -> Result<PollEvents> {
+        self.files.get(file.0)?.poll(subscribe)
+    }
+
+    fn ioctl(
+        &self,
+        file: FileId,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        output: LeaseMut<'_>,
+    ) -> Result<u64> {
+        self.files.get(file.0)?.ioctl(command, argument, input, output)
+    }
+
+    fn flags(&self, file: FileId) -> Result<OpenFlags> {
+        self.files.with(file.0, |file| file.flags())
+    }
+
+    fn set_flags(&self, file: FileId, flags: OpenFlags) -> Result<()> {
+        self.files.with(file.0, |file| file.set_flags(flags))?
+    }
+
+    fn pipe_size(&self, file: FileId, size: u32) -> Result<u32> {
+        let file = self.files.get(file.0)?;
+        file.require(0)?;
+        file.pipe()?.resize(size)
+    }
+
+    fn truncate_file(&self, file: FileId, size: u64) -> Result<()> {
+        self.files.get(file.0)?.truncate(size)
+    }
+
+    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64) -> Result<()> {
+        self.files.get(file.0)?.allocate(mode, offset, len)
+    }
+
+    fn sync(&self, file: FileId) -> Result<()> {
+        self.files.get(file.0)?.sync()
+    }
+
+    fn lock_file(&self, file: FileId, operation: u32) -> Result<()> {
+        locks::lock_file(&*self.files.get(file.0)?, operation)
+    }
+
+    fn lock_record(
+        &self,
+        file: FileId,
+        owner: Pid,
+        command: u32,
+        lock: &RecordLock,
+        found: &mut RecordLock,
+    ) -> Result<()> {
+        *found = locks::lock_record(&*self.files.get(file.0)?, owner, command, lock)?;
+        Ok(())
+    }
+
+    fn unlock_records(&self, file: FileId, owner: Pid) -> Result<()> {
+        let file = self.files.get(file.0)?;
+        // Closing an `O_PATH` descriptor leaves locks alone.
+        if file.require(0).is_ok() {
+            locks::unlock_records(&file, owner);
+        }
+        Ok(())
+    }
+
+    fn stat(&self, at: At, path: &[u8], follow: bool, stat: &mut Stat) -> Result<()> {
+        *stat = if path.is_empty() && at.directory != FileId::NONE {
+            self.files.get(at.directory.0)?.place.stat()
+        } else {
+            self.find(at, path, follow)?.1.stat()
+        };
+        Ok(())
+    }
+
+    fn stat_fs(&self, at: At, path: &[u8], stat: &mut StatFs) -> Result<()> {
+        self.find(at, path, true)?.1.stat_fs(self, stat)
+    }
+
+    fn access(&self, at: At, path: &[u8], mode: u32, follow: bool, effective: bool) -> Result<()> {
+        if mode > 7 {
+            return Err(Errno::EINVAL);
+        }
+        let context = self.context(at.context)?;
+        let mut walk = Walk::new(self, &context);
+        if !effective {
+            walk.user = &context.real_user;
+        }
+        walk.resolve(walk.start(at.directory, path)?, path, follow)?.check(walk.user, mode)
+    }
+
+    fn read_link(&self, at: At, path: &[u8], mut into: LeaseMut<'_>) -> Result<usize> {
+        let mut text = self.link_text(at, path)?;
+        text.truncate(into.len());
+        into.write_all(&text).map(|()| text.len())
+    }
+
+    fn make_directory(&self, at: At, path: &[u8], mode: u32) -> Result<()> {
+        self.make(at, path, Kind::Directory, mode, Content::Empty)
+    }
+
+    fn make_node(&self, at: At, path: &[u8], mode: u32, device: DeviceNumber) -> Result<()> {
+        self.make_special(at, path, mode, device)
+    }
+
+    fn make_symlink(&self, at: At, path: &[u8], target: &[u8]) -> Result<()> {
+        match target.len() {
+            0 => Err(Errno::ENOENT),
+            PATH_MAX.. => Err(Errno::ENAMETOOLONG),
+            _ => self.make(at, path, Kind::Symlink, 0o777, Content::Target(target)),
+        }
+    }
+
+    fn link(&self, from: At, from_path: &[u8], to: At, to_path: &[u8], follow: bool) -> Result<()> {
+        self.add_link(&self.find(from, from_path, follow)?.1, to, to_path)
+    }
+
+    fn unlink(&self, at: At, path: &[u8], directory: bool) -> Result<()> {
+        self.remove_name(at, path, directory)
+    }
+
+    fn rename(&self, from: At, from_path: &[u8], to: At, to_path: &[u8], flags: u32) -> Result<()> {
+        if !matches!(flags, 0 | RENAME_NOREPLACE | RENAME_EXCHANGE) {
+            return Err(Errno::EINVAL);
+        }
+        let (context, from) = self.find_last(from, from_path)?;
+        self.move_name(&context.user, &from, &self.find_last(to, to_path)?.1, flags)
+    }
+
+    fn truncate(&self, at: At, path: &[u8], size: u64) -> Result<()> {
+        let (context, place) = self.find(at, path, true)?;
+        match place.inode.kind {
+            Kind::Regular => place.check(&context.user, WRITE)?,
+            Kind::Directory => return Err(Errno::EISDIR),
+            _ => return Err(Errno::EINVAL),
+        }
+        place.resize(size, context.user.is_root())
+    }
+
+    fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()> {
+        let (context, place) = self.find(at, path, follow)?;
+        place.set_mode(&context.user, mode)
+    }
+
+    fn set_owner(&self, at: At, path: &[u8], follow: bool, uid: u32, gid: u32) -> Result<()> {
+        let (context, place) = self.find(at, path, follow)?;
+        let given = |id| (id != u32::MAX).then_some(id);
+        place.set_owner(&context.user, given(uid), given(gid))
+    }
+
+    fn set_times(&self, at: At, path: &[u8], follow: bool, times: &[Timestamp; 2]) -> Result<()> {
+        let (context, place) = self.find(at, path, follow)?;
+        place.set_times(&context.user, times)
+    }
+
+    fn mount(&self, at: At, path: &[u8], kind: &[u8], flags: u64, options: &[u8]) -> Result<()> {
+        self.mount_at(at, path, kind, flags, unpadded(options))
+    }
+
+    fn unmount(&self, at: At, path: &[u8], flags: u32) -> Result<()> {
+        self.unmount_at(at, path, flags)
+    }
+}

@@ -1,0 +1,86 @@
+//! Handles with generations. Each slot has its own lock, so lookups on different cores never meet.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use tessera_interfaces::Result;
+use tessera_runtime::Errno;
+use tessera_runtime::sync::{Mutex, Once};
+
+const INDEX_BITS: u32 = 17;
+const CAPACITY: u32 = 1 << INDEX_BITS;
+const CHUNK: usize = 512;
+
+/// A value and its handle.
+type Slot<T> = Mutex<Option<(u32, T)>>;
+
+pub struct Table<T> {
+    chunks: Box<[Once<Vec<Slot<T>>>]>,
+    free: Mutex<Free>,
+}
+
+#[derive(Default)]
+struct Free {
+    /// Has room for every slot, so that closing never allocates.
+    handles: Vec<u32>,
+    used: u32,
+}
+
+impl<T: Clone> Table<T> {
+    pub fn new() -> Self {
+        let chunks = (0..CAPACITY as usize / CHUNK).map(|_| Once::new()).collect();
+        Self { chunks, free: Mutex::default() }
+    }
+
+    #[inline]
+    fn slot(&self, handle: u32) -> Result<&Slot<T>> {
+        let index = (handle % CAPACITY) as usize;
+        let chunk = self.chunks.get(index / CHUNK).and_then(Once::get);
+        chunk.and_then(|chunk| chunk.get(index % CHUNK)).ok_or(Errno::EBADF)
+    }
+
+    fn reserve(&self) -> Result<u32> {
+        let mut free = self.free.lock();
+        if let Some(old) = free.handles.pop() {
+            // Generation 0 is skipped, so no handle is 0.
+            return Ok(old.checked_add(CAPACITY).unwrap_or(old % CAPACITY + CAPACITY));
+        }
+        let index = free.used as usize;
+        let chunk = self.chunks.get(index / CHUNK).ok_or(Errno::ENFILE)?;
+        if chunk.get().is_none() {
+            free.handles.try_reserve(index + CHUNK).map_err(|_| Errno::ENOMEM)?;
+            let mut slots = crate::copy::room_for(CHUNK)?;
+            slots.resize_with(CHUNK, Slot::default);
+            chunk.get_or_init(|| slots);
+        }
+        free.used += 1;
+        Ok(index as u32 + CAPACITY)
+    }
+
+    pub fn insert(&self, value: T) -> Result<u32> {
+        let handle = self.reserve()?;
+        *self.slot(handle)?.lock() = Some((handle, value));
+        Ok(handle)
+    }
+
+    /// Runs `f` under the slot's lock.
+    #[inline]
+    pub fn with<R>(&self, handle: u32, f: impl FnOnce(&mut T) -> R) -> Result<R> {
+        match &mut *self.slot(handle)?.lock() {
+            Some((current, value)) if *current == handle => Ok(f(value)),
+            _ => Err(Errno::EBADF),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, handle: u32) -> Result<T> {
+        self.with(handle, |value| value.clone())
+    }
+
+    pub fn remove(&self, handle: u32) -> Result<T> {
+        let taken = self.slot(handle)?.lock().take_if(|(current, _)| *current == handle);
+        let (_, value) = taken.ok_or(Errno::EBADF)?;
+        self.free.lock().handles.push(handle);
+        Ok(value)
+    }
+}

@@ -1,0 +1,109 @@
+//! Building the root from its archive. Files keep the frames that they were loaded into.
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{DeviceNumber, Timestamp};
+use tessera_runtime::abi::archive::{Entry, Header, MAGIC};
+use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::{Errno, Frame, Lease};
+use zerocopy::IntoBytes;
+
+use super::pages::{PAGE, Run};
+use super::regular::Regular;
+use crate::FrameSource;
+use crate::copy::room_for;
+use crate::filesystem::Content;
+use crate::inode::{Attributes, Inode, Kind, NAME_MAX};
+
+/// Entries in one copy.
+const BATCH: usize = 16;
+
+fn attributes(entry: &Entry) -> Result<Attributes> {
+    Ok(Attributes {
+        kind: Kind::of(entry.mode).ok_or(Errno::EINVAL)?,
+        permissions: entry.mode & 0o7777,
+        uid: entry.uid,
+        gid: entry.gid,
+        time: Timestamp { seconds: entry.mtime, nanos: entry.mtime_nanos.into() },
+    })
+}
+
+fn text(names: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
+    names.get(offset as usize..).and_then(|rest| rest.get(..len as usize)).ok_or(Errno::EINVAL)
+}
+
+fn build(frames: FrameSource, entry: &Entry, names: &[u8], archive: Run) -> Result<Arc<Inode>> {
+    let attributes = attributes(entry)?;
+    let content = match attributes.kind {
+        Kind::Regular if entry.size != 0 => {
+            let (page, count) = (entry.data / PAGE, entry.size.div_ceil(PAGE));
+            if !entry.data.is_multiple_of(PAGE) || page + count > archive.count.into() {
+                return Err(Errno::EINVAL);
+            }
+            let run = Run { first: Frame(archive.first.0 + page as u32), count: count as u32 };
+            return Ok(Inode::new(attributes, Regular::new(frames, run, entry.size)));
+        }
+        Kind::Symlink => Content::Target(text(names, entry.data, entry.size)?),
+        Kind::Character | Kind::Block => Content::Device(DeviceNumber {
+            major: (entry.data >> 32) as u32,
+            minor: entry.data as u32,
+        }),
+        _ => Content::Empty,
+    };
+    super::create(frames, attributes, content)
+}
+
+/// Fills the empty `root` from `archive`, whose bytes lie in the frames from `first` on.
+pub fn adopt(
+    frames: FrameSource,
+    root: &Arc<Inode>,
+    archive: Lease<'_>,
+    first: Frame,
+) -> Result<()> {
+    let mut header = Header::default();
+    archive.read_exact(header.as_mut_bytes())?;
+    let (count, names_len) = (header.entries as usize, header.names_len as usize);
+    let entry_at = |index| size_of::<Header>() + index * size_of::<Entry>();
+    let header_len = entry_at(count) + names_len;
+    if header.magic != MAGIC || header_len > archive.len() {
+        return Err(Errno::EINVAL);
+    }
+    let mut names = room_for(names_len)?;
+    names.resize(names_len, 0);
+    archive.slice(entry_at(count), names_len).read_exact(&mut names)?;
+
+    let whole = Run { first, count: (archive.len() / PAGE_SIZE) as u32 };
+    let mut inodes = room_for::<Arc<Inode>>(count)?;
+    let mut batch = [Entry::default(); BATCH];
+    while inodes.len() < count {
+        let batch = &mut batch[..BATCH.min(count - inodes.len())];
+        archive.slice(entry_at(inodes.len()), usize::MAX).read_exact(batch.as_mut_bytes())?;
+        for entry in &*batch {
+            if inodes.is_empty() {
+                root.permissions.store(entry.mode & 0o7777, Relaxed);
+                root.uid.store(entry.uid, Relaxed);
+                root.gid.store(entry.gid, Relaxed);
+                root.state.lock().modified = attributes(entry)?.time;
+                inodes.push(root.clone());
+                continue;
+            }
+            let earlier = |index: u32, directory: bool| {
+                let inode = inodes.get(index as usize);
+                inode.filter(|inode| inode.is_directory() == directory).ok_or(Errno::EINVAL)
+            };
+            let name = text(&names, entry.name_offset.into(), entry.name_len.into())?;
+            if name.is_empty() || name.len() > NAME_MAX {
+                return Err(Errno::EINVAL);
+            }
+            let inode = match entry.link {
+                0 => build(frames, entry, &names, whole)?,
+                link => earlier(link, false)?.clone(),
+            };
+            earlier(entry.parent, true)?.add_child(name, &inode)?;
+            inodes.push(inode);
+        }
+    }
+    Run { first, count: header_len.div_ceil(PAGE_SIZE) as u32 }.release(frames)
+}

@@ -1,0 +1,256 @@
+//! From paths to places, and back.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{At, FileId};
+use tessera_runtime::Errno;
+
+use crate::Fs;
+use crate::context::{Context, EXECUTE, User};
+use crate::copy::joined;
+use crate::filesystem::Link;
+use crate::inode::{Inode, Kind, NAME_MAX, PATH_MAX};
+use crate::mount::Place;
+
+/// As Linux's `MAXSYMLINKS`: in one walk, however they nest.
+const MAX_LINKS: u32 = 40;
+
+pub struct Walk<'a> {
+    pub fs: &'a Fs,
+    pub context: &'a Context,
+    pub user: &'a User,
+    links: u32,
+}
+
+/// The last component of a path, and the directory that it is in.
+pub struct Last<'p> {
+    pub directory: Place,
+    /// Empty if the path is only slashes.
+    pub name: &'p [u8],
+    pub trailing_slash: bool,
+}
+
+impl Last<'_> {
+    /// Whether it is a name that a directory can hold.
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.name, b"" | b"." | b"..")
+    }
+
+    /// What a plain name stands for, under any mount that covers it.
+    pub fn child(&self, fs: &Fs) -> Result<Option<Arc<Inode>>> {
+        match lookup(fs, &self.directory.inode, self.name) {
+            Err(Errno::ENOENT) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+#[inline]
+fn lookup(fs: &Fs, directory: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
+    if name.len() > NAME_MAX {
+        return Err(Errno::ENAMETOOLONG);
+    }
+    directory.node.lookup(fs, directory, name)
+}
+
+pub fn read_link<'i>(fs: &Fs, user: &User, inode: &'i Inode) -> Result<Link<'i>> {
+    if inode.node.is_private() && !user.owns(inode) {
+        return Err(Errno::EACCES);
+    }
+    inode.node.link(fs)
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(fs: &'a Fs, context: &'a Context) -> Self {
+        Self { fs, context, user: &context.user, links: 0 }
+    }
+
+    #[inline]
+    pub fn start(&self, directory: FileId, path: &[u8]) -> Result<Place> {
+        if path.len() >= PATH_MAX {
+            Err(Errno::ENAMETOOLONG)
+        } else if path.first() == Some(&b'/') {
+            Ok(self.context.root.clone())
+        } else if directory == FileId::NONE {
+            Ok(self.context.cwd.clone())
+        } else {
+            self.fs.files.with(directory.0, |file| file.place.clone())
+        }
+    }
+
+    /// Walks `path` from `place`, which for an absolute path is already the root.
+    pub fn resolve(&mut self, mut place: Place, path: &[u8], follow: bool) -> Result<Place> {
+        let (mut path, mut at) = (Cow::Borrowed(path), 0);
+        loop {
+            let slashes = path[at..].iter().take_while(|&&byte| byte == b'/').count();
+            at += slashes;
+            let rest = &path[at..];
+            if (slashes != 0 || !rest.is_empty()) && !place.inode.is_directory() {
+                return Err(Errno::ENOTDIR);
+            }
+            if rest.is_empty() {
+                return Ok(place);
+            }
+            self.user.check(&place.inode, EXECUTE)?;
+            let len = rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len());
+            let (name, rest) = rest.split_at(len);
+            at += len;
+            match name {
+                b"." => {}
+                b".." => self.ascend(&mut place),
+                _ => {
+                    let child = lookup(self.fs, &place.inode, name)?;
+                    if child.kind != Kind::Symlink || !follow && rest.is_empty() {
+                        place.inode = child;
+                        self.fs.mounts.cross(&mut place);
+                    } else {
+                        (path, at) = (Cow::Owned(self.follow(&mut place, &child, rest)?), 0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Follows `link`, which is in `place`, and returns the path that is left to walk from there.
+    #[inline(never)]
+    pub fn follow(&mut self, place: &mut Place, link: &Inode, rest: &[u8]) -> Result<Vec<u8>> {
+        self.links += 1;
+        if self.links > MAX_LINKS {
+            return Err(Errno::ELOOP);
+        }
+        match read_link(self.fs, self.user, link)? {
+            Link::Place(target) => {
+                *place = target;
+                joined(rest, b"")
+            }
+            Link::Path(target) => {
+                if *target.first().ok_or(Errno::ENOENT)? == b'/' {
+                    *place = self.context.root.clone();
+                }
+                joined(&target, rest)
+            }
+        }
+    }
+
+    fn ascend(&self, place: &mut Place) {
+        let mut below = place.clone();
+        while !below.is(&self.context.root) {
+            if !below.is_top() {
+                if let Some(parent) = below.inode.parent() {
+                    *place = below.beside(parent);
+                }
+                break;
+            }
+            let Some(point) = below.mount.point.clone() else { break };
+            below = point;
+        }
+        self.fs.mounts.cross(place);
+    }
+
+    /// Walks all but the last component.
+    pub fn last<'p>(&mut self, start: Place, path: &'p [u8]) -> Result<Last<'p>> {
+        if path.is_empty() {
+            return Err(Errno::ENOENT);
+        }
+        let end = path.iter().rposition(|&byte| byte != b'/').map_or(0, |index| index + 1);
+        let begin = path[..end].iter().rposition(|&byte| byte == b'/').map_or(0, |index| index + 1);
+        let directory = self.resolve(start, &path[..begin], true)?;
+        if !directory.inode.is_directory() {
+            return Err(Errno::ENOTDIR);
+        }
+        self.user.check(&directory.inode, EXECUTE)?;
+        Ok(Last { directory, name: &path[begin..end], trailing_slash: end < path.len() })
+    }
+}
+
+/// The path of `place`, and whether it lies under `root`. If not, it starts at the top of the tree.
+pub fn path_to(root: &Place, place: &Place) -> Result<(Vec<u8>, bool)> {
+    let (mut reversed, mut place) = (Vec::new(), place.clone());
+    while !place.is(root) {
+        if place.is_top() {
+            let Some(point) = place.mount.point.clone() else { break };
+            place = point;
+            continue;
+        }
+        let (parent, name) = place.inode.home().ok_or(Errno::ENOENT)?;
+        reversed.extend(name.iter().rev().chain(b"/"));
+        if reversed.len() >= PATH_MAX {
+            return Err(Errno::ENAMETOOLONG);
+        }
+        place.inode = parent;
+    }
+    if reversed.is_empty() {
+        reversed.push(b'/');
+    }
+    reversed.reverse();
+    Ok((reversed, place.is(root)))
+}
+
+impl Fs {
+    #[inline]
+    pub(crate) fn find(&self, at: At, path: &[u8], follow: bool) -> Result<(Arc<Context>, Place)> {
+        let context = self.context(at.context)?;
+        let mut walk = Walk::new(self, &context);
+        let place = walk.resolve(walk.start(at.directory, path)?, path, follow)?;
+        Ok((context, place))
+    }
+
+    pub(crate) fn find_last<'p>(&self, at: At, path: &'p [u8]) -> Result<(Arc<Context>, Last<'p>)> {
+        let context = self.context(at.context)?;
+        let mut walk = Walk::new(self, &context);
+        let last = walk.last(walk.start(at.directory, path)?, path)?;
+        Ok((context, last))
+    }
+
+    /// A directory that the caller may enter.
+    pub(crate) fn find_directory(&self, at: At, path: &[u8]) -> Result<(Arc<Context>, Place)> {
+        let (context, place) = self.find(at, path, true)?;
+        if !place.inode.is_directory() {
+            return Err(Errno::ENOTDIR);
+        }
+        context.user.check(&place.inode, EXECUTE)?;
+        Ok((context, place))
+    }
+
+    /// How procfs names `place`.
+    pub(crate) fn display(&self, root: &Place, place: &Place) -> Result<Vec<u8>> {
+        if Arc::ptr_eq(&place.mount, &self.mounts.pipes) {
+            return Ok(format!("pipe:[{}]", place.inode.number).into_bytes());
+        }
+        let (mut path, _) = path_to(root, place)?;
+        if place.inode.is_removed() {
+            path.extend_from_slice(b" (deleted)");
+        }
+        Ok(path)
+    }
+
+    /// As `getcwd` for a directory.
+    pub(crate) fn absolute_path(&self, at: At) -> Result<Vec<u8>> {
+        let (context, place) = self.find(at, b"", false)?;
+        if !place.inode.is_directory() {
+            return self.display(&context.root, &place);
+        }
+        if place.inode.is_removed() {
+            return Err(Errno::ENOENT);
+        }
+        match path_to(&context.root, &place)? {
+            (path, true) => Ok(path),
+            (path, false) => joined(b"(unreachable)", &path),
+        }
+    }
+
+    pub(crate) fn link_text(&self, at: At, path: &[u8]) -> Result<Vec<u8>> {
+        let (context, place) = self.find(at, path, false)?;
+        if place.inode.kind != Kind::Symlink {
+            return Err(if path.is_empty() { Errno::ENOENT } else { Errno::EINVAL });
+        }
+        match read_link(self, &context.user, &place.inode)? {
+            Link::Path(target) => Ok(target.into_owned()),
+            Link::Place(target) => self.display(&context.root, &target),
+        }
+    }
+}
