@@ -13,12 +13,15 @@ use crate::Fs;
 use crate::copy::unpadded;
 use crate::devices::{BUILTINS, MEMORY_MAJOR};
 use crate::filesystem::{Content, Emit, FileSystem, Node};
-use crate::inode::{Attributes, Inode, Kind};
-use crate::mount::{Volume, refuse_options};
+use crate::inode::{Attributes, Inode, Kind, Name};
+use crate::mount::Volume;
+use crate::options::{self, Ownership};
 use crate::tmpfs::{self, Directory, Tmpfs};
 
 const CONSOLE: DeviceNumber = DeviceNumber { major: 5, minor: 1 };
 const NULL: DeviceNumber = DeviceNumber { major: MEMORY_MAJOR, minor: 3 };
+const MASTER: DeviceNumber = DeviceNumber { major: 5, minor: 2 };
+const MASTER_NAME: &[u8] = b"ptmx";
 const TERMINALS: &[u8] = b"pts/";
 
 fn device(permissions: u32, gid: u32) -> Attributes {
@@ -62,7 +65,7 @@ pub fn add_boot_nodes(fs: &Fs, root: &Volume) -> Result<()> {
 }
 
 pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
-    refuse_options(options)?;
+    options::parse(options, &mut [])?;
     let volume = fs.devices.volume.get_or_init(|| {
         Volume::new("devtmpfs", Tmpfs::new(fs.frames, Attributes::new(Kind::Directory, 0o755)))
     });
@@ -76,9 +79,15 @@ pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
     Ok(volume.clone())
 }
 
-pub fn mount_terminals(_: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
-    refuse_options(options)?;
-    let root = Inode::detached(Attributes::new(Kind::Directory, 0o755), Terminals::default());
+pub fn mount_terminals(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
+    let (mut ownership, mut master_mode) = (Ownership::default(), None);
+    let [mode, uid, gid] = ownership.fields();
+    options::parse(options, &mut [mode, uid, gid, ("ptmxmode", 8, &mut master_mode)])?;
+    let master = device(master_mode.unwrap_or(0), 0);
+    let master = tmpfs::create(fs.frames, master, Content::Device(MASTER))?;
+    let terminals = Terminals { known: Mutex::default(), ownership };
+    let root = Inode::detached(Attributes::new(Kind::Directory, 0o755), terminals);
+    root.add_child(MASTER_NAME, &master)?;
     Ok(Volume::new("devpts", Devpts(root)))
 }
 
@@ -95,9 +104,11 @@ impl FileSystem for Devpts {
     }
 }
 
-/// Keeps the inodes between uses, so that their owners and modes can be changed.
-#[derive(Default)]
-struct Terminals(Mutex<Directory>);
+struct Terminals {
+    /// Kept between uses, so that owners and modes can be changed.
+    known: Mutex<Directory>,
+    ownership: Ownership,
+}
 
 impl Terminals {
     fn refresh(&self, fs: &Fs, this: &Arc<Inode>) -> Result<()> {
@@ -107,9 +118,10 @@ impl Terminals {
                 .iter()
                 .filter_map(|node| Some((unpadded(&node.name).strip_prefix(TERMINALS)?, node)))
         };
-        let known = self.0.lock();
+        let known = self.known.lock();
         for name in known.names() {
-            if !current().any(|(other, _)| *other == *name)
+            if *name != *MASTER_NAME
+                && !current().any(|(other, _)| *other == *name)
                 && let Some(gone) = known.get(&name)
             {
                 known.remove(&name)?;
@@ -117,11 +129,8 @@ impl Terminals {
             }
         }
         for (name, node) in current().filter(|(name, _)| known.get(name).is_none()) {
-            let inode = tmpfs::create(
-                fs.frames,
-                device(node.mode, node.gid),
-                Content::Device(node.number),
-            )?;
+            let attributes = self.ownership.apply(device(node.mode, node.gid));
+            let inode = tmpfs::create(fs.frames, attributes, Content::Device(node.number))?;
             inode.links.store(1, Relaxed);
             inode.set_home(this, name.into());
             known.insert(name.into(), inode)?;
@@ -133,15 +142,20 @@ impl Terminals {
 impl Node for Terminals {
     fn lookup(&self, fs: &Fs, this: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
         self.refresh(fs, this)?;
-        self.0.lock().get(name).ok_or(Errno::ENOENT)
+        self.known.lock().get(name).ok_or(Errno::ENOENT)
     }
 
     fn list(&self, fs: &Fs, this: &Arc<Inode>, from: u64, emit: Emit<'_>) -> Result<()> {
         self.refresh(fs, this)?;
-        self.0.lock().list(fs, this, from, emit)
+        self.known.lock().list(fs, this, from, emit)
+    }
+
+    /// Only mounting gets this far.
+    fn insert(&self, name: Name, inode: Arc<Inode>) -> Result<()> {
+        self.known.lock().insert(name, inode)
     }
 
     fn evict(&self) -> Option<Arc<Inode>> {
-        self.0.lock().evict()
+        self.known.lock().evict()
     }
 }

@@ -170,9 +170,8 @@ impl Inode {
     pub fn add_child(self: &Arc<Self>, name: &[u8], child: &Arc<Self>) -> Result<()> {
         let name = Name::from(name);
         self.node.insert(name.clone(), child.clone())?;
-        if child.links.fetch_add(1, Relaxed) == 0 || child.is_directory() {
-            child.set_home(self, name);
-        }
+        child.links.fetch_add(1, Relaxed);
+        child.set_home(self, name);
         if child.is_directory() {
             self.links.fetch_add(1, Relaxed);
         }

@@ -20,6 +20,7 @@ mod locks;
 mod mount;
 mod names;
 mod open;
+mod options;
 mod pager;
 mod pipe;
 mod procfs;

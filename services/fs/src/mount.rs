@@ -34,10 +34,6 @@ pub const KINDS: [(&str, Mounter); 5] = [
     ("devpts", devfs::mount_terminals),
 ];
 
-pub fn refuse_options(options: &[u8]) -> Result<()> {
-    if options.is_empty() { Ok(()) } else { Err(Errno::EINVAL) }
-}
-
 /// One instance of a file system.
 pub struct Volume {
     pub kind: &'static str,

@@ -232,6 +232,10 @@ impl Fs {
             return Err(Errno::ENOTEMPTY);
         }
 
+        if !mount.volume.system.stores_names() {
+            return Err(Errno::EPERM);
+        }
+
         let name = Name::from(to.name);
         new_parent.node.insert(name.clone(), source.clone())?;
         moved(&source, old_parent, new_parent, name);

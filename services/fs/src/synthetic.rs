@@ -12,7 +12,7 @@ use tessera_runtime::Errno;
 use crate::Fs;
 use crate::filesystem::{Emit, Entry, FileSystem, Link, Node};
 use crate::inode::{Attributes, Inode, Kind};
-use crate::mount::{Volume, refuse_options};
+use crate::mount::Volume;
 
 /// Set in the number of every generated inode.
 const GENERATED: u64 = 1 << 52;
@@ -205,7 +205,7 @@ struct Synthetic {
 
 /// A volume whose kind is the name of `root`.
 pub fn mount(root: &'static Item, magic: u32, options: &[u8]) -> Result<Arc<Volume>> {
-    refuse_options(options)?;
+    crate::options::parse(options, &mut [])?;
     let number = number_of(magic.into(), 0);
     let inode = Generated { item: root, ids: [0; 2], number, owner: (0, 0) }.inode();
     Ok(Volume::new(root.name, Synthetic { root: inode, magic }))

@@ -14,7 +14,7 @@ use crate::mount::KINDS;
 use crate::synthetic::{Ids, Text};
 
 pub const TYPE: &str = "Linux";
-pub const RELEASE: &str = "6.1.0-tessera";
+pub const RELEASE: &str = "6.12.0-tessera";
 pub const PID_MAX: u32 = 32768;
 
 type Counter = fn(&Counters) -> &AtomicU64;

@@ -12,7 +12,6 @@ use linux_raw_sys::general::TMPFS_MAGIC;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{DeviceNumber, StatFs};
 use tessera_interfaces::memory::SystemUsage;
-use tessera_runtime::Errno;
 
 pub use self::directory::Directory;
 use self::pages::Run;
@@ -21,6 +20,7 @@ use crate::copy::joined;
 use crate::filesystem::{Content, FileSystem, Link, Node, Size};
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Volume;
+use crate::options::{self, Ownership};
 use crate::pipe::Pipe;
 use crate::{FrameSource, Fs};
 
@@ -37,18 +37,9 @@ impl Tmpfs {
 
 /// The options are `mode=`, `uid=` and `gid=`.
 pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
-    let mut root = Attributes::new(Kind::Directory, 0o1777);
-    let options = str::from_utf8(options).map_err(|_| Errno::EINVAL)?;
-    for option in options.split(',').filter(|option| !option.is_empty()) {
-        let (field, value, radix) = match option.split_once('=') {
-            Some(("mode", value)) => (&mut root.permissions, value, 8),
-            Some(("uid", value)) => (&mut root.uid, value, 10),
-            Some(("gid", value)) => (&mut root.gid, value, 10),
-            _ => return Err(Errno::EINVAL),
-        };
-        *field = u32::from_str_radix(value, radix).map_err(|_| Errno::EINVAL)?;
-    }
-    root.permissions &= 0o7777;
+    let mut ownership = Ownership::default();
+    options::parse(options, &mut ownership.fields())?;
+    let root = ownership.apply(Attributes::new(Kind::Directory, 0o1777));
     Ok(Volume::new("tmpfs", Tmpfs::new(fs.frames, root)))
 }
 

@@ -170,7 +170,7 @@ impl Data for Regular {
     fn allocate(&self, offset: u64, end: u64, keep_size: bool) -> Result<()> {
         let mut pages = self.0.lock();
         let (size, len) = (pages.size(), (end - offset) as usize);
-        if len as u64 > tessera_runtime::info().ram && tessera_runtime::info().ram != 0 {
+        if len as u64 > tessera_runtime::info().ram {
             return Err(Errno::ENOSPC);
         }
         if transfer(&mut pages, offset, len, true, |extent, _| extent.len)? < len {

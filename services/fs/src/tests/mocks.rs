@@ -1,0 +1,160 @@
+//! Stand-ins for mem, proc, the shim and a terminal driver.
+
+use tessera_interfaces::Pid;
+use tessera_interfaces::device::{Device, DeviceHandle, Node};
+use tessera_interfaces::files::{ContextId, DeviceNumber};
+use tessera_interfaces::linux::Linux;
+use tessera_interfaces::page_cache::{Frames, ObjectId};
+use tessera_interfaces::process_info::{ProcessInfo, Status, Text};
+use tessera_runtime::{Frame, SpaceId, ThreadId};
+
+use super::std::sync::{Mutex, MutexGuard};
+use super::*;
+
+pub const PID: Pid = Pid(7);
+
+#[derive(Default)]
+pub struct Peers(Mutex<State>);
+
+#[derive(Default)]
+pub struct State {
+    pub allocated: u32,
+    pub released: Vec<u32>,
+    pub adopted: Vec<(Frame, u32)>,
+    pub objects: u32,
+    pub descriptors: Vec<FileId>,
+    pub nodes: Vec<&'static str>,
+    pub open_devices: u32,
+}
+
+impl Peers {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+}
+
+impl Frames for Peers {
+    fn allocate(&self, into: &mut [Frame]) -> Result<()> {
+        let mut state = self.state();
+        for frame in into {
+            state.allocated += 1;
+            *frame = Frame(state.allocated);
+        }
+        Ok(())
+    }
+
+    fn release(&self, frames: &[Frame]) -> Result<()> {
+        self.state().released.extend(frames.iter().map(|frame| frame.0));
+        Ok(())
+    }
+
+    fn object_create(&self, _: u64, _: u64) -> Result<ObjectId> {
+        self.state().objects += 1;
+        Ok(ObjectId(1))
+    }
+
+    fn object_resize(&self, _: ObjectId, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn object_punch(&self, _: ObjectId, _: u64, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn object_destroy(&self, _: ObjectId) -> Result<()> {
+        self.state().objects -= 1;
+        Ok(())
+    }
+
+    fn object_pages(&self, _: ObjectId, _: u64, _: bool, _: &mut [Frame]) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn object_adopt(&self, _: ObjectId, first: Frame, count: u32) -> Result<()> {
+        self.state().adopted.push((first, count));
+        Ok(())
+    }
+
+    fn object_resident(&self, _: ObjectId) -> Result<u64> {
+        Err(Errno::ENOSYS)
+    }
+}
+
+impl ProcessInfo for Peers {
+    fn current(&self) -> Result<Pid> {
+        Ok(PID)
+    }
+
+    fn list(&self, from: Pid, into: &mut [Pid]) -> Result<usize> {
+        into[0] = PID;
+        Ok(usize::from(from <= PID))
+    }
+
+    fn status(&self, pid: Pid, status: &mut Status) -> Result<()> {
+        *status = Status { pid, space: SpaceId(1), ..Status::default() };
+        if pid == PID { Ok(()) } else { Err(Errno::ESRCH) }
+    }
+
+    fn text(&self, _: Pid, _: Text, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
+        Ok(into.write(&b"/bin/sh"[offset as usize..], tessera_runtime::Faults::Take))
+    }
+}
+
+impl Linux for Peers {
+    fn spawn(&self, _: &[u8]) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn descriptor(&self, _: ThreadId, descriptor: u32) -> Result<FileId> {
+        self.state().descriptors.get(descriptor as usize).copied().ok_or(Errno::EBADF)
+    }
+
+    fn context(&self, _: ThreadId) -> Result<ContextId> {
+        Err(Errno::ESRCH)
+    }
+
+    fn descriptors(&self, _: ThreadId, from: u32, into: &mut [u32]) -> Result<usize> {
+        let open = from..self.state().descriptors.len() as u32;
+        Ok(into.iter_mut().zip(open).map(|(slot, descriptor)| *slot = descriptor).count())
+    }
+}
+
+impl Device for Peers {
+    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize> {
+        let names = self.state().nodes.split_at(skip as usize).1.to_vec();
+        for (node, name) in into.iter_mut().zip(&names) {
+            *node = Node { number: DeviceNumber { major: 136, minor: 0 }, ..Node::default() };
+            node.name[..name.len()].copy_from_slice(name.as_bytes());
+        }
+        Ok(names.len().min(into.len()))
+    }
+
+    fn open(&self, number: DeviceNumber, _: OpenFlags) -> Result<DeviceHandle> {
+        if number.major != 136 {
+            return Err(Errno::ENXIO);
+        }
+        self.state().open_devices += 1;
+        Ok(DeviceHandle(0))
+    }
+
+    fn close(&self, _: DeviceHandle) -> Result<()> {
+        self.state().open_devices -= 1;
+        Ok(())
+    }
+
+    fn read(&self, _: DeviceHandle, _: LeaseMut<'_>, _: bool) -> Result<usize> {
+        Err(Errno::EAGAIN)
+    }
+
+    fn write(&self, _: DeviceHandle, from: Lease<'_>, _: bool) -> Result<usize> {
+        Ok(from.len())
+    }
+
+    fn poll(&self, _: DeviceHandle, _: bool) -> Result<PollEvents> {
+        Ok(PollEvents::OUT)
+    }
+
+    fn ioctl(&self, _: DeviceHandle, _: u32, _: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
+        Err(Errno::ENOTTY)
+    }
+}

@@ -1,0 +1,76 @@
+//! Who holds which frames. The host cannot copy to frames, so their contents are not checked here.
+
+use tessera_interfaces::page_cache::Pager;
+use tessera_runtime::abi::archive::{Entry, Header, MAGIC};
+use tessera_runtime::{Access, Frame};
+use zerocopy::IntoBytes;
+
+use super::*;
+
+/// Maps `path`, and returns its key.
+fn attach(c: Client, path: &str) -> u64 {
+    let file = c.open(path, OpenFlags::empty()).unwrap();
+    assert_eq!(c.fs.attach(file, Access::WRITE, true), Err(Errno::EACCES));
+    c.fs.attach(file, Access::READ, false).unwrap();
+    let key = c.fs.files.get(file.0).unwrap().place.inode.node.data().unwrap().key();
+    c.fs.close(file).unwrap();
+    key
+}
+
+#[test]
+fn an_archived_file_keeps_its_frames_until_its_last_use() {
+    let c = Client::new(&[]);
+    let named = |name_offset, parent, mode| Entry {
+        name_offset,
+        name_len: 1,
+        parent,
+        mode,
+        ..Entry::default()
+    };
+    let entries = [
+        named(0, 0, 0o40755),
+        named(0, 0, 0o40755),
+        Entry { size: 5000, data: 4096, ..named(1, 1, 0o100644) },
+        Entry { link: 2, ..named(2, 0, 0o100644) },
+        Entry { size: 1, data: 2, ..named(3, 0, 0o120777) },
+    ];
+    let header = Header { magic: MAGIC, entries: 5, names_len: 4 };
+    let mut bytes = [header.as_bytes(), entries.as_bytes(), b"dfhl"].concat();
+    bytes.resize(3 * 4096, 0);
+    let root = c.fs.mounts.root().inode;
+    crate::tmpfs::archive::adopt(c.fs.frames, &root, Lease::new(&bytes), Frame(100)).unwrap();
+    assert_eq!(c.stat("l").map(|s| (s.size, s.links, s.blocks)), Ok((5000, 2, 16)));
+
+    let key = attach(c, "d/f");
+    c.fs.unlink(c.at, b"d/f", false).unwrap();
+    c.fs.unlink(c.at, b"h", false).unwrap();
+    assert_eq!(c.peers.state().released, [100]);
+    c.fs.detach(key, 1).unwrap();
+    let state = c.peers.state();
+    assert_eq!(state.objects, 0);
+    if cfg!(feature = "shared-page-cache") {
+        assert_eq!((&state.released[..], &state.adopted[..]), (&[100][..], &[(Frame(101), 2)][..]));
+    } else {
+        assert_eq!(state.released, [100, 101, 102]);
+    }
+}
+
+#[test]
+#[cfg(not(feature = "shared-page-cache"))]
+fn a_sparse_file_holds_only_the_pages_that_were_touched() {
+    let c = Client::new(&["f"]);
+    c.fs.truncate(c.at, b"f", 1 << 40).unwrap();
+    let file = c.open("f", OpenFlags::READ_WRITE).unwrap();
+    assert_eq!(c.read(file, 300_000), Ok("\0".repeat(300_000)));
+    let (key, mut frames) = (attach(c, "f"), [Frame::NONE; 3]);
+    for page in [16, 1 << 20, 15] {
+        assert_eq!(c.fs.pages(key, page, &mut frames), Ok(3));
+    }
+    assert_eq!(frames, [Frame(3), Frame(1), Frame::NONE]);
+    assert_eq!(c.stat("f").unwrap().blocks, 3 * 8);
+    c.fs.allocate(file, 3, 16 * 4096, 4096).unwrap();
+    assert_eq!(c.peers.state().released, [1]);
+    c.fs.truncate_file(file, 16 * 4096).unwrap();
+    assert_eq!(c.peers.state().released, [1, 2]);
+    assert_eq!(c.fs.pages(key, 16, &mut frames), Ok(0));
+}
