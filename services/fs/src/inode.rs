@@ -74,6 +74,8 @@ pub struct Inode<T: ?Sized = dyn Node> {
     pub mounts: AtomicU32,
     /// It has changed since it was last read, which is when `relatime` records a read.
     unread: AtomicBool,
+    /// It has had several names at once.
+    aliased: AtomicBool,
     pub state: Mutex<State>,
     pub node: T,
 }
@@ -87,7 +89,7 @@ pub struct State {
     pub linkable: bool,
 }
 
-/// The directory and name that an inode was last given. A directory has no other.
+/// The directory and name that an inode was last given or reached by. A directory has no other.
 #[derive(Default)]
 pub struct Home(pub Option<(Arc<Inode>, Name)>);
 
@@ -135,6 +137,7 @@ impl Inode {
             links: links.into(),
             mounts: 0.into(),
             unread: true.into(),
+            aliased: false.into(),
             state: Mutex::new(State {
                 accessed: time,
                 modified: time,
@@ -166,12 +169,23 @@ impl Inode {
         let _old = self.state.lock().home.0.replace((directory.clone(), name));
     }
 
+    /// Notes the name that a walk used, if there is a choice.
+    #[inline]
+    pub fn reached(&self, directory: &Arc<Self>, name: &[u8]) {
+        if self.aliased.load(Relaxed) {
+            self.set_home(directory, name.into());
+        }
+    }
+
     /// Gives `child` one more name, here. The caller holds the volume's lock on names.
     pub fn add_child(self: &Arc<Self>, name: &[u8], child: &Arc<Self>) -> Result<()> {
         let name = Name::from(name);
         self.node.insert(name.clone(), child.clone())?;
-        child.links.fetch_add(1, Relaxed);
-        child.set_home(self, name);
+        if child.links.fetch_add(1, Relaxed) == 0 || child.is_directory() {
+            child.set_home(self, name);
+        } else {
+            child.aliased.store(true, Relaxed);
+        }
         if child.is_directory() {
             self.links.fetch_add(1, Relaxed);
         }

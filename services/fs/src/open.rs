@@ -51,6 +51,7 @@ fn find_or_create(
         if exclusive {
             return Err(Errno::EEXIST);
         }
+        child.reached(&last.directory.inode, last.name);
         start = last.directory;
         if child.kind != Kind::Symlink || flags.contains(OpenFlags::NO_FOLLOW) {
             start.inode = child;

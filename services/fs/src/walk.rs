@@ -105,6 +105,7 @@ impl<'a> Walk<'a> {
                 _ => {
                     let child = lookup(self.fs, &place.inode, name)?;
                     if child.kind != Kind::Symlink || !follow && rest.is_empty() {
+                        child.reached(&place.inode, name);
                         place.inode = child;
                         self.fs.mounts.cross(&mut place);
                     } else {

@@ -44,6 +44,16 @@ fn rename_keeps_link_counts_and_parents() {
 }
 
 #[test]
+fn a_linked_file_is_named_as_it_was_opened() {
+    let c = Client::new(&["d/", "a"]);
+    c.fs.link(c.at, b"a", c.at, b"d/b", false).unwrap();
+    for path in ["/a", "/d/b", "/a"] {
+        let directory = c.open(path, OpenFlags::empty()).unwrap();
+        assert_eq!(text(9, |into| c.fs.path_of(At { directory, ..c.at }, into)).unwrap(), path);
+    }
+}
+
+#[test]
 fn only_a_temporary_file_can_gain_a_first_name() {
     let c = Client::new(&[]);
     let flags = OpenFlags::TMPFILE | OpenFlags::DIRECTORY | OpenFlags::READ_WRITE;
