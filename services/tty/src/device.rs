@@ -1,0 +1,148 @@
+//! The `Device` interface: tty's nodes, and opening, closing and polling them.
+
+use alloc::format;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::device::{Device, DeviceHandle, Node};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags, PollEvents};
+use tessera_runtime::{Errno, Lease, LeaseMut};
+
+use crate::Tty;
+use crate::terminal::{End, Table};
+
+const TTY: DeviceNumber = DeviceNumber { major: 5, minor: 0 };
+const CONSOLE: DeviceNumber = DeviceNumber { major: 5, minor: 1 };
+const PTMX: DeviceNumber = DeviceNumber { major: 5, minor: 2 };
+const PTS_MAJOR: u32 = 136;
+const TTY_GROUP: u32 = 5;
+
+const READABLE: PollEvents = PollEvents::IN.union(PollEvents::RDNORM);
+const WRITABLE: PollEvents = PollEvents::OUT.union(PollEvents::WRNORM);
+
+fn node(name: &str, number: DeviceNumber, mode: u32, gid: u32) -> Node {
+    let mut node = Node { number, mode, gid, ..Node::default() };
+    node.name[..name.len()].copy_from_slice(name.as_bytes());
+    node
+}
+
+fn number_of(slave: End) -> DeviceNumber {
+    slave.pty_number().map_or(CONSOLE, |minor| DeviceNumber { major: PTS_MAJOR, minor })
+}
+
+/// The slaves that have a node.
+fn slaves(table: &mut Table) -> impl Iterator<Item = End> {
+    table.iter().filter(|terminal| !terminal.hung_up).map(|terminal| terminal.slave)
+}
+
+impl Device for Tty {
+    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize> {
+        let fixed = [
+            node("console", CONSOLE, 0o600, 0),
+            node("tty", TTY, 0o666, TTY_GROUP),
+            node("ptmx", PTMX, 0o666, TTY_GROUP),
+        ];
+        let mut table = self.table.lock();
+        let ptys = (slaves(&mut table).filter(|slave| !slave.is_console()).map(number_of))
+            .map(|number| node(&format!("pts/{}", number.minor), number, 0o620, TTY_GROUP));
+        let nodes = fixed.into_iter().chain(ptys).skip(skip as usize);
+        Ok(into.iter_mut().zip(nodes).map(|(entry, node)| *entry = node).count())
+    }
+
+    fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
+        let mut table = self.table.lock();
+        if number == PTMX {
+            let mut end = table.create()?;
+            end.master = true;
+            return Ok(end.into());
+        }
+        let end = match number {
+            TTY => table.terminal_of(&self.caller()?),
+            _ => slaves(&mut table).find(|&slave| number_of(slave) == number),
+        };
+        let end = end.ok_or(Errno::ENXIO)?;
+        // As on Linux, opening `/dev/console` never makes it the controlling terminal.
+        let offered = number.major == PTS_MAJOR
+            && !flags.intersects(OpenFlags::NO_CTTY | OpenFlags::WRITE_ONLY);
+        let caller = offered.then(|| self.caller()).transpose()?;
+        let leader = caller.filter(|caller| table.may_acquire(caller));
+        let terminal = table.get(end)?;
+        if terminal.locked {
+            return Err(Errno::EIO);
+        }
+        if let (Some(leader), None) = (leader, &terminal.session) {
+            terminal.take_control(&leader);
+        }
+        terminal.open_slaves += 1;
+        terminal.deserted = false;
+        Ok(end.into())
+    }
+
+    fn close(&self, handle: DeviceHandle) -> Result<()> {
+        let (end, mut table) = (End::from(handle), self.table.lock());
+        let terminal = table.get(end)?;
+        let mut session = None;
+        if end.master {
+            terminal.hung_up = true;
+            terminal.discipline.flush_input();
+            session = terminal.session.take();
+        } else {
+            terminal.open_slaves = terminal.open_slaves.checked_sub(1).ok_or(Errno::EBADF)?;
+            terminal.deserted = terminal.open_slaves == 0;
+        }
+        terminal.notify();
+        if terminal.hung_up && terminal.open_slaves == 0 {
+            table.remove(end);
+        }
+        if let Some(session) = session {
+            self.hang_up(&mut table, &session);
+        }
+        Ok(())
+    }
+
+    fn read(&self, handle: DeviceHandle, into: LeaseMut<'_>, nonblocking: bool) -> Result<usize> {
+        match End::from(handle) {
+            end if end.master => self.read_master(end, into, nonblocking),
+            end => self.read_slave(end, into, nonblocking),
+        }
+    }
+
+    fn write(&self, handle: DeviceHandle, from: Lease<'_>, nonblocking: bool) -> Result<usize> {
+        match End::from(handle) {
+            end if end.master => self.type_in(end, from, nonblocking),
+            end => self.write_slave(end, from, nonblocking),
+        }
+    }
+
+    fn poll(&self, handle: DeviceHandle, subscribe: bool) -> Result<PollEvents> {
+        let (end, mut table) = (End::from(handle), self.table.lock());
+        let terminal = table.get(end)?;
+        if terminal.hung_up {
+            return Ok(READABLE | WRITABLE | PollEvents::ERR | PollEvents::HUP);
+        }
+        terminal.attend();
+        if subscribe {
+            terminal.pollers.subscribe()?;
+        }
+        let (discipline, mut events) = (&terminal.discipline, PollEvents::empty());
+        if end.master {
+            events.set(READABLE, discipline.output.ready() > 0);
+            events.set(WRITABLE, discipline.room() > 0 && !terminal.master_suspended);
+            events.set(PollEvents::HUP, terminal.deserted);
+        } else {
+            events.set(READABLE, discipline.is_readable());
+            events.set(WRITABLE, discipline.output.room() > 0);
+        }
+        Ok(events)
+    }
+
+    fn ioctl(
+        &self,
+        handle: DeviceHandle,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        output: LeaseMut<'_>,
+    ) -> Result<u64> {
+        self.control(handle.into(), command, argument, input, output).map(|()| 0)
+    }
+}
