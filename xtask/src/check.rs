@@ -60,6 +60,6 @@ fn shellcheck() -> Result<Command> {
             Tree::unpack(&packages)?.command("usr/bin/shellcheck")?
         }
     };
-    command.current_dir(host::workspace()).arg(".ci/run");
+    command.current_dir(host::workspace()).arg(".ci/run").args(crate::test::all_scripts()?);
     Ok(command)
 }

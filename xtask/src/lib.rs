@@ -14,4 +14,5 @@ pub mod root;
 pub mod run;
 pub mod size;
 pub mod system;
+pub mod test;
 pub mod tools;

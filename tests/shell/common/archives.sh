@@ -2,7 +2,7 @@
 # A tree goes through tar and gzip and comes back with its data, links, modes, owners and times.
 describe() {
     (
-        cd "$1"
+        cd "$1" || exit
         find . ! -type d -print0 | sort -z | xargs -0 stat -c '%n %F %a %u:%g %h %s'
         find . -type f -print0 | sort -z | xargs -0 md5sum
         stat -c '%n %a %Y' numbers deep/er

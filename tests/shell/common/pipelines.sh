@@ -9,7 +9,7 @@ yes | head -n 2
 cat status
 false | true
 true | false || echo "the last command decides: $?"
-seq 3 | while read -r number; do echo "line $number: $(echo "$((number * number))" | wc -c)"; done
+seq 3 | while read -r number; do echo "line $number: $(seq "$number" | wc -l)"; done
 mkfifo fifo
 seq 1000 >fifo &
 tail -n 1 fifo

@@ -1,0 +1,121 @@
+//! The C cases in `tests/abi`, on Tessera and on Linux.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+
+use super::job::{Job, Verdict};
+use super::matrix::{Matrix, Target};
+use super::report::tail;
+use crate::board::Arch;
+use crate::host;
+use crate::options::Addition;
+use crate::run::{self, Outcome};
+use crate::tools::cc::{self, Linking};
+
+/// After a case takes the machine down the rest get a new one, but not for ever.
+const MOST_BOOTS: usize = 3;
+
+pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    for target in [matrix.oracles(), matrix.machines()].concat() {
+        jobs.extend([job(Linking::Static, &target)?, job(Linking::Dynamic, &target)?]);
+    }
+    Ok(jobs)
+}
+
+pub fn job(linking: Linking, target: &Target) -> Result<Job> {
+    let (group, own) = (format!("abi/{linking:?}").to_lowercase(), target.clone());
+    Ok(Job::new(group, Some(target), names()?, move |cases| run(linking, &own, cases)))
+}
+
+fn sources() -> Result<Vec<PathBuf>> {
+    super::files_in(&host::workspace().join("tests/abi"), "c")
+}
+
+/// Read from the sources, so that listing needs no compiler. They are in the order that they run in.
+fn names() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for source in sources()? {
+        let subject = source.file_stem().unwrap_or_default().display();
+        for line in fs::read_to_string(&source)?.lines() {
+            let declared = line.strip_prefix("GUEST_").unwrap_or(line).strip_prefix("TEST(");
+            names.extend(
+                declared
+                    .and_then(|rest| rest.split_once(')'))
+                    .map(|(name, _)| format!("{subject}/{name}")),
+            );
+        }
+    }
+    names.sort();
+    Ok(names)
+}
+
+/// The program that holds every case.
+pub fn program(arch: Arch, linking: Linking) -> Result<PathBuf> {
+    // Even asking the cache takes the preprocessor a second or two.
+    static BUILT: Mutex<Vec<(Arch, Linking, PathBuf)>> = Mutex::new(Vec::new());
+    let mut built = BUILT.lock().expect("no worker panics with the lock");
+    if let Some((.., path)) = built.iter().find(|known| (known.0, known.1) == (arch, linking)) {
+        return Ok(path.clone());
+    }
+    let path = cc::compile(arch, &sources()?, linking, &["-Wall", "-Wextra", "-Werror", "-lm"])?;
+    built.push((arch, linking, path.clone()));
+    Ok(path)
+}
+
+fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {
+    let mut options = target.options()?;
+    let host = program(target.board.arch(), linking)?;
+    options.contents.add.push(Addition { host, guest: "/abi".into() });
+    options.contents.packages.extend((linking == Linking::Dynamic).then(|| "libc6".to_owned()));
+
+    let mut verdicts = Vec::new();
+    for boot in 1..=MOST_BOOTS {
+        let left = &cases[verdicts.len()..];
+        options.command = ["/abi", "--guest", "--exact"].map(Into::into).into();
+        options.command.extend(left.iter().map(Into::into));
+        let Outcome { status, stdout, stderr } = run::capture(&options, b"")?;
+        let reported = read_verdicts(&String::from_utf8_lossy(&stdout), left);
+        let ending = format!("the run ended with status {status}\n{}", tail(&stderr));
+        if reported.len() == left.len() {
+            ensure!(status == u8::from(reported.iter().any(Result::is_err)), "{ending}");
+            verdicts.extend(reported);
+            break;
+        }
+        let stalled = reported.is_empty();
+        ensure!(!(stalled && boot == 1), "before the first result, {ending}");
+        verdicts.extend(reported);
+        verdicts.push(Err(format!("before this case reported, {ending}")));
+        if stalled || status == run::TIMED_OUT || verdicts.len() == cases.len() {
+            break;
+        }
+    }
+    Ok(verdicts)
+}
+
+/// The verdicts of `cases`, up to the first that has none.
+fn read_verdicts(output: &str, cases: &[String]) -> Vec<Verdict> {
+    let find = |case: &String| {
+        let (pass, failure) = (format!("ok {case}"), format!("FAIL {case}: "));
+        output.lines().find_map(|line| match line.strip_prefix(&failure) {
+            Some(why) => Some(Err(why.to_owned())),
+            None => (line == pass).then_some(Ok(())),
+        })
+    };
+    cases.iter().map_while(find).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn verdicts_stop_at_the_first_silent_case() {
+        let cases = ["a/one", "a/two", "a/three", "a/four"].map(str::to_owned);
+        let output = "ok a/one\nnoise\nFAIL a/two: a.c:1 wrong\nok a/three_more\nok a/four\n";
+        assert_eq!(read_verdicts(output, &cases), [Ok(()), Err("a.c:1 wrong".to_owned())]);
+    }
+}

@@ -1,0 +1,263 @@
+//! The machines and systems that tests run on, and how the command line changes them.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::board::Board;
+use crate::options::{Kernel, Options, Placement};
+use crate::system::Layout;
+
+const SYSTEMS: [&str; 2] = ["phone", "strict"];
+/// With [`SYSTEMS`], these put each of proc, mem and fs on both sides of the others, and give fs
+/// and mem each kind of company at each class.
+const PLACEMENTS: [&str; 8] = [
+    "strict --place proc=ic1",
+    "strict --place mem=ic1",
+    "strict --place fs=ic1",
+    "strict --features coalesce-fs-mm",
+    "strict --features coalesce-fs-mm,shared-page-cache",
+    "phone --without shared-page-cache",
+    "phone --without coalesce-fs-mm,shared-page-cache",
+    "phone --without kernel-paging",
+];
+const MORE_PLACEMENTS: [&str; 4] = [
+    "phone --place proc=ic2",
+    "strict --place mem=ic1 --place fs=ic1",
+    "strict --place tty=ic1",
+    "strict --without kernel-paging",
+];
+/// Far more than any boot needs, even on a busy host.
+pub const TIME_LIMIT: Duration = Duration::from_secs(240);
+
+/// What the user has asked for.
+#[derive(Clone, Debug, Default, Parser)]
+#[command(next_help_heading = "Matrix")]
+pub struct Choice {
+    /// Only this board
+    #[arg(long, value_enum)]
+    board: Option<Board>,
+    /// This system, in place of the usual ones
+    #[arg(long, value_name = "NAME|FILE")]
+    system: Option<String>,
+    /// Cargo features, on top of the system file's
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    features: Vec<String>,
+    /// Features to leave out
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    without: Vec<String>,
+    /// Leave out all of the system file's features
+    #[arg(long)]
+    no_default_features: bool,
+    /// Move a service, with whatever is coalesced with it
+    #[arg(long, value_name = "SERVICE=ic1|ic2", value_delimiter = ',')]
+    place: Vec<Placement>,
+    /// Cores [default: 4]
+    #[arg(long, value_name = "N")]
+    smp: Option<usize>,
+    /// Only virt, with this version of the interrupt controller
+    #[arg(long, value_name = "2|3", value_parser = clap::value_parser!(u8).range(2..=3))]
+    gic: Option<u8>,
+    /// Only this kernel; `linux` checks the tests themselves
+    #[arg(long, value_enum)]
+    kernel: Option<Kernel>,
+}
+
+impl Choice {
+    /// The value of `--system` and the options that change it, if the user gave any of them.
+    fn system(&self) -> Option<Vec<String>> {
+        let mut words = vec![self.system.clone().unwrap_or(SYSTEMS[0].to_owned())];
+        let places = self.place.iter().map(|p| format!("{}={}", p.service, p.class)).collect();
+        let lists = [("--features", &self.features), ("--without", &self.without)];
+        for (option, list) in lists.into_iter().chain([("--place", &places)]) {
+            if !list.is_empty() {
+                words.extend([option.to_owned(), list.join(",")]);
+            }
+        }
+        words.extend(self.no_default_features.then(|| "--no-default-features".to_owned()));
+        (self.system.is_some() || words.len() > 1).then_some(words)
+    }
+}
+
+/// A kernel and system on a machine. It prints as the options that select it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub board: Board,
+    /// The value of `--system`, then the options that change it. None for Linux.
+    system: Option<Vec<String>>,
+    smp: usize,
+    gic: Option<u8>,
+}
+
+impl Target {
+    /// `system` is a name, which options such as `--place` may follow.
+    pub fn tessera(board: Board, system: &str) -> Self {
+        Self { system: Some(system.split(' ').map(str::to_owned).collect()), ..Self::linux(board) }
+    }
+
+    pub fn linux(board: Board) -> Self {
+        Self { board, system: None, smp: 4, gic: None }
+    }
+
+    pub fn is_linux(&self) -> bool {
+        self.system.is_none()
+    }
+
+    /// The options that `build` also takes.
+    pub fn system_arguments(&self) -> Vec<String> {
+        let mut words = vec!["--board".to_owned(), self.board.to_string()];
+        if let Some(system) = &self.system {
+            words.push("--system".to_owned());
+            words.extend_from_slice(system);
+        }
+        words
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let mut words = self.system_arguments();
+        words.extend(self.is_linux().then(|| "--kernel=linux".to_owned()));
+        words.push(format!("--smp={}", self.smp));
+        words.extend(self.gic.map(|gic| format!("--gic={gic}")));
+        words
+    }
+
+    /// For [`crate::run::capture`], with a time limit.
+    pub fn options(&self) -> Result<Options> {
+        #[derive(Parser)]
+        #[command(no_binary_name = true)]
+        struct Line {
+            #[command(flatten)]
+            options: Options,
+        }
+        let mut options = Line::try_parse_from(self.arguments())?.options;
+        options.machine.timeout = Some(TIME_LIMIT);
+        Ok(options)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.arguments().join(" "))
+    }
+}
+
+pub struct Matrix {
+    choice: Choice,
+    /// Whether `--suite full` was given.
+    pub full: bool,
+}
+
+impl Matrix {
+    /// Refuses a choice that `run` would.
+    pub fn new(choice: Choice, full: bool) -> Result<Self> {
+        let matrix = Self { choice, full };
+        for target in matrix.on_boards(&Board::ALL) {
+            let options = target.options()?;
+            options.machine.check(target.board)?;
+            Layout::resolve(&options.system)?;
+        }
+        Ok(matrix)
+    }
+
+    /// Host tests run unless the user has said something about the guest.
+    pub fn includes_host(&self) -> bool {
+        let Choice { board, smp, gic, kernel, .. } = self.choice;
+        (board, smp, gic, kernel) == (None, None, None, None) && self.choice.system().is_none()
+    }
+
+    /// Applies the user's choice to a suite's usual targets.
+    pub fn adjust(&self, usual: impl IntoIterator<Item = Target>) -> Vec<Target> {
+        let (choice, system) = (&self.choice, self.choice.system());
+        let mut targets = Vec::new();
+        for mut target in usual {
+            if choice.board.is_some_and(|board| board != target.board)
+                || choice.gic.is_some() && target.board != Board::Virt
+                || choice.kernel == Some(Kernel::Tessera) && target.is_linux()
+            {
+                continue;
+            }
+            // A system or a kernel that is named stands for one machine on each board.
+            if system.is_some() || choice.kernel == Some(Kernel::Linux) {
+                let system = system.clone().filter(|_| choice.kernel != Some(Kernel::Linux));
+                target = Target { system, ..Target::linux(target.board) };
+            }
+            target.smp = choice.smp.unwrap_or(target.smp);
+            target.gic = choice.gic.or(target.gic);
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+        targets
+    }
+
+    /// The default system on `usual`, or on the board that the user chose.
+    pub fn on_boards(&self, usual: &[Board]) -> Vec<Target> {
+        let boards = if self.full || self.choice.board.is_some() { &Board::ALL } else { usual };
+        self.adjust(boards.iter().map(|&board| Target::tessera(board, SYSTEMS[0])))
+    }
+
+    /// Both standard systems on every board.
+    pub fn systems(&self) -> Vec<Target> {
+        self.adjust(product(&Board::ALL, &SYSTEMS))
+    }
+
+    /// [`systems`](Self::systems), and other interrupt controllers and numbers of cores.
+    pub fn machines(&self) -> Vec<Target> {
+        let mut targets = product(&Board::ALL, &SYSTEMS);
+        let with_gic_2 = product(&[Board::Virt], &SYSTEMS[..if self.full { 2 } else { 1 }]);
+        if self.full {
+            targets.extend(targets.clone().into_iter().map(|target| Target { smp: 1, ..target }));
+        }
+        targets.extend(with_gic_2.into_iter().map(|target| Target { gic: Some(2), ..target }));
+        self.adjust(targets)
+    }
+
+    /// Linux, once for each architecture.
+    pub fn oracles(&self) -> Vec<Target> {
+        self.adjust([Board::Virt, Board::Pc].map(Target::linux))
+    }
+
+    pub fn placements(&self) -> Vec<Target> {
+        self.adjust(match (self.full, self.choice.board) {
+            (true, _) => product(&Board::ALL, &[&PLACEMENTS[..], &MORE_PLACEMENTS].concat()),
+            (false, Some(board)) => product(&[board], &PLACEMENTS),
+            (false, None) => product(&[Board::Virt, Board::Pc], &PLACEMENTS),
+        })
+    }
+}
+
+fn product(boards: &[Board], systems: &[&str]) -> Vec<Target> {
+    let on = |&board| systems.iter().map(move |system| Target::tessera(board, system));
+    boards.iter().flat_map(on).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn every_target(arguments: &str, full: bool) -> Vec<Target> {
+        let choice = Choice::parse_from(["test"].into_iter().chain(arguments.split_whitespace()));
+        let matrix = Matrix { choice, full };
+        [matrix.oracles(), matrix.machines(), matrix.placements()].concat()
+    }
+
+    #[test]
+    fn a_board_narrows_the_matrix() {
+        let mut on_pc = every_target("", false);
+        on_pc.retain(|target| target.board == Board::Pc);
+        assert_eq!(every_target("--board pc", false), on_pc);
+    }
+
+    #[test]
+    fn the_options_that_a_target_prints_select_it_alone() {
+        for target in every_target("", true) {
+            let mut selected = every_target(&target.to_string(), false);
+            selected.dedup();
+            let [only] = &selected[..] else { panic!("{target} selects {selected:?}") };
+            let options = |target: &Target| format!("{:?}", target.options().unwrap());
+            assert_eq!(options(only), options(&target));
+        }
+    }
+}

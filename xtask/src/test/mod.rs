@@ -1,0 +1,128 @@
+//! `cargo xtask test`: chooses tests, runs them two at a time and counts the results.
+//! `docs/testing.md` describes the suites, and how to add one.
+
+mod abi;
+mod contract;
+mod host_tests;
+mod invoke;
+mod job;
+mod matrix;
+mod report;
+mod shell;
+mod terminal;
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use self::job::Job;
+use self::matrix::{Choice, Matrix};
+use self::report::Report;
+pub use self::shell::all_scripts;
+
+type Plan = fn(&Matrix) -> Result<Vec<Job>>;
+
+/// Every suite, in the order in which they start.
+const SUITES: &[(&str, Plan)] = &[
+    ("host", host_tests::plan),
+    ("abi", abi::plan),
+    ("shell", shell::plan),
+    ("terminal", terminal::plan),
+    ("cli", contract::plan),
+    ("placement", placement),
+];
+/// Every suite, on a larger matrix.
+const FULL: &str = "full";
+const WORKERS: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+    /// Run only this suite; `full` is all of them, on more machines
+    #[arg(long, value_name = "NAME", value_parser = suite_names())]
+    suite: Option<String>,
+    /// Print the tests instead of running them
+    #[arg(long)]
+    list: bool,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+fn suite_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(SUITES.iter().map(|&(name, _)| name).chain([FULL]))
+}
+
+/// The same programs, with services in other classes and other company.
+fn placement(matrix: &Matrix) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    for target in matrix.placements() {
+        jobs.push(abi::job(crate::tools::cc::Linking::Static, &target)?);
+        jobs.push(shell::job(&shell::ASH, &target)?);
+    }
+    Ok(jobs)
+}
+
+fn choose(Arguments { filter, suite, choice, .. }: &Arguments) -> Result<Vec<Job>> {
+    let (filter, suite) = (filter.as_deref().unwrap_or_default(), suite.as_deref());
+    let matrix = Matrix::new(choice.clone(), suite == Some(FULL))?;
+    // Host tests have to be built before they can be listed, so spare a filter that cannot match.
+    let for_guests = SUITES[1..].iter().any(|(name, _)| filter.starts_with(&format!("{name}/")));
+    let mut jobs = Vec::new();
+    for &(name, plan) in SUITES {
+        if suite.is_none_or(|suite| suite == name || suite == FULL)
+            && !(name == "host" && for_guests)
+        {
+            jobs.extend(plan(&matrix)?);
+        }
+    }
+    let mut seen = HashSet::new();
+    jobs.retain_mut(|job| job.keep_matching(filter) && seen.insert(job.to_string()));
+    ensure!(!jobs.is_empty(), "no test matches; `cargo xtask test --list` shows them all");
+    Ok(jobs)
+}
+
+/// Returns the exit status.
+pub fn command(arguments: &Arguments) -> Result<u8> {
+    let jobs = choose(arguments)?;
+    if arguments.list {
+        let lines: String = jobs.iter().flat_map(Job::listing).collect();
+        // The reader may be `head`.
+        let _ = io::stdout().write_all(lines.as_bytes());
+        return Ok(0);
+    }
+
+    let (queue, report) = (Mutex::new(jobs.iter()), Mutex::new(Report::default()));
+    let next = || queue.lock().expect("no worker panics with the lock").next();
+    thread::scope(|scope| {
+        for _ in 0..WORKERS {
+            scope.spawn(|| {
+                while let Some(job) = next() {
+                    let started = Instant::now();
+                    let verdicts = job.run();
+                    let mut report = report.lock().expect("no worker panics with the lock");
+                    report.add(job, &verdicts, started.elapsed());
+                }
+            });
+        }
+    });
+    Ok(report.into_inner().expect("the workers have ended").finish())
+}
+
+/// The files of `folder` that have this extension, sorted.
+fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| format!("cannot list {folder:?}"))? {
+        files.push(entry?.path());
+    }
+    files.retain(|file| file.extension().is_some_and(|own| own == extension));
+    files.sort();
+    Ok(files)
+}
