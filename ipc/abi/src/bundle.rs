@@ -132,6 +132,8 @@ bitflags::bitflags! {
         const POWER = 1 << 5;
         /// Read the per-core counters token.
         const COUNTERS = 1 << 6;
+        /// Pass its capabilities on to the servers that it can call, and take them back.
+        const DELEGATE = 1 << 7;
     }
 }
 

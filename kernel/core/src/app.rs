@@ -1,0 +1,115 @@
+//! What IC0 code needs to run applications. Everything here acts for the calling thread.
+
+use alloc::boxed::Box;
+use core::sync::atomic::Ordering::Relaxed;
+
+use tessera_abi::{Access, Errno, Error, Instant, SpaceId, Wait};
+use tessera_hal::{self as hal, UserTrap};
+pub use tessera_hal::{
+    Exception, FpState, UserRegs, hardware_capabilities, load_fp, save_fp, set_tls, tls,
+};
+
+pub use crate::copy::{compare_exchange, read, read_string, write};
+pub use crate::sched::preemption_point;
+pub use crate::thread::Unstarted;
+use crate::thread::{Body, current};
+pub use crate::wait::{Key, requeue};
+use crate::{Result, copy, fault, sched, space, wait};
+
+/// Why an application needs IC0.
+#[derive(Clone, Copy, Debug)]
+pub enum Trap {
+    /// A system call.
+    Call,
+    /// The thread's interruption is set.
+    Interrupted,
+    /// A page fault that the pager refused, with the number of its [`Errno`].
+    Fault {
+        address: u64,
+        access: Access,
+        status: u16,
+    },
+    Exception {
+        kind: Exception,
+        address: u64,
+    },
+}
+
+/// A thread in no space, with the caller's priority, affinity, and FP/SIMD and TLS registers.
+pub fn create_thread() -> Result<Unstarted> {
+    let record = current().record;
+    Unstarted::new(record.priority.load(Relaxed) as u8, record.affinity.load(Relaxed))
+        .inspect(Unstarted::inherit_registers)
+}
+
+impl Unstarted {
+    /// The thread ends when `body` returns.
+    pub fn start(self, body: Box<dyn FnOnce() + Send>) {
+        self.launch(Body::Application(body));
+    }
+}
+
+/// A space cannot be destroyed until its threads have left it.
+pub fn enter_space(space: Option<SpaceId>) -> Result<()> {
+    current().enter_space(space.map(|id| space::get(id.0.into())).transpose()?)
+}
+
+/// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.
+#[inline(always)]
+pub fn run(regs: &mut UserRegs) -> Trap {
+    loop {
+        if current().is_interrupted() {
+            return Trap::Interrupted;
+        }
+        match hal::run_user(regs) {
+            UserTrap::Call => return Trap::Call,
+            UserTrap::Interrupt => sched::preempt_if_asked(),
+            UserTrap::PageFault { address, access } => {
+                if let Err(status) = fault::resolve(address, access, 0) {
+                    return Trap::Fault {
+                        address,
+                        access,
+                        status: Errno::from_status(status.get()).0,
+                    };
+                }
+            }
+            UserTrap::Exception { kind, address } => return Trap::Exception { kind, address },
+        }
+    }
+}
+
+#[inline]
+pub fn interrupted() -> bool {
+    current().is_interrupted()
+}
+
+#[inline]
+pub fn clear_interruption() {
+    current().clear_interruption();
+}
+
+/// Sleeps on `key` until woken, if the word at `address` is `expected`; otherwise it is `Busy`.
+pub fn wait(
+    key: Key,
+    address: u64,
+    expected: u32,
+    mask: u32,
+    mode: Wait,
+    deadline: Instant,
+) -> Result<()> {
+    let unchanged = || {
+        if hal::load_checked(address).ok_or(Error::BadAddress)? == expected {
+            Ok(())
+        } else {
+            Err(Error::Busy)
+        }
+    };
+    copy::with_word(address, Access::READ, || wait::wait(key, mask, mode, deadline, unchanged))
+}
+
+/// Wakes up to `count` threads on `key` whose mask meets `mask`, and returns how many.
+pub fn wake(key: Key, count: usize, mask: u32) -> usize {
+    let woken = wait::wake(key, count, mask);
+    sched::preempt_if_asked();
+    woken
+}

@@ -1,0 +1,91 @@
+//! From the bundle to a running init.
+
+use alloc::vec::Vec;
+
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+use spin::Once;
+use tessera_abi::bundle::{self, Grants, Header};
+use tessera_abi::call::{DEFAULT_PRIORITY, Message, Reply};
+use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS};
+use tessera_abi::{Errno, info::Info};
+use tessera_hal::{self as hal, Machine, ram};
+use zerocopy::{FromBytes, Immutable};
+
+use crate::domain::{self, Class, Domain};
+use crate::thread::{Body, Unstarted};
+use crate::{fault, frames, lifecycle, sched, time, token};
+
+pub struct Bundle {
+    bytes: &'static [u8],
+    pub header: Header,
+}
+
+impl Bundle {
+    /// xtask wrote the bundle together with the kernel, so a bad span is a bug there.
+    pub fn array<T: FromBytes + Immutable>(&self, span: bundle::Span) -> &'static [T] {
+        span.of(self.bytes).expect("the boot bundle is damaged")
+    }
+}
+
+pub static BUNDLE: Once<Bundle> = Once::new();
+
+pub fn bundle() -> &'static Bundle {
+    BUNDLE.wait()
+}
+
+pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) -> ! {
+    let header = Header::read_from_prefix(machine.bundle).ok().map(|(header, _)| header);
+    let header = header
+        .filter(|header| header.magic == bundle::MAGIC)
+        .expect("the image has no boot bundle");
+    let bundle = BUNDLE.call_once(|| Bundle { bytes: machine.bundle, header });
+    time::set_up(machine.tick_scale);
+
+    let specs: &[bundle::Domain] = bundle.array(header.domains);
+    assert!(
+        (2..=MAX_DOMAINS).contains(&specs.len()),
+        "a system has from 2 to {MAX_DOMAINS} domains"
+    );
+    let mut entropy =
+        ChaCha20Rng::from_seed(core::array::from_fn(|i| header.seed[i] ^ machine.seed[i]));
+    entropy.set_stream(hal::ticks());
+    let describe = |info: &mut Info| {
+        info.tick_scale = machine.tick_scale;
+        info.epoch = header.epoch * 1_000_000_000;
+        info.flags = header.flags;
+        info.ram = (ram::usage().total * CHUNK_SIZE) as u64;
+        info.cpus = hal::cpu_count() as u32;
+        info.domains = specs.len() as u32;
+        (info.root, info.root_frames) =
+            (machine.root.start, machine.root.end.0 - machine.root.start.0);
+    };
+    let domains: Option<Vec<_>> = (specs.iter().enumerate())
+        .map(|(id, spec)| {
+            let domain = Domain::create(id, spec, Class::of(spec, dispatch), |info| {
+                describe(info);
+                entropy.fill_bytes(&mut info.seed);
+            })?;
+            domain.load().and_then(|()| token::update_holder(domain)).map(|()| domain)
+        })
+        .collect();
+    let file_cache =
+        domains.iter().flatten().copied().find(|domain| domain.grants.contains(Grants::PAGE_CACHE));
+    (domains.as_ref())
+        .and_then(|_| sched::set_up())
+        .and_then(|()| frames::set_up(machine.root.clone(), file_cache))
+        .and_then(|()| Unstarted::new(DEFAULT_PRIORITY, u32::MAX).ok())
+        .expect("there is too little RAM to boot")
+        .launch(Body::Core(start_system));
+    fault::set_up();
+    hal::start_secondaries();
+    sched::idle()
+}
+
+/// Starts the services at IC0, then init, which starts the rest.
+fn start_system() {
+    for domain in domain::all().take(2) {
+        let status = lifecycle::start(domain, 0).status();
+        assert!(status == 0, "{} did not start: {:?}", domain.name(), Errno::from_status(status));
+    }
+}

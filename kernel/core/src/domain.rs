@@ -1,0 +1,330 @@
+//! Protection domains: a service's memory, capabilities and class.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+
+use tessera_abi::bundle::{self, Grants, Route, Segment};
+use tessera_abi::call::{Message, Reply, Rights, Slot};
+use tessera_abi::info::Info;
+use tessera_abi::layout::*;
+use tessera_abi::{Access, Error, Frame, ThreadId};
+use tessera_hal::paging::{KERNEL, Owner, PageTable, Root};
+use tessera_hal::pool::{self, Page};
+use tessera_hal::{self as hal, Cpu, Pte, Shield, SpinGuard, SpinLock, StaticRef};
+use tessera_structures::capability::{Capability, Table};
+
+use crate::Result;
+use crate::boot::bundle;
+use crate::thread::Thread;
+
+const PAGE: u64 = PAGE_SIZE as u64;
+const READ_WRITE: Access = Access::READ.union(Access::WRITE);
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Class {
+    Ic1(Shield),
+    Ic2,
+    Ic0(extern "C" fn(&Message) -> Reply),
+}
+
+impl Class {
+    pub fn of(spec: &bundle::Domain, ic0: extern "C" fn(&Message) -> Reply) -> Self {
+        match spec.class {
+            0 => Self::Ic0(ic0),
+            1 => {
+                assert!(
+                    Shield::supported(),
+                    "this CPU cannot enforce IC1; place {} at IC2",
+                    spec.name.as_str()
+                );
+                Self::Ic1(Shield::new(spec.slot, spec.grants & Grants::MEMORY.bits() != 0))
+            }
+            _ => Self::Ic2,
+        }
+    }
+}
+
+#[repr(C)]
+pub struct Domain {
+    pub capabilities: Table,
+    pub class: Class,
+    pub id: usize,
+    pub entry: u64,
+    /// The user half that it runs with, or 0 if it keeps its thread's.
+    root: Root,
+    /// The start of its area.
+    pub base: u64,
+    pub grants: Grants,
+    pub spec: &'static bundle::Domain,
+    pub info: &'static Info,
+    /// A `lifecycle::State`.
+    pub state: AtomicU8,
+    /// At IC2; the others are in the kernel half.
+    own_table: Option<SpinLock<PageTable>>,
+    /// Changed under the page table's lock.
+    heap_len: AtomicU64,
+}
+
+/// By [`Capability::server_tag`], which is the id plus one.
+static DOMAINS: [StaticRef<Domain>; 256] = [const { StaticRef::none() }; _];
+
+/// The domain that a capability is a route to.
+#[inline(always)]
+pub fn server(capability: Capability) -> Option<&'static Domain> {
+    DOMAINS[usize::from(capability.server_tag())].get()
+}
+
+pub fn get(id: u64) -> Result<&'static Domain> {
+    DOMAINS[1..].get(id as usize).and_then(StaticRef::get).ok_or(Error::Invalid)
+}
+
+pub fn all() -> impl Iterator<Item = &'static Domain> {
+    DOMAINS[1..].iter().map_while(StaticRef::get)
+}
+
+pub fn core() -> &'static Domain {
+    get(0).expect("the core's domain is made first")
+}
+
+impl Domain {
+    pub fn create(
+        id: usize,
+        spec: &'static bundle::Domain,
+        class: Class,
+        describe: impl FnOnce(&mut Info),
+    ) -> Option<&'static Self> {
+        let (base, gate, own_table) = match class {
+            Class::Ic0(_) => (slot_base(0), hal::ic0_gate(), None),
+            Class::Ic1(_) => (slot_base(spec.slot), hal::ic1_gate(), None),
+            // Application spaces take the ASIDs above the domains'.
+            Class::Ic2 => (IC2_BASE, 0, Some(PageTable::new_user(id as u16)?)),
+        };
+        let root = match class {
+            Class::Ic1(shield) => shield.root(),
+            _ => own_table.as_ref().map(PageTable::root),
+        };
+        let (routes, config): (&[Route], &[u8]) =
+            (bundle().array(spec.routes), bundle().array(spec.config));
+        let (info, info_frame) = pool::leak_page::<Info>()?;
+        describe(info);
+        (info.gate, info.route_count, info.config_len) =
+            (gate, routes.len() as u32, config.len() as u32);
+        info.routes[..routes.len()].copy_from_slice(routes);
+        info.config[..config.len()].copy_from_slice(config);
+
+        let grants = Grants::from_bits_truncate(spec.grants);
+        let domain = Box::leak(Box::new(Self {
+            capabilities: initial_capabilities(grants, routes),
+            class,
+            id,
+            entry: spec.entry,
+            root: root.unwrap_or(Root(0)),
+            base,
+            grants,
+            spec,
+            info,
+            state: AtomicU8::new(0),
+            own_table: own_table.map(SpinLock::new),
+            heap_len: AtomicU64::new(0),
+        }));
+        domain.map(INFO_OFFSET, info_frame, Access::READ)?;
+        DOMAINS[id + 1].set(Some(domain));
+        Some(domain)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.spec.name.as_str()
+    }
+
+    #[inline]
+    pub fn is_core(&self) -> bool {
+        self.id == 0
+    }
+
+    /// Whether the calling thread's application is in the user half while this domain runs.
+    #[inline]
+    pub fn sees_application(&self) -> bool {
+        self.root.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn load_root(&self, thread: &Thread, cpu: &Cpu) {
+        cpu.load_root(if self.sees_application() { thread.root() } else { self.root });
+    }
+
+    /// Sets up `cpu`'s protection for `thread` to run in this domain.
+    #[inline(always)]
+    pub fn activate(&self, thread: &Thread, cpu: &Cpu) {
+        self.load_root(thread, cpu);
+        if let Class::Ic1(shield) = self.class {
+            shield.load(cpu);
+        }
+    }
+
+    /// Whether the range lies in the domain's area. IC0 is trusted with all of the kernel half.
+    #[inline]
+    pub fn contains(&self, address: u64, len: u64) -> bool {
+        let offset = address.wrapping_sub(self.base);
+        (offset < AREA_SIZE && len <= AREA_SIZE - offset) || self.is_core() || len == 0
+    }
+
+    pub fn table(&self) -> SpinGuard<'_, PageTable> {
+        self.own_table.as_ref().unwrap_or(&KERNEL).lock()
+    }
+
+    fn pte(&self, frame: Frame, access: Access) -> Pte {
+        match self.class {
+            Class::Ic2 => Pte::user(frame, access),
+            _ => Pte::kernel(frame, access, Owner::Slot(self.spec.slot)),
+        }
+    }
+
+    /// Maps a page that stays the core's, at `offset` in the area.
+    pub fn map(&self, offset: u64, frame: Frame, access: Access) -> Option<()> {
+        *self.table().entry(self.base + offset)? = self.pte(frame, access);
+        hal::publish_entries();
+        Some(())
+    }
+
+    /// Undoes [`map`](Self::map) for a range of offsets.
+    pub fn unmap(&self, offsets: Range<u64>) {
+        let (range, mut table) = (self.base + offsets.start..self.base + offsets.end, self.table());
+        table.walk(range.clone(), |_, entry| {
+            *entry = Pte::EMPTY;
+            core::ops::ControlFlow::Continue(())
+        });
+        table.flush(range);
+    }
+
+    /// Gives an empty range new pages, which `fill` sees first, or leaves it empty.
+    fn commit(
+        &self,
+        table: &mut PageTable,
+        range: Range<u64>,
+        access: Access,
+        fill: impl Fn(u64, &mut Page),
+    ) -> Option<()> {
+        let committed = range.clone().step_by(PAGE_SIZE).try_for_each(|address| {
+            let (entry, mut page) = (table.entry(address)?, Page::zeroed()?);
+            fill(address, &mut page);
+            // Another core may use the entry at once, so the contents must be there first.
+            core::sync::atomic::fence(core::sync::atomic::Ordering::Release);
+            *entry = self.pte(page.into_frame(), access);
+            Some(())
+        });
+        hal::publish_entries();
+        if committed.is_none() {
+            table.free_pages(range);
+        }
+        committed
+    }
+
+    /// The addresses of each segment of the image.
+    fn segments(&self) -> impl DoubleEndedIterator<Item = (Range<u64>, &'static Segment)> {
+        let segments: &[Segment] = bundle().array(self.spec.segments);
+        segments.iter().map(|segment| {
+            (segment.address..segment.address + segment.size.next_multiple_of(PAGE), segment)
+        })
+    }
+
+    /// Loads a fresh copy of the image, with an empty heap. No thread may be in the domain. Its code
+    /// comes last, so a call that slips in meanwhile faults at once.
+    pub fn load(&self) -> Option<()> {
+        let mut table = self.table();
+        let heap = self.base + HEAP_OFFSET;
+        table.free_pages(heap..heap + self.heap_len.swap(0, Relaxed));
+        self.segments().for_each(|(range, _)| table.free_pages(range));
+        let with_code = |code: bool| {
+            self.segments().filter(move |(_, segment)| (segment.executable != 0) == code)
+        };
+        with_code(false).chain(with_code(true)).try_for_each(|(range, segment)| {
+            let access = match (segment.executable, segment.writable) {
+                (0, 0) => Access::READ,
+                (0, _) => READ_WRITE,
+                _ => Access::READ | Access::EXECUTE,
+            };
+            let data: &[u8] = bundle().array(segment.data);
+            self.commit(&mut table, range, access, |address, page| {
+                let data = data.get((address - segment.address) as usize..).unwrap_or_default();
+                let len = data.len().min(PAGE_SIZE);
+                page.bytes()[..len].copy_from_slice(&data[..len]);
+                if segment.executable != 0 {
+                    page.sync_instructions();
+                }
+            })
+        })
+    }
+
+    /// Takes the domain's code away. Each thread in it faults at its next instruction, and unwinds.
+    pub fn remove_code(&self) {
+        let mut table = self.table();
+        self.segments()
+            .filter(|(_, segment)| segment.executable != 0)
+            .for_each(|(range, _)| table.free_pages(range));
+    }
+
+    /// Adds `len` bytes to the heap, and returns their address.
+    pub fn grow(&self, len: u64) -> Result<u64> {
+        let mut table = self.table();
+        let used = self.heap_len.load(Relaxed);
+        if self.is_core() || !len.is_multiple_of(PAGE) {
+            return Err(Error::Invalid);
+        }
+        // The area's last page stays empty, so that no range's end wraps around.
+        if len >= AREA_SIZE - HEAP_OFFSET - used {
+            return Err(Error::NoMemory);
+        }
+        let start = self.base + HEAP_OFFSET + used;
+        self.commit(&mut table, start..start + len, READ_WRITE, |_, _| {})
+            .ok_or(Error::NoMemory)?;
+        self.heap_len.store(used + len, Relaxed);
+        Ok(start)
+    }
+
+    /// The addresses of `thread`'s stack here, without its guard page and header.
+    pub fn stack(&self, thread: ThreadId) -> Range<u64> {
+        let span = self.base + STACKS_OFFSET + u64::from(thread.0) * STACK_SPAN;
+        span + PAGE..span + STACK_HEADER
+    }
+
+    /// Makes `thread`'s stack here, and returns its top.
+    pub fn bind_stack(&self, thread: ThreadId) -> Option<u64> {
+        let stack = self.stack(thread);
+        self.commit(
+            &mut self.table(),
+            stack.start..stack.end.next_multiple_of(PAGE),
+            READ_WRITE,
+            |address, page| {
+                if stack.end - address < PAGE {
+                    page.bytes()[(stack.end - address) as usize..][..4]
+                        .copy_from_slice(&thread.0.to_ne_bytes());
+                }
+            },
+        )?;
+        Some(stack.end)
+    }
+}
+
+fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
+    const OBJECTS: [(Grants, Slot); 7] = [
+        (Grants::SERVICES, Slot::SERVICES),
+        (Grants::THREADS, Slot::THREADS),
+        (Grants::MEMORY, Slot::MEMORY),
+        (Grants::PAGE_CACHE, Slot::PAGE_CACHE),
+        (Grants::CONSOLE, Slot::CONSOLE),
+        (Grants::POWER, Slot::POWER),
+        (Grants::COUNTERS, Slot::COUNTERS),
+    ];
+    let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
+    let table = Table::default();
+    table.set(Slot::SELF, Capability::object(Slot::SELF, Rights::INVOKE));
+    for (_, slot) in OBJECTS.into_iter().filter(|&(grant, _)| grants.contains(grant)) {
+        table.set(slot, Capability::object(slot, rights));
+    }
+    for (route, slot) in routes.iter().zip(Slot::FIRST_ROUTE.0..Slot::FIRST_GRANTED.0) {
+        table.set(Slot(slot), Capability::route(route.domain as usize, route.interface, rights));
+    }
+    table
+}

@@ -1,0 +1,42 @@
+//! Applications' page faults: served here if mem has said how in advance, and otherwise by mem.
+
+use core::num::NonZeroU16;
+
+use tessera_abi::call::{FAULTS, Slot};
+use tessera_abi::layout::USER_END;
+use tessera_abi::{Access, Error};
+use tessera_hal::{Cpu, StaticRef};
+
+use crate::domain::{self, Domain};
+use crate::rpc;
+use crate::thread::current;
+
+static PAGER: StaticRef<Domain> = StaticRef::none();
+
+/// The pager is whoever the system file routes the core's own `faults` interface to.
+pub fn set_up() {
+    let routes = (Slot::FIRST_ROUTE.0..Slot::FIRST_GRANTED.0)
+        .map(|slot| domain::core().capabilities.get(Slot(slot)));
+    PAGER.set(routes.filter(|route| route.interface() == FAULTS).find_map(domain::server));
+    #[cfg(feature = "kernel-paging")]
+    crate::kernel_paging::set_up();
+}
+
+/// After `Ok` the access is worth trying again. An error is the pager's status, for IC0 to read.
+/// `stack` is the stack pointer of the domain that the thread is in.
+pub fn resolve(address: u64, access: Access, stack: u64) -> Result<(), NonZeroU16> {
+    const BAD_ADDRESS: NonZeroU16 = NonZeroU16::new(Error::BadAddress as u16).unwrap();
+    let space = current().space().filter(|_| address < USER_END).ok_or(BAD_ADDRESS)?;
+    let cpu = Cpu::current();
+    #[cfg(feature = "kernel-paging")]
+    if crate::kernel_paging::serve(space, address, access, cpu.index()) {
+        cpu.count(|counters| &counters.kernel_faults, 1);
+        return Ok(());
+    }
+    cpu.count(|counters| &counters.pager_faults, 1);
+    let arguments = [space.id.0.into(), address, access.bits().into(), cpu.index() as u64];
+    NonZeroU16::new(
+        rpc::upcall(PAGER.get().ok_or(BAD_ADDRESS)?, FAULTS, 0, arguments, stack).status(),
+    )
+    .map_or(Ok(()), Err)
+}

@@ -1,0 +1,87 @@
+//! The core: threads, address spaces, capabilities, address tokens, RPC, waits, timers and the console.
+//! It knows nothing of files, processes, signals or Linux. [`app`] is what IC0 code builds those on.
+//!
+//! It runs with interrupts masked, so a thread changes core only where it calls the scheduler.
+//! Threads, spaces and domains are never freed but reused, which is why they are `&'static`.
+//!
+//! Spin locks nest in this order: wait bucket or deadlines, run queue; and tokens, space, domain's
+//! page table, pool, RAM.
+//!
+//! `unsafe` is allowed in four modules: `thread` and `sched` (contexts), `rpc` (the invocation
+//! stack) and `copy` (foreign memory).
+#![no_std]
+#![deny(unsafe_code)]
+
+extern crate alloc;
+
+pub mod app;
+mod backtrace;
+mod boot;
+mod console;
+#[expect(unsafe_code)]
+mod copy;
+mod domain;
+mod fault;
+mod frames;
+#[cfg(feature = "kernel-paging")]
+mod kernel_paging;
+mod lifecycle;
+mod native;
+mod panic;
+#[expect(unsafe_code)]
+mod rpc;
+#[expect(unsafe_code)]
+mod sched;
+mod space;
+#[expect(unsafe_code)]
+mod thread;
+mod time;
+mod token;
+mod wait;
+
+use core::marker::PhantomData;
+
+pub use panic::report_panic;
+use tessera_abi::call::{Message, Reply};
+use tessera_hal::{Call, Interrupt, Kernel, Machine, ServiceFault};
+
+type Result<T> = core::result::Result<T, tessera_abi::Error>;
+
+/// The services that are linked into the core's image.
+pub trait Ic0 {
+    const DISPATCH: extern "C" fn(&Message) -> Reply;
+}
+
+/// The core, for [`tessera_hal::bind_kernel!`].
+pub struct Core<S>(PhantomData<S>);
+
+impl<S: Ic0> Kernel for Core<S> {
+    fn boot(machine: Machine) -> ! {
+        boot::first_core(machine, S::DISPATCH)
+    }
+
+    fn secondary() -> ! {
+        sched::idle()
+    }
+
+    #[inline(always)]
+    fn call(call: &Call) -> Reply {
+        rpc::invoke(call)
+    }
+
+    fn interrupt(source: Interrupt) {
+        match source {
+            Interrupt::Timer => time::expire(),
+            Interrupt::Kick => panic::stop_if_panicking(),
+            Interrupt::Console => console::input_arrived(),
+        }
+    }
+
+    fn preempt() {
+        sched::preempt_if_asked();
+    }
+
+    fn service_fault(fault: &ServiceFault) {
+        lifecycle::fail(thread::current().domain(), fault);
+    }
+}

@@ -1,0 +1,106 @@
+//! Calls on the core's own objects. Each checks all of its words before it changes anything.
+
+mod capabilities;
+mod memory;
+mod system;
+mod threads;
+
+use tessera_abi::Error;
+use tessera_abi::call::{Op, Reply, WORDS};
+use tessera_abi::lease::Descriptor;
+use tessera_hal::Call;
+use tessera_structures::capability::Capability;
+
+use crate::domain::Domain;
+use crate::{Result, copy, sched};
+
+/// A native call, from the domain that the running thread is in.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    caller: &'static Domain,
+    call: &'a Call,
+}
+
+impl<'a> Request<'a> {
+    #[inline(always)]
+    fn words(self) -> &'a [u64; WORDS] {
+        &self.call.message.words
+    }
+}
+
+const DONE: Reply = Reply::ok(0, 0);
+
+#[inline(always)]
+fn value(value: impl Into<u64>) -> Reply {
+    Reply::ok(value.into(), 0)
+}
+
+#[inline(always)]
+fn narrow<T: TryFrom<u64>>(word: u64) -> Result<T> {
+    T::try_from(word).map_err(|_| Error::Invalid)
+}
+
+#[inline(never)]
+pub fn perform(caller: &'static Domain, capability: Capability, call: &Call) -> Reply {
+    let op =
+        Op::from_method(call.message.header.method()).filter(|op| capability.is_object(op.slot()));
+    let Some(op) = op else { return Error::Denied.into() };
+    let reply = handler(op)(Request { caller, call });
+    // The call may have woken a thread that is more urgent.
+    sched::preempt_if_asked();
+    reply
+}
+
+#[inline(always)]
+fn handler(op: Op) -> fn(Request) -> Reply {
+    macro_rules! table {
+        ($($op:ident => $handler:path,)*) => {
+            match op { $(Op::$op => |request| $handler(request).unwrap_or_else(Reply::from),)* }
+        };
+    }
+    table! {
+        Copy => copy,
+        Wait => threads::wait,
+        Wake => threads::wake,
+        LockWait => threads::lock_wait,
+        LockWake => threads::lock_wake,
+        Notify => threads::notify,
+        AwaitNotification => threads::await_notification,
+        Yield => threads::yield_now,
+        Cpu => threads::cpu,
+        Spawn => threads::spawn,
+        Interrupt => threads::interrupt,
+        UpdateThreads => threads::update,
+        Inspect => capabilities::inspect,
+        Grant => capabilities::grant,
+        Revoke => capabilities::revoke,
+        Grow => system::grow,
+        Log => system::log,
+        Abort => system::abort,
+        Start => system::start,
+        AwaitFault => system::await_fault,
+        ConsoleRead => system::console_read,
+        ConsoleWrite => system::console_write,
+        PowerOff => system::power_off,
+        ChunkTake => memory::take_chunk,
+        ChunkReturn => memory::return_chunk,
+        ChunksFree => memory::free_chunks,
+        FramesLend => memory::lend,
+        FramesZero => memory::zero,
+        SpaceCreate => memory::create_space,
+        SpaceDestroy => memory::destroy_space,
+        Map => memory::map,
+        Unmap => memory::unmap,
+        Share => memory::share,
+        Protect => memory::protect,
+        Move => memory::move_pages,
+        Query => memory::query,
+    }
+}
+
+fn copy(request: Request) -> Result<Reply> {
+    let &[to, to_meta, from, from_meta, mode, ..] = request.words();
+    let (to, from) =
+        (Descriptor { start: to, meta: to_meta }, Descriptor { start: from, meta: from_meta });
+    copy::between_leases(request.caller, to, from, mode, request.call.stack).map(value)
+}

@@ -1,0 +1,80 @@
+//! Native calls on domains, the console and power.
+
+use core::fmt::{self, Write};
+use core::mem::MaybeUninit;
+
+use tessera_abi::Error;
+use tessera_abi::call::Reply;
+use tessera_hal::{self as hal, ServiceFault};
+
+use super::{DONE, Request, value};
+use crate::{Result, backtrace, console, copy, domain, lifecycle};
+
+pub fn grow(request: Request) -> Result<Reply> {
+    request.caller.grow(request.words()[0]).map(value)
+}
+
+/// The start of the bytes that a call's first two words name.
+fn bytes<'a>(
+    request: Request,
+    room: &'a mut [MaybeUninit<u8>; console::BURST],
+) -> Result<&'a [u8]> {
+    copy::from_domain(
+        request.caller,
+        request.words()[0],
+        request.words()[1].min(console::BURST as u64),
+        room,
+    )
+}
+
+pub fn log(request: Request) -> Result<Reply> {
+    let mut room = [MaybeUninit::uninit(); _];
+    let line = bytes(request, &mut room)?;
+    // A service cannot start a line of its own, which might pass for the core's.
+    let printable = |&byte: &u8| if byte.is_ascii_graphic() { byte.into() } else { ' ' };
+    console::log(
+        request.caller.name(),
+        fmt::from_fn(|f| {
+            line.iter().map(printable).try_for_each(|character| f.write_char(character))
+        }),
+    );
+    Ok(DONE)
+}
+
+pub fn abort(request: Request) -> Result<Reply> {
+    assert!(!request.caller.is_core(), "IC0 code aborted");
+    let frame_pointer = hal::frame_pointer();
+    let pc = backtrace::callers(frame_pointer)
+        .find(|&address| request.caller.contains(address, 1))
+        .unwrap_or(0);
+    lifecycle::fail(
+        request.caller,
+        &ServiceFault { cause: "abort", address: pc, pc, frame_pointer },
+    );
+    Err(Error::ServerDied)
+}
+
+pub fn start(request: Request) -> Result<Reply> {
+    Ok(lifecycle::start(domain::get(request.words()[0])?, request.call.stack))
+}
+
+pub fn await_fault(_: Request) -> Result<Reply> {
+    lifecycle::await_fault().map(|domain| Reply::ok(domain.id as u64, domain.spec.on_fault.into()))
+}
+
+pub fn console_read(request: Request) -> Result<Reply> {
+    let (&[address, len, ..], mut input) = (request.words(), [0; console::BURST]);
+    let input = &mut input[..len.min(console::BURST as u64) as usize];
+    // Refuse a bad buffer before any input is taken.
+    copy::to_domain(request.caller, address, input)?;
+    let len = console::read(input)?;
+    copy::to_domain(request.caller, address, &input[..len]).map(|()| value(len as u64))
+}
+
+pub fn console_write(request: Request) -> Result<Reply> {
+    Ok(value(console::write(bytes(request, &mut [MaybeUninit::uninit(); _])?) as u64))
+}
+
+pub fn power_off(request: Request) -> Result<Reply> {
+    hal::power_off(request.words()[0] != 0)
+}

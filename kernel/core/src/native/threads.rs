@@ -1,0 +1,143 @@
+//! Native calls that wait, wake, and make or change threads.
+
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tessera_abi::call::{PRIORITIES, Reply};
+use tessera_abi::token::ThreadUpdate;
+use tessera_abi::{Error, Instant, ThreadId, Wait};
+use tessera_hal::{self as hal, Cpu};
+
+use super::{DONE, Request, narrow, value};
+use crate::domain::Domain;
+use crate::thread::{self, Body, Thread, Unstarted, current};
+use crate::wait::{self, Key};
+use crate::{Result, copy, lifecycle, sched};
+
+fn thread(word: u64) -> Result<&'static Thread> {
+    thread::get(ThreadId(narrow(word)?))
+}
+
+fn mode(word: u64) -> Result<Wait> {
+    [Wait::Uninterruptible, Wait::Killable, Wait::Interruptible]
+        .get(word as usize)
+        .copied()
+        .ok_or(Error::Invalid)
+}
+
+/// Sleeps if the domain's word at `address` is `expected`, and runs `first` just before it does.
+#[inline]
+fn wait_on_word(
+    domain: &Domain,
+    address: u64,
+    expected: u64,
+    mode: Wait,
+    deadline: Instant,
+    first: impl FnOnce(),
+) -> Result<Reply> {
+    if !domain.contains(address, 4) || !address.is_multiple_of(4) {
+        return Err(Error::BadAddress);
+    }
+    let outcome = wait::wait(Key::in_domain(domain, address), wait::ANY, mode, deadline, || {
+        // Nobody would wake a thread that fell asleep in a dead domain.
+        if u64::from(hal::load_checked(address).ok_or(Error::BadAddress)?) != expected
+            || !lifecycle::is_running(domain)
+        {
+            return Err(Error::Busy);
+        }
+        first();
+        Ok(())
+    });
+    wait::unless_changed(outcome).map(|()| DONE)
+}
+
+pub fn wait(request: Request) -> Result<Reply> {
+    let &[address, expected, deadline, kind, ..] = request.words();
+    wait_on_word(request.caller, address, expected, mode(kind)?, Instant(deadline), || {})
+}
+
+pub fn wake(request: Request) -> Result<Reply> {
+    let &[address, count, ..] = request.words();
+    Ok(value(wait::wake(Key::in_domain(request.caller, address), count as usize, wait::ANY) as u64))
+}
+
+pub fn lock_wait(request: Request) -> Result<Reply> {
+    let &[address, expected, holder, ..] = request.words();
+    let holder = thread(holder)?;
+    wait_on_word(request.caller, address, expected, Wait::Uninterruptible, Instant::NEVER, || {
+        if holder.is_inside(request.caller) || request.caller.is_core() {
+            sched::lend_priority(holder);
+        }
+    })
+}
+
+pub fn lock_wake(request: Request) -> Result<Reply> {
+    wait::wake(Key::in_domain(request.caller, request.words()[0]), 1, wait::ANY);
+    sched::return_priority();
+    Ok(DONE)
+}
+
+pub fn notify(request: Request) -> Result<Reply> {
+    let thread = thread(request.words()[0])?;
+    thread.notified.store(true, SeqCst);
+    sched::wake(thread);
+    Ok(DONE)
+}
+
+pub fn await_notification(request: Request) -> Result<Reply> {
+    let (&[deadline, kind, ..], notified) = (request.words(), &current().notified);
+    sched::sleep(mode(kind)?, Instant(deadline), || notified.load(SeqCst))?;
+    notified.store(false, SeqCst);
+    Ok(DONE)
+}
+
+pub fn yield_now(_: Request) -> Result<Reply> {
+    // Whatever the caller waits for may be on another core.
+    hal::relax();
+    sched::yield_now();
+    Ok(DONE)
+}
+
+pub fn cpu(_: Request) -> Result<Reply> {
+    Ok(value(Cpu::current().index() as u64))
+}
+
+pub fn spawn(request: Request) -> Result<Reply> {
+    let &[argument, priority, ..] = request.words();
+    let thread = Unstarted::new(
+        narrow(priority).ok().filter(|&priority| priority < PRIORITIES).ok_or(Error::Invalid)?,
+        u32::MAX,
+    )?;
+    let id = thread.id();
+    thread.launch(Body::Service(request.caller, argument));
+    Ok(value(id.0))
+}
+
+pub fn interrupt(request: Request) -> Result<Reply> {
+    let &[target, kill, ..] = request.words();
+    thread(target)?.interrupt(if kill != 0 { Wait::Killable } else { Wait::Interruptible });
+    Ok(DONE)
+}
+
+pub fn update(request: Request) -> Result<Reply> {
+    let (&[address, count, ..], mut room) =
+        (request.words(), [MaybeUninit::uninit(); ThreadUpdate::BATCH]);
+    let updates: &[ThreadUpdate] = copy::from_domain(request.caller, address, count, &mut room)?;
+    let check = |update: &ThreadUpdate| {
+        let thread = thread::get(update.thread)?;
+        match (update.field, update.value & sched::all_cores()) {
+            (ThreadUpdate::PRIORITY, _) if update.value < PRIORITIES.into() => {
+                Ok((thread, &thread.record.priority, update.value))
+            }
+            (ThreadUpdate::AFFINITY, cores @ 1..) => Ok((thread, &thread.record.affinity, cores)),
+            _ => Err(Error::Invalid),
+        }
+    };
+    updates.iter().try_for_each(|update| check(update).map(drop))?;
+    for (thread, field, new) in updates.iter().flat_map(check) {
+        if field.swap(new, Relaxed) != new {
+            sched::reconsider(thread);
+        }
+    }
+    Ok(DONE)
+}

@@ -1,0 +1,148 @@
+//! Thread-migrating RPC. The kernel stack is the invocation stack: a call into a service is a call
+//! to a function that switches protection, runs the handler and switches back.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tessera_abi::Error;
+use tessera_abi::call::{Header, Message, Reply, Slot, WORDS};
+use tessera_abi::layout::MAX_DOMAINS;
+use tessera_hal::{self as hal, Call, Cpu};
+
+use crate::domain::{self, Class, Domain};
+use crate::thread::{Thread, current};
+use crate::{Result, native};
+
+/// A call in progress.
+#[repr(C)]
+pub struct Invocation<'a> {
+    /// The domain that the thread came from, and the call that had taken it there.
+    pub caller: &'static Domain,
+    pub outer: Option<&'a Invocation<'a>>,
+    pub call: &'a Call,
+}
+
+/// Lends `with` the call that the running thread's domain is serving.
+#[inline(always)]
+pub fn with_invocation<R>(with: impl FnOnce(Option<&Invocation>) -> R) -> R {
+    // SAFETY: `migrate` keeps this pointing to a live frame further up this thread's own stack.
+    with(unsafe { current().invocation.load(Relaxed).cast::<Invocation>().as_ref() })
+}
+
+/// The running domain invokes a capability.
+#[inline(always)]
+pub fn invoke(call: &Call) -> Reply {
+    let thread = current();
+    let capability = thread.domain().capabilities.get(call.message.header.slot());
+    match domain::server(capability) {
+        Some(server) => migrate(
+            thread,
+            server,
+            call.message.header.with_interface(capability.interface()),
+            call,
+        ),
+        None => native::perform(thread.domain(), capability, call),
+    }
+}
+
+/// The core itself calls a domain. `stack` is the stack pointer of the domain that the thread is in.
+#[inline(never)]
+pub fn upcall(
+    server: &'static Domain,
+    interface: u32,
+    method: u8,
+    arguments: [u64; 4],
+    stack: u64,
+) -> Reply {
+    let header = Header::new(Slot::SELF, method, 0).with_interface(interface);
+    let words: [u64; WORDS] = core::array::from_fn(|i| arguments.get(i).copied().unwrap_or(0));
+    migrate(current(), server, header, &Call { message: Message { words, header }, stack })
+}
+
+#[inline(always)]
+fn migrate(thread: &Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
+    let stack = &thread.stacks[server.id % MAX_DOMAINS];
+    let top = stack.load(Relaxed);
+    if top == 0 {
+        return migrate_slowly(thread, server, header, call);
+    }
+    stack.store(0, Relaxed);
+    let reply = run(thread, server, header, call, top);
+    stack.store(top, Relaxed);
+    reply
+}
+
+/// The thread's first call to this server, or one that comes back into it.
+#[cold]
+#[inline(never)]
+fn migrate_slowly(thread: &Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
+    if thread.is_inside(server) {
+        return reentry_point(thread, server, call)
+            .map_or_else(Reply::from, |stack| run(thread, server, header, call, stack));
+    }
+    let Some(top) = server.bind_stack(thread.id) else { return Error::NoMemory.into() };
+    thread.bound.fetch_or(1 << server.id, SeqCst);
+    let reply = run(thread, server, header, call, top);
+    thread.stacks[server.id].store(top, Relaxed);
+    reply
+}
+
+/// A chain A→B→A continues below where A left its stack.
+fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
+    /// Of the kernel stack, which a longer chain would overflow.
+    const KERNEL_STACK_NEEDED: u64 = 8 << 10;
+    if hal::frame_pointer() < domain::core().stack(thread.id).start + KERNEL_STACK_NEEDED {
+        return Err(Error::NoMemory);
+    }
+    if server.is_core() {
+        return Ok(0);
+    }
+    let left_at = with_invocation(|innermost| {
+        let outer = core::iter::successors(innermost, |invocation| invocation.outer)
+            .map(|invocation| (invocation.caller, invocation.call));
+        [(thread.domain(), call)]
+            .into_iter()
+            .chain(outer)
+            .find(|&(caller, _)| ptr::eq(caller, server))
+            .map(|(_, call)| call.stack)
+    });
+    // The service chose that value. x86_64 enters with a push, so stay clear of what is there.
+    left_at
+        .filter(|stack| server.stack(thread.id).contains(stack))
+        .map(|stack| (stack - 16) & !15)
+        .ok_or(Error::BadAddress)
+}
+
+#[inline(always)]
+fn run(thread: &Thread, server: &'static Domain, header: Header, call: &Call, stack: u64) -> Reply {
+    // SAFETY: as in `with_invocation`.
+    let outer = unsafe { thread.invocation.load(Relaxed).cast::<Invocation>().as_ref() };
+    let invocation = Invocation { caller: thread.domain(), outer, call };
+    thread.invocation.store(ptr::from_ref(&invocation).cast_mut().cast(), Relaxed);
+    thread.set_domain(server);
+    server.load_root(thread, Cpu::current());
+    let reply = match server.class {
+        Class::Ic1(shield) => {
+            shield.load(Cpu::current());
+            // SAFETY: the server's root and shield are loaded.
+            unsafe { hal::enter_ic1(server.entry, stack, header, &call.message) }
+        }
+        Class::Ic2 => hal::enter_ic2(server.entry, stack, header, &call.message),
+        Class::Ic0(dispatch) => enter_ic0(dispatch, header, &call.message),
+    };
+    thread
+        .invocation
+        .store(invocation.outer.map_or(ptr::null(), ptr::from_ref).cast_mut().cast(), Relaxed);
+    thread.set_domain(invocation.caller);
+    invocation.caller.activate(thread, Cpu::current());
+    reply
+}
+
+#[inline(never)]
+fn enter_ic0(
+    dispatch: extern "C" fn(&Message) -> Reply,
+    header: Header,
+    message: &Message,
+) -> Reply {
+    dispatch(&Message { words: message.words, header })
+}

@@ -1,0 +1,255 @@
+//! Threads. One that ends keeps its stacks and waits to be given a new body, so making a thread
+//! seldom allocates.
+
+use alloc::boxed::Box;
+use core::ptr;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+
+use tessera_abi::layout::{MAX_DOMAINS, MAX_THREADS};
+use tessera_abi::token::{Table, ThreadRecord};
+use tessera_abi::{Error, Instant, ThreadId, Wait};
+use tessera_hal::paging::Root;
+use tessera_hal::{self as hal, Context, Cpu, FpState, SpinLock, StaticRef, pool};
+use tessera_structures::list::List;
+
+use crate::domain::{self, Domain};
+use crate::space::Space;
+use crate::wait::{self, Waiter};
+use crate::{Result, lifecycle, sched, token};
+
+pub enum Body {
+    /// IC0 code that runs an application.
+    Application(Box<dyn FnOnce() + Send>),
+    Service(&'static Domain, u64),
+    Core(fn()),
+}
+
+/// What a thread starts with.
+#[derive(Default)]
+struct Job {
+    body: Option<Body>,
+    fp: FpState,
+    tls: u64,
+}
+
+#[repr(C)]
+pub struct Thread {
+    /// The top of its stack in each domain; 0 if it has none, or is using it.
+    pub stacks: [AtomicU64; MAX_DOMAINS],
+    /// The domain that it is in now, and the call that took it there.
+    domain: AtomicPtr<Domain>,
+    pub invocation: AtomicPtr<()>,
+    /// Its space's, or the empty one.
+    root: AtomicU64,
+    /// A bit for each domain that it has a stack in.
+    pub bound: AtomicU32,
+    pub id: ThreadId,
+    /// The waits that must end: 0 for none, else the least [`Wait`] that does.
+    interruption: AtomicU8,
+    pub notified: AtomicBool,
+    /// Whether it has FP/SIMD and TLS registers to keep.
+    pub runs_application: AtomicBool,
+    has_job: AtomicBool,
+    space: StaticRef<Space>,
+    pub record: &'static ThreadRecord,
+    pub sched: sched::State,
+    pub waiter: Waiter,
+    pub context: Context,
+    job: SpinLock<Job>,
+}
+
+static THREADS: [StaticRef<Thread>; MAX_THREADS] = [const { StaticRef::none() }; _];
+/// How many there are. Its lock is held while one is made.
+static COUNT: SpinLock<u32> = SpinLock::new(0);
+/// Those that wait for a body. They wait in no bucket, so this list borrows the buckets' links.
+static FREE: SpinLock<List> = SpinLock::new(List::EMPTY);
+
+#[inline(always)]
+pub fn current() -> &'static Thread {
+    // SAFETY: the scheduler sets this before anything else runs on a core, and only to a thread.
+    unsafe { &*Cpu::current().thread().cast() }
+}
+
+#[inline]
+pub fn get(id: ThreadId) -> Result<&'static Thread> {
+    THREADS.get(id.0 as usize).and_then(StaticRef::get).ok_or(Error::Invalid)
+}
+
+/// A thread that one of the core's own lists names.
+#[inline]
+pub fn listed(id: ThreadId) -> &'static Thread {
+    get(id).expect("a list names only threads that exist")
+}
+
+pub fn all() -> impl Iterator<Item = &'static Thread> {
+    THREADS.iter().map_while(StaticRef::get)
+}
+
+impl Thread {
+    /// Makes a core's idle thread, which runs on its boot stack, or one that waits for a body.
+    pub fn create(idle: bool) -> Option<&'static Self> {
+        let mut count = COUNT.lock();
+        let (id, core) = (ThreadId(*count), domain::core());
+        let slot = THREADS.get(id.0 as usize)?;
+        let record = token::record(id.0)?;
+        token::extend(Table::Persona, id.0)?;
+        let room = pool::try_box()?;
+        let top = if idle { 0 } else { core.bind_stack(id)? };
+        let thread = Box::leak(Box::write(
+            room,
+            Self {
+                stacks: core::array::from_fn(|domain| {
+                    AtomicU64::new(if domain == core.id { top } else { 0 })
+                }),
+                domain: AtomicPtr::new(ptr::from_ref(core).cast_mut()),
+                invocation: AtomicPtr::default(),
+                root: AtomicU64::new(hal::empty_root().0),
+                bound: AtomicU32::new(1 << core.id),
+                id,
+                interruption: AtomicU8::new(0),
+                notified: AtomicBool::new(false),
+                runs_application: AtomicBool::new(false),
+                has_job: AtomicBool::new(false),
+                space: StaticRef::none(),
+                record,
+                sched: sched::State::new(idle),
+                waiter: Waiter::default(),
+                // SAFETY: the stack is new, and this thread's alone.
+                context: if idle { Context::running() } else { unsafe { Context::new(top, main) } },
+                job: SpinLock::default(),
+            },
+        ));
+        slot.set(Some(thread));
+        *count += 1;
+        Some(thread)
+    }
+
+    #[inline(always)]
+    pub fn domain(&self) -> &'static Domain {
+        // SAFETY: it is only ever set from a static reference.
+        unsafe { &*self.domain.load(Relaxed) }
+    }
+
+    #[inline(always)]
+    pub fn set_domain(&self, domain: &'static Domain) {
+        self.domain.store(ptr::from_ref(domain).cast_mut(), Relaxed);
+    }
+
+    pub fn is_inside(&self, domain: &Domain) -> bool {
+        self.bound.load(SeqCst) & 1 << domain.id != 0 && self.stacks[domain.id].load(SeqCst) == 0
+    }
+
+    #[inline(always)]
+    pub fn root(&self) -> Root {
+        Root(self.root.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn space(&self) -> Option<&'static Space> {
+        self.space.get()
+    }
+
+    /// Moves the calling thread, which is at IC0, to another space.
+    pub fn enter_space(&self, space: Option<&'static Space>) -> Result<()> {
+        space.map_or(Ok(()), Space::add_user)?;
+        let root = space.map_or_else(hal::empty_root, |space| space.root);
+        self.root.store(root.0, Relaxed);
+        Cpu::current().load_root(root);
+        self.space().inspect(|old| old.remove_user());
+        self.space.set(space);
+        Ok(())
+    }
+
+    /// Ends its waits of kind `least` or more, now and until [`clear_interruption`](Self::clear_interruption).
+    pub fn interrupt(&'static self, least: Wait) {
+        let _ = self.interruption.fetch_update(SeqCst, SeqCst, |old| {
+            (old == 0 || old > least as u8).then_some(least as u8)
+        });
+        sched::interrupt(self, least);
+    }
+
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.interruption.load(SeqCst) != 0
+    }
+
+    #[inline]
+    pub fn interruption_ends(&self, wait: Wait) -> bool {
+        (1..=wait as u8).contains(&self.interruption.load(SeqCst))
+    }
+
+    #[inline]
+    pub fn clear_interruption(&self) {
+        self.interruption.store(0, SeqCst);
+    }
+}
+
+/// A thread that has an id but no body yet. Dropping it frees it.
+pub struct Unstarted(&'static Thread);
+
+impl Unstarted {
+    pub(crate) fn new(priority: u8, affinity: u32) -> Result<Self> {
+        let mut free = FREE.lock();
+        let reused = free.last().inspect(|&id| free.remove(&wait::LINKS, id));
+        drop(free);
+        let thread = reused.map(listed).or_else(|| Thread::create(false)).ok_or(Error::NoMemory)?;
+        thread.clear_interruption();
+        sched::reset(thread, priority, affinity);
+        Ok(Self(thread))
+    }
+
+    /// It will start with the calling thread's FP/SIMD and TLS registers.
+    pub(crate) fn inherit_registers(&self) {
+        let mut job = self.0.job.lock();
+        (job.fp, job.tls) = if current().runs_application.load(Relaxed) {
+            (hal::save_fp(), hal::tls())
+        } else {
+            Default::default()
+        };
+    }
+
+    pub fn id(&self) -> ThreadId {
+        self.0.id
+    }
+
+    pub(crate) fn launch(self, body: Body) {
+        let thread = core::mem::ManuallyDrop::new(self).0;
+        thread.job.lock().body = Some(body);
+        thread.has_job.store(true, SeqCst);
+        sched::wake(thread);
+    }
+}
+
+impl Drop for Unstarted {
+    fn drop(&mut self) {
+        FREE.lock().push(&wait::LINKS, self.0.id);
+    }
+}
+
+extern "C" fn main() -> ! {
+    let me = current();
+    sched::resume(me);
+    loop {
+        let _ = sched::sleep(Wait::Uninterruptible, Instant::NEVER, || me.has_job.load(SeqCst));
+        me.has_job.store(false, Relaxed);
+        let mut job = me.job.lock();
+        let body = job.body.take();
+        if let Some(Body::Application(_)) = body {
+            hal::load_fp(&job.fp);
+            hal::set_tls(job.tls);
+            me.runs_application.store(true, Relaxed);
+        }
+        drop(job);
+        match body.expect("a job has a body") {
+            Body::Application(body) => body(),
+            Body::Service(domain, argument) => lifecycle::run_thread(domain, argument),
+            Body::Core(body) => body(),
+        }
+        me.runs_application.store(false, Relaxed);
+        if me.space().is_some() {
+            let _ = me.enter_space(None);
+        }
+        drop(Unstarted(me));
+    }
+}

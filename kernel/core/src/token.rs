@@ -1,0 +1,76 @@
+//! Address tokens: tables of records, mapped into each domain that holds their capability.
+//! Mapping grants, and unmapping revokes.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Release;
+
+use tessera_abi::Access;
+use tessera_abi::layout::{PAGE_SIZE, TOKEN_SPAN};
+use tessera_abi::token::{Record, Table};
+use tessera_hal::SpinLock;
+use tessera_hal::pool::TokenPage;
+
+use crate::domain::{self, Domain};
+
+struct Store {
+    pages: Vec<TokenPage>,
+    /// A bit for each domain that has them mapped.
+    holders: u32,
+    records: u32,
+}
+
+static STORES: [SpinLock<Store>; Table::COUNT] =
+    [const { SpinLock::new(Store { pages: Vec::new(), holders: 0, records: 0 }) }; _];
+
+fn map(table: Table, index: usize, page: TokenPage, domain: &Domain) -> Option<()> {
+    let access = if table.writable() { Access::READ | Access::WRITE } else { Access::READ };
+    domain.map(table.offset() + (index * PAGE_SIZE) as u64, page.frame(), access)
+}
+
+/// Makes the table hold record `index`, for every holder too, and returns the record's page.
+pub fn extend(table: Table, index: u32) -> Option<TokenPage> {
+    let mut store = STORES[table as usize].lock();
+    let wanted = index as usize * table.record_size() / PAGE_SIZE;
+    if index >= store.records {
+        while store.pages.len() <= wanted {
+            store.pages.try_reserve(1).ok()?;
+            store.pages.push(TokenPage::new()?);
+        }
+        let holders = || domain::all().filter(|domain| store.holders & 1 << domain.id != 0);
+        for page in (store.records as usize * table.record_size()).div_ceil(PAGE_SIZE)..=wanted {
+            holders().try_for_each(|domain| map(table, page, store.pages[page], domain))?;
+        }
+        holders()
+            .for_each(|domain| domain.info.token_records[table as usize].store(index + 1, Release));
+        store.records = index + 1;
+    }
+    Some(store.pages[wanted])
+}
+
+/// The core's own, writable, view of a record, which is made if it is missing.
+pub fn record<R: Record>(index: u32) -> Option<&'static R> {
+    extend(R::TABLE, index).map(|page| page.record(index as usize))
+}
+
+/// Maps the tables that `domain` has the capability for, and unmaps the others. IC0 has them all.
+pub fn update_holder(domain: &Domain) -> Option<()> {
+    for (table, store) in Table::ALL.into_iter().zip(&STORES) {
+        let mut store = store.lock();
+        let (bit, count) = (1 << domain.id, &domain.info.token_records[table as usize]);
+        let entitled = domain.is_core() || domain.capabilities.holds(table.capability());
+        if entitled && store.holders & bit == 0 {
+            store.holders |= bit;
+            store
+                .pages
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, &page)| map(table, index, page, domain))?;
+            count.store(store.records, Release);
+        } else if !entitled && store.holders & bit != 0 {
+            store.holders &= !bit;
+            count.store(0, Release);
+            domain.unmap(table.offset()..table.offset() + TOKEN_SPAN);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,191 @@
+//! Wait queues, found by key. They serve services' locks and applications' futexes alike.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use tessera_abi::{Error, Instant, Wait};
+use tessera_hal::SpinLock;
+use tessera_structures::list::{Links, List};
+
+use crate::domain::Domain;
+use crate::thread::{self, Thread, current};
+use crate::{Result, sched};
+
+/// What is waited for. IC0 chooses objects below `1 << 63` for applications; the rest are the core's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub object: u64,
+    pub offset: u64,
+}
+
+impl Key {
+    pub(crate) const CONSOLE: Self = Self { object: u64::MAX, offset: 0 };
+    pub(crate) const FAULTS: Self = Self { object: u64::MAX, offset: 1 };
+
+    pub(crate) fn in_domain(domain: &Domain, address: u64) -> Self {
+        Self { object: 1 << 63 | domain.id as u64, offset: address }
+    }
+
+    /// Never 0, which means no bucket.
+    #[inline]
+    fn bucket(self) -> u32 {
+        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+        ((self.offset ^ self.object.rotate_left(40)).wrapping_mul(GOLDEN) >> (64 - BUCKET_BITS))
+            as u32
+            + 1
+    }
+}
+
+/// As a mask: every waiter.
+pub const ANY: u32 = u32::MAX;
+
+/// What a thread is waiting for. Its bucket's lock guards it.
+#[derive(Default)]
+pub struct Waiter {
+    bucket: AtomicU32,
+    mask: AtomicU32,
+    object: AtomicU64,
+    offset: AtomicU64,
+}
+
+impl Waiter {
+    #[inline]
+    fn key(&self) -> Key {
+        Key { object: self.object.load(Relaxed), offset: self.offset.load(Relaxed) }
+    }
+}
+
+const BUCKET_BITS: u32 = 10;
+static BUCKETS: [SpinLock<List>; 1 << BUCKET_BITS] = [const { SpinLock::new(List::EMPTY) }; _];
+pub static LINKS: Links = Links::new();
+
+#[inline]
+fn bucket(number: u32) -> &'static SpinLock<List> {
+    &BUCKETS[number as usize % BUCKETS.len()]
+}
+
+#[inline]
+fn join(list: &mut List, thread: &Thread, key: Key) {
+    thread.waiter.object.store(key.object, Relaxed);
+    thread.waiter.offset.store(key.offset, Relaxed);
+    thread.waiter.bucket.store(key.bucket(), Relaxed);
+    list.push(&LINKS, thread.id);
+}
+
+/// Sleeps until woken, unless `check` fails. It runs under the lock that wakers take.
+#[inline]
+pub fn wait(
+    key: Key,
+    mask: u32,
+    mode: Wait,
+    deadline: Instant,
+    check: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let me = current();
+    let mut list = bucket(key.bucket()).lock();
+    check()?;
+    me.waiter.mask.store(mask, Relaxed);
+    join(&mut list, me, key);
+    drop(list);
+    // A thread that a waker has counted reports the wake-up, whatever else has happened.
+    sched::sleep(mode, deadline, || me.waiter.bucket.load(SeqCst) == 0)
+        .or_else(|error| if leave(me) { Err(error) } else { Ok(()) })
+}
+
+/// Sleeps until woken, if `condition` holds.
+pub fn wait_while(
+    key: Key,
+    mode: Wait,
+    deadline: Instant,
+    condition: impl FnOnce() -> bool,
+) -> Result<()> {
+    unless_changed(wait(key, ANY, mode, deadline, || {
+        if condition() { Ok(()) } else { Err(Error::Busy) }
+    }))
+}
+
+/// Counts a wait that was not needed as one that has ended.
+#[inline]
+pub fn unless_changed(outcome: Result<()>) -> Result<()> {
+    if outcome == Err(Error::Busy) { Ok(()) } else { outcome }
+}
+
+/// Takes a thread out of its bucket. Returns whether it was still in one.
+fn leave(thread: &Thread) -> bool {
+    loop {
+        let number = thread.waiter.bucket.load(SeqCst);
+        if number == 0 {
+            return false;
+        }
+        let mut list = bucket(number).lock();
+        if thread.waiter.bucket.load(Relaxed) == number {
+            list.remove(&LINKS, thread.id);
+            thread.waiter.bucket.store(0, Relaxed);
+            return true;
+        }
+    }
+}
+
+/// Removes up to `count` of the `chosen` waiters from `list`, oldest first. Returns how many.
+#[inline]
+fn take(
+    list: &mut List,
+    count: usize,
+    chosen: impl Fn(&Waiter) -> bool,
+    mut then: impl FnMut(&'static Thread),
+) -> usize {
+    let (mut next, mut taken) = (list.first(), 0);
+    while let Some(id) = next.filter(|_| taken < count) {
+        next = LINKS.next(id);
+        let thread = thread::listed(id);
+        if chosen(&thread.waiter) {
+            list.remove(&LINKS, id);
+            then(thread);
+            taken += 1;
+        }
+    }
+    taken
+}
+
+fn release(thread: &Thread) {
+    thread.waiter.bucket.store(0, SeqCst);
+    sched::wake(thread);
+}
+
+/// Wakes up to `count` waiters whose mask meets `mask`, and returns how many.
+pub fn wake(key: Key, count: usize, mask: u32) -> usize {
+    take(
+        &mut bucket(key.bucket()).lock(),
+        count,
+        |waiter| waiter.key() == key && waiter.mask.load(Relaxed) & mask != 0,
+        release,
+    )
+}
+
+/// Wakes everything that waits on any offset of `object`.
+pub fn wake_object(object: u64) {
+    for bucket in &BUCKETS {
+        take(&mut bucket.lock(), usize::MAX, |waiter| waiter.key().object == object, release);
+    }
+}
+
+/// Makes up to `count` waiters on `from` wait on `to` instead, and returns how many.
+pub fn requeue(from: Key, to: Key, count: usize) -> usize {
+    let chosen = |waiter: &Waiter| waiter.key() == from;
+    if from.bucket() == to.bucket() {
+        let list = bucket(from.bucket()).lock();
+        let waiters =
+            list.iter(&LINKS).map(|id| &thread::listed(id).waiter).filter(|waiter| chosen(waiter));
+        return waiters.take(count).fold(0, |moved, waiter| {
+            waiter.object.store(to.object, Relaxed);
+            waiter.offset.store(to.offset, Relaxed);
+            moved + 1
+        });
+    }
+    // The lower bucket's lock comes first.
+    let mut low = bucket(from.bucket().min(to.bucket())).lock();
+    let mut high = bucket(from.bucket().max(to.bucket())).lock();
+    let (source, target) =
+        if from.bucket() < to.bucket() { (&mut *low, &mut *high) } else { (&mut *high, &mut *low) };
+    take(source, count, chosen, |thread| join(target, thread, to))
+}

@@ -1,0 +1,63 @@
+//! Armv8-A at EL1, on QEMU's `virt` and the Raspberry Pi 4.
+
+macro_rules! read_register {
+    ($name:literal) => {{
+        let value: u64;
+        // SAFETY: reading a system register touches no memory.
+        unsafe { core::arch::asm!(concat!("mrs {}, ", $name), out(reg) value, options(nomem, nostack, preserves_flags)) };
+        value
+    }};
+}
+
+macro_rules! write_register {
+    ($name:literal, $value:expr) => {{
+        let value: u64 = $value;
+        // SAFETY: the macro is private to this module, whose job is to program these registers.
+        unsafe { core::arch::asm!(concat!("msr ", $name, ", {}"), in(reg) value, options(nostack, preserves_flags)) }
+    }};
+}
+
+/// Barriers, hints, and cache and TLB maintenance.
+macro_rules! execute {
+    ($($text:literal),+ $(; $operand:expr)?) => {{
+        $(let operand: u64 = $operand;)?
+        // SAFETY: these instructions change no value that a program can see.
+        unsafe { core::arch::asm!($($text,)+ $(in(reg) { let _ = stringify!($operand); operand },)? options(nostack, preserves_flags)) }
+    }};
+}
+
+mod board;
+mod context;
+mod copy;
+mod devices;
+mod gic;
+mod mmu;
+mod pl011;
+mod processor;
+mod shield;
+mod trap;
+
+pub(crate) use copy::zero_page;
+pub(crate) use mmu::{
+    CORE_BLOCKS, KERNEL_TOP, flush_kernel, flush_local_page, flush_user, root, share_kernel_half,
+    write_root,
+};
+pub(crate) use processor::{CpuState, current_cpu};
+pub(crate) use public::{publish_entries, sync_instructions};
+
+pub mod public {
+    pub use super::board::{power_off, start_secondaries};
+    pub use super::context::{Context, FpState, load_fp, save_fp, set_tls, tls};
+    pub use super::copy::{compare_exchange_checked, copy_checked, load_checked};
+    pub use super::gic::{allow_interrupts, kick, wait_for_interrupt};
+    pub use super::mmu::{Pte, empty_root, max_asid, publish_entries, sync_instructions};
+    pub use super::processor::{
+        frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,
+    };
+    pub use super::shield::Shield;
+    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, ic0_gate, ic1_gate, run_user};
+
+    pub mod console {
+        pub use super::super::pl011::{try_read, try_write, watch_input};
+    }
+}

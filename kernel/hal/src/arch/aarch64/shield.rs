@@ -1,0 +1,91 @@
+//! IC1 isolation by watchpoints.
+//!
+//! Three watchpoints cover the 512 MiB, 1 GiB and 2 GiB beside the domain's slot, which together are
+//! the other seven slots, and the fourth covers the frame window. They fire only while PSTATE.D is
+//! clear, which it is in a service and never in the core.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use tessera_abi::layout::{AREA_SIZE, slot_base};
+
+use crate::Cpu;
+use crate::paging::Root;
+use crate::physical::WINDOW;
+
+/// Enabled, for loads and stores of any byte at EL1 and EL0; the size goes in bits 24 to 28.
+const WATCH: u64 = 0x1fff;
+const OPEN_WINDOW: u32 = 1;
+/// Keeps every shield from being 0.
+const PRESENT: u32 = 2;
+
+/// What keeps one IC1 domain in. It holds the low half of the slot's address, and the flags above.
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shield(u32);
+
+impl Shield {
+    /// Whether this CPU can enforce IC1.
+    pub fn supported() -> bool {
+        (read_register!("id_aa64dfr0_el1") >> 20) & 0xf >= 3
+    }
+
+    pub fn new(slot: u8, window: bool) -> Self {
+        Self(slot_base(slot) as u32 | PRESENT | if window { OPEN_WINDOW } else { 0 })
+    }
+
+    /// The user half that the domain must run with, if it may not keep its caller's. A Cortex-A72
+    /// has no PAN to keep EL1 out of it.
+    pub fn root(self) -> Option<Root> {
+        (self.0 & OPEN_WINDOW == 0).then(super::mmu::empty_root)
+    }
+
+    /// Makes this the shield for IC1 code on `cpu`. Only registers that change are written, because
+    /// each write flushes QEMU's TLB.
+    #[inline(always)]
+    pub fn load(self, cpu: &Cpu) {
+        let changed = cpu.shield.load(Relaxed) ^ self.0;
+        if changed != 0 {
+            cpu.shield.store(self.0, Relaxed);
+            self.write(changed);
+        }
+    }
+
+    #[inline(always)]
+    fn write(self, changed: u32) {
+        let beside = |size: u64| ((u64::from(self.0) | !0 << 32) & !(size - 1)) ^ size;
+        write_register!("dbgwvr0_el1", beside(AREA_SIZE));
+        if changed >> 30 != 0 {
+            write_register!("dbgwvr1_el1", beside(2 * AREA_SIZE));
+            if changed >> 31 != 0 {
+                write_register!("dbgwvr2_el1", beside(4 * AREA_SIZE));
+            }
+        }
+        if changed & OPEN_WINDOW != 0 {
+            write_register!("dbgwcr3_el1", 31 << 24 | WATCH ^ u64::from(self.0 & OPEN_WINDOW));
+        }
+        execute!("isb");
+    }
+}
+
+/// Arms the watchpoints on this core. A system with no IC1 domain leaves them off.
+pub fn enable(cpu: &Cpu) {
+    let first = Shield::new(1, false);
+    cpu.shield.store(first.0, Relaxed);
+    write_register!("osdlr_el1", 0);
+    write_register!("oslar_el1", 0);
+    write_register!("dbgwvr3_el1", WINDOW.start);
+    first.write(u32::MAX);
+    write_register!("dbgwcr0_el1", 29 << 24 | WATCH);
+    write_register!("dbgwcr1_el1", 30 << 24 | WATCH);
+    write_register!("dbgwcr2_el1", 31 << 24 | WATCH);
+    // Breakpoints come out of reset with unknown settings, and MDE enables them too.
+    let breakpoints = (read_register!("id_aa64dfr0_el1") >> 12) & 0xf;
+    macro_rules! disable {
+        ($($index:literal $name:literal)*) => {$(if breakpoints >= $index { write_register!($name, 0) })*};
+    }
+    write_register!("dbgbcr0_el1", 0);
+    disable!(1 "dbgbcr1_el1" 2 "dbgbcr2_el1" 3 "dbgbcr3_el1" 4 "dbgbcr4_el1" 5 "dbgbcr5_el1");
+    // MDE and KDE; TDCC keeps EL0 off the debug channel.
+    write_register!("mdscr_el1", 0xb000);
+    execute!("isb");
+}

@@ -1,0 +1,190 @@
+//! Entering services and applications, and decoding the exceptions that bring them back.
+
+use core::arch::{asm, global_asm};
+
+use tessera_abi::call::{Header, IC2_ENTRY_OFFSET, Message, Reply};
+use tessera_abi::{Access, Error};
+
+use super::gic;
+use crate::kernel::{tessera_call, tessera_preempt, tessera_service_fault};
+use crate::{Call, Cpu, Exception, ServiceFault, UserTrap};
+
+/// The syndrome of `svc #0`.
+const SVC: u64 = 0x5600_0000;
+
+// Exception classes: Arm ARM, ESR_EL1.EC.
+const CLASS_SVC: u64 = 0x15;
+const INSTRUCTION_ABORT: [u64; 2] = [0x20, 0x21];
+const DATA_ABORT: [u64; 2] = [0x24, 0x25];
+const WATCHPOINT: [u64; 2] = [0x34, 0x35];
+
+global_asm!(
+    include_str!("trap.S"),
+    SVC = const SVC,
+    SERVER_DIED = const Error::ServerDied as u16,
+    call_trap = sym call_trap,
+    fatal_trap = sym fatal_trap,
+    service_trap = sym service_trap,
+    interrupt_trap = sym interrupt_trap,
+);
+
+unsafe extern "C" {
+    fn tessera_vectors();
+    fn tessera_ic0_gate();
+    fn tessera_ic1_gate();
+}
+
+pub fn vectors() -> u64 {
+    tessera_vectors as *const () as u64
+}
+
+/// The function through which IC0 code invokes a capability.
+pub fn ic0_gate() -> u64 {
+    tessera_ic0_gate as *const () as u64
+}
+
+/// The function through which IC1 code invokes a capability.
+pub fn ic1_gate() -> u64 {
+    tessera_ic1_gate as *const () as u64
+}
+
+/// Calls one of the routines in `trap.S` that run foreign code, which may change any register.
+macro_rules! run_foreign {
+    ($routine:literal, $($operands:tt)*) => {
+        asm!(
+            concat!("bl ", $routine), $($operands)*
+            lateout("x20") _, lateout("x21") _, lateout("x22") _, lateout("x23") _, lateout("x24") _,
+            lateout("x25") _, lateout("x26") _, lateout("x27") _, lateout("x28") _, clobber_abi("C"),
+        )
+    };
+}
+
+/// Calls an IC1 image's entry point on `stack`, with `header` in place of the message's own.
+///
+/// # Safety
+/// The domain's shield and root must be loaded.
+#[inline(always)]
+pub unsafe fn enter_ic1(entry: u64, stack: u64, header: Header, message: &Message) -> Reply {
+    let (head, value);
+    // SAFETY: the shield keeps the service from the core's memory.
+    unsafe {
+        run_foreign!("tessera_enter_ic1", in("x8") header.0, in("x9") message, in("x10") entry, in("x11") stack,
+            lateout("x0") head, lateout("x1") value,);
+    }
+    Reply { head, value }
+}
+
+/// As [`enter_ic1`], in user mode in the loaded user half.
+#[inline(always)]
+pub fn enter_ic2(entry: u64, stack: u64, header: Header, message: &Message) -> Reply {
+    let (head, value);
+    // SAFETY: user mode cannot reach the core's memory.
+    unsafe {
+        run_foreign!("tessera_enter_ic2", in("x8") header.0, in("x9") message, in("x10") entry + IC2_ENTRY_OFFSET,
+            in("x11") stack, lateout("x0") head, lateout("x1") value,);
+    }
+    Cpu::current().count(|counters| &counters.traps, 1);
+    Reply { head, value }
+}
+
+/// An application's registers.
+#[repr(C)]
+#[derive(Clone, Default)]
+pub struct UserRegs {
+    pub x: [u64; 31],
+    pub sp: u64,
+    pub pc: u64,
+    pub pstate: u64,
+}
+
+/// Runs an application in the loaded user half until it traps.
+#[inline(always)]
+pub fn run_user(regs: &mut UserRegs) -> UserTrap {
+    let syndrome: u64;
+    // SAFETY: user mode cannot reach the core's memory, and the vector writes only `regs`.
+    unsafe {
+        run_foreign!("tessera_run_user", inlateout("x0") core::ptr::from_mut(regs) => syndrome,)
+    };
+    Cpu::current().count(|counters| &counters.traps, 1);
+    if syndrome >> 26 == CLASS_SVC { UserTrap::Call } else { decode_user_trap(syndrome, regs.pc) }
+}
+
+#[inline(never)]
+fn decode_user_trap(syndrome: u64, pc: u64) -> UserTrap {
+    if syndrome == 0 {
+        gic::handle_pending();
+        return UserTrap::Interrupt;
+    }
+    // The top byte of an application's pointer is a tag.
+    let address = ((read_register!("far_el1") as i64) << 8 >> 8) as u64;
+    let exception = |kind, address| UserTrap::Exception { kind, address };
+    match (syndrome >> 26) & 0x3f {
+        class if INSTRUCTION_ABORT.contains(&class) || DATA_ABORT.contains(&class) => {
+            match syndrome & 0x3f {
+                0..=0xf => UserTrap::PageFault { address, access: attempted(syndrome) },
+                0x21 => exception(Exception::Misaligned, address),
+                _ => exception(Exception::Bus, address),
+            }
+        }
+        class if WATCHPOINT.contains(&class) => {
+            UserTrap::PageFault { address, access: Access::READ }
+        }
+        0x22 | 0x26 => exception(Exception::Misaligned, pc),
+        0x2c => exception(Exception::FloatingPoint, pc),
+        0x32 => exception(Exception::Step, pc),
+        0x30 | 0x3c => exception(Exception::Breakpoint, pc),
+        _ => exception(Exception::IllegalInstruction, pc),
+    }
+}
+
+/// What an abort's instruction was doing. Cache maintenance reports a write, but needs only to read.
+fn attempted(syndrome: u64) -> Access {
+    const WRITE: u64 = 1 << 6;
+    const MAINTENANCE: u64 = 1 << 8;
+    match syndrome & (WRITE | MAINTENANCE) {
+        _ if INSTRUCTION_ABORT.contains(&((syndrome >> 26) & 0x3f)) => Access::EXECUTE,
+        WRITE => Access::WRITE,
+        _ => Access::READ,
+    }
+}
+
+/// What the last exception was for, and at which address.
+fn describe() -> (&'static str, u64) {
+    let (syndrome, address) = (read_register!("esr_el1"), read_register!("far_el1"));
+    match (syndrome >> 26) & 0x3f {
+        class if WATCHPOINT.contains(&class) => ("watchpoint", address),
+        class if INSTRUCTION_ABORT.contains(&class) => ("page fault on a fetch", address),
+        class if DATA_ABORT.contains(&class) && attempted(syndrome) == Access::WRITE => {
+            ("page fault on a write", address)
+        }
+        class if DATA_ABORT.contains(&class) => ("page fault on a read", address),
+        0x2f => ("system error", read_register!("elr_el1")),
+        _ => ("illegal instruction", read_register!("elr_el1")),
+    }
+}
+
+extern "C" fn call_trap(call: &Call) -> Reply {
+    Cpu::current().count(|counters| &counters.traps, 1);
+    tessera_call(call)
+}
+
+extern "C" fn service_trap(frame_pointer: u64) {
+    let (cause, address) = describe();
+    tessera_service_fault(&ServiceFault {
+        cause,
+        address,
+        pc: read_register!("elr_el1"),
+        frame_pointer,
+    });
+}
+
+extern "C" fn interrupt_trap() {
+    Cpu::current().count(|counters| &counters.traps, 1);
+    gic::handle_pending();
+    tessera_preempt();
+}
+
+extern "C" fn fatal_trap() -> ! {
+    let (cause, address) = describe();
+    panic!("{cause} at {address:#x} in the core (ESR {:#x})", read_register!("esr_el1"))
+}

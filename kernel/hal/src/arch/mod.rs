@@ -1,0 +1,7 @@
+//! One module for each architecture. Each has the same `public` items, and the same ones for the
+//! rest of this crate.
+
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;

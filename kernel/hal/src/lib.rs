@@ -1,0 +1,23 @@
+//! The hardware layer: CPUs, boards, physical memory and page tables. All assembly is here.
+//!
+//! The core, and the shim with it, always runs with interrupts masked. They are taken in services
+//! and applications, and where the core asks with [`allow_interrupts`].
+#![no_std]
+
+extern crate alloc;
+
+mod arch;
+mod cpu;
+mod kernel;
+pub mod paging;
+pub mod physical;
+pub mod pool;
+pub mod ram;
+mod sync;
+
+pub use arch::public::*;
+pub use cpu::{Cpu, cpu_count};
+pub use kernel::{Call, CopyFault, Exception, Interrupt, Kernel, Machine, ServiceFault, UserTrap};
+pub use sync::{SpinGuard, SpinLock, StaticRef};
+#[doc(hidden)]
+pub use tessera_abi as abi;

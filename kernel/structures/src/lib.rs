@@ -1,0 +1,10 @@
+//! The core's data structures. They need no hardware, so they are tested on the host.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod capability;
+pub mod deadlines;
+pub mod list;
+pub mod run_queue;
