@@ -1,0 +1,100 @@
+//! Linux's calling convention and structures on x86_64.
+
+mod frame;
+mod legacy;
+mod table;
+
+use tessera_core::app::UserRegs;
+use tessera_interfaces::files::{self, Timestamp};
+use tessera_runtime::Errno;
+use tessera_runtime::abi::layout::USER_END;
+use zerocopy::{Immutable, IntoBytes};
+
+pub use frame::{
+    RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
+};
+pub use table::CALLS;
+
+use crate::Result;
+use crate::calls::status::encode_device;
+
+pub const MACHINE: &str = "x86_64";
+
+const CALL_INSTRUCTION_SIZE: u64 = 2;
+/// Interrupts enabled, and the bit that is always set.
+const INITIAL_FLAGS: u64 = 0x202;
+
+#[inline(always)]
+pub fn call_number(regs: &UserRegs) -> u32 {
+    regs.rax as u32
+}
+
+#[inline(always)]
+pub fn arguments(regs: &UserRegs) -> [u64; 6] {
+    [regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9]
+}
+
+#[inline(always)]
+pub fn result(regs: &mut UserRegs) -> &mut u64 {
+    &mut regs.rax
+}
+
+pub fn rewind_call(regs: &mut UserRegs) {
+    regs.rip = regs.rip.wrapping_sub(CALL_INSTRUCTION_SIZE);
+}
+
+pub fn stack_pointer(regs: &UserRegs) -> u64 {
+    regs.rsp
+}
+
+pub fn set_stack_pointer(regs: &mut UserRegs, sp: u64) {
+    regs.rsp = sp;
+}
+
+pub fn initial_registers(rip: u64, rsp: u64) -> UserRegs {
+    UserRegs { rip, rsp, rflags: INITIAL_FLAGS, ..UserRegs::default() }
+}
+
+pub fn clone_tls_and_tid(fourth: u64, fifth: u64) -> (u64, u64) {
+    (fifth, fourth)
+}
+
+/// Loading a base that is not canonical would fault in the kernel.
+pub fn check_tls(base: u64) -> Result<()> {
+    if base < USER_END { Ok(()) } else { Err(Errno::EPERM) }
+}
+
+/// `struct stat`.
+#[repr(C)]
+#[derive(Default, IntoBytes, Immutable)]
+pub struct Stat {
+    device: u64,
+    inode: u64,
+    links: u64,
+    mode: u32,
+    uid: u32,
+    gid: u32,
+    padding: u32,
+    rdev: u64,
+    size: u64,
+    block_size: u64,
+    blocks: u64,
+    times: [Timestamp; 3],
+    unused: [u64; 3],
+}
+
+const _: () = assert!(size_of::<Stat>() == size_of::<linux_raw_sys::general::stat>());
+
+impl From<files::Stat> for Stat {
+    fn from(stat: files::Stat) -> Self {
+        let files::Stat { inode, mode, uid, gid, size, blocks, .. } = stat;
+        Self {
+            device: encode_device(stat.device),
+            links: stat.links.into(),
+            rdev: encode_device(stat.rdev),
+            block_size: stat.block_size.into(),
+            times: [stat.accessed, stat.modified, stat.changed],
+            ..Self { inode, mode, uid, gid, size, blocks, ..Self::default() }
+        }
+    }
+}

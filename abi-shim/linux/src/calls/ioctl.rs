@@ -1,0 +1,59 @@
+//! `ioctl`: the commands that concern the descriptor, and the memory to lend with all others.
+
+use linux_raw_sys::ioctl::*;
+use tessera_interfaces::files::OpenFlags;
+
+use crate::descriptors::Fd;
+use crate::task::Task;
+use crate::user::UserPtr;
+use crate::{FILES, Result};
+
+/// The kernel's `struct termios`, `struct termio` and `struct winsize`.
+const TERMIOS: usize = 36;
+const TERMIO: usize = 18;
+const WINSIZE: usize = 8;
+const INT: usize = 4;
+
+/// How many bytes a command reads and writes at its argument.
+fn sizes(command: u32) -> (usize, usize) {
+    match command {
+        TCGETS | TIOCGLCKTRMIOS => (0, TERMIOS),
+        TCSETS | TCSETSW | TCSETSF | TIOCSLCKTRMIOS => (TERMIOS, 0),
+        TCGETA => (0, TERMIO),
+        TCSETA | TCSETAW | TCSETAF => (TERMIO, 0),
+        TIOCGWINSZ => (0, WINSIZE),
+        TIOCSWINSZ => (WINSIZE, 0),
+        TIOCGPGRP | TIOCGSID | TIOCOUTQ | FIONREAD | TIOCMGET | TIOCGETD | TIOCGSOFTCAR => (0, INT),
+        TIOCSPGRP | TIOCMSET | TIOCMBIS | TIOCMBIC | TIOCSETD | TIOCSSOFTCAR | TIOCPKT => (INT, 0),
+        TIOCSTI => (1, 0),
+        FIOQSIZE => (0, size_of::<u64>()),
+        // Newer commands carry a direction in their top two bits, and a size below it.
+        _ => {
+            let size = (command >> 16 & 0x3fff) as usize;
+            (size * (command >> 30 & 1) as usize, size * (command >> 31) as usize)
+        }
+    }
+}
+
+pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Result<u64> {
+    let file = task.descriptors.file(fd)?;
+    match command {
+        FIOCLEX | FIONCLEX => task.descriptors.with(fd, |descriptor| {
+            descriptor.close_on_exec = command == FIOCLEX;
+            0
+        }),
+        FIONBIO | FIOASYNC => {
+            let flag = if command == FIONBIO { OpenFlags::NONBLOCK } else { OpenFlags::ASYNC };
+            let mut flags = FILES.flags(file.id)?;
+            flags.set(flag, argument.cast::<u32>().read()? != 0);
+            FILES.set_flags(file.id, flags).map(|()| 0)
+        }
+        _ => {
+            // The range is checked when it is used: for some commands the argument is no address.
+            let (address, (input, output)) = (argument.address(), sizes(command));
+            let input = tessera_runtime::Lease::application(address, input);
+            let output = tessera_runtime::LeaseMut::application(address, output);
+            FILES.ioctl(file.id, command, address, input, output)
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The system calls that every architecture has, by subject.
+
+pub mod attribute;
+pub mod clock;
+pub mod clone;
+pub mod copy;
+pub mod descriptor;
+pub mod exec;
+pub mod futex;
+pub mod identity;
+pub mod io;
+pub mod ioctl;
+pub mod memory;
+pub mod name;
+pub mod poll;
+pub mod process;
+pub mod resource;
+pub mod schedule;
+pub mod signal;
+pub mod status;
+pub mod system;

@@ -1,0 +1,71 @@
+//! Limits on what a process may use, and accounts of what it has used.
+
+use linux_raw_sys::general::{RUSAGE_CHILDREN, RUSAGE_SELF};
+use tessera_interfaces::processes::{Limit, Usage};
+use tessera_runtime::time;
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::task::Task;
+use crate::timespec::{NANOS_PER_SECOND, Timeval};
+use crate::user::UserPtr;
+use crate::{PROCESSES, Result};
+
+/// `times` counts in hundredths of a second.
+const NANOS_PER_TICK: u64 = NANOS_PER_SECOND / 100;
+
+/// `struct rusage`.
+#[repr(C)]
+#[derive(Default, IntoBytes, Immutable)]
+pub struct ResourceUsage {
+    user_time: Timeval,
+    system_time: Timeval,
+    uncounted: [u64; 12],
+    waits: u64,
+    preemptions: u64,
+}
+
+impl From<Usage> for ResourceUsage {
+    fn from(Usage { cpu_time, waits, preemptions }: Usage) -> Self {
+        Self { user_time: Timeval::from_nanos(cpu_time), waits, preemptions, ..Self::default() }
+    }
+}
+
+fn usage(who: i32) -> Result<Usage> {
+    let mut usage = Usage::default();
+    PROCESSES.usage(who, &mut usage)?;
+    Ok(usage)
+}
+
+pub fn getrusage(_: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Result<()> {
+    into.write(&usage(who)?.into())
+}
+
+pub fn times(_: &mut Task, into: UserPtr<[u64; 4]>) -> Result<u64> {
+    let ticks = |who| usage(who).map(|usage| usage.cpu_time / NANOS_PER_TICK);
+    into.write_optional(&[ticks(RUSAGE_SELF as i32)?, 0, ticks(RUSAGE_CHILDREN)?, 0])?;
+    Ok(time::now().0 / NANOS_PER_TICK)
+}
+
+fn exchange_limit(process: i32, resource: u32, new: Option<Limit>) -> Result<Limit> {
+    let (Limit { soft, hard }, mut old) = (new.unwrap_or_default(), Limit::default());
+    PROCESSES.limit(process, resource, new.is_some(), soft, hard, &mut old)?;
+    Ok(old)
+}
+
+pub fn prlimit(
+    _: &mut Task,
+    process: i32,
+    resource: u32,
+    new: UserPtr<Limit>,
+    old: UserPtr<Limit>,
+) -> Result<()> {
+    old.write_optional(&exchange_limit(process, resource, new.read_optional()?)?)
+}
+
+pub fn getrlimit(_: &mut Task, resource: u32, into: UserPtr<Limit>) -> Result<()> {
+    into.write(&exchange_limit(0, resource, None)?)
+}
+
+pub fn setrlimit(_: &mut Task, resource: u32, new: UserPtr<Limit>) -> Result<()> {
+    exchange_limit(0, resource, Some(new.read()?)).map(drop)
+}

@@ -1,0 +1,201 @@
+//! Descriptor tables. Closing a file calls fs, so none is ever dropped under a table's lock.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use linux_raw_sys::general::AT_FDCWD;
+use tessera_interfaces::files::FileId;
+use tessera_runtime::Errno;
+use tessera_runtime::sync::Mutex;
+
+use crate::{FILES, Pid, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Fd(pub u32);
+
+impl Fd {
+    pub const WORKING_DIRECTORY: Self = Self(AT_FDCWD as u32);
+}
+
+/// An open file description, which lives while a descriptor or a running call refers to it.
+pub struct OpenFile {
+    pub id: FileId,
+    /// Opened with `O_PATH`.
+    path_only: bool,
+}
+
+impl OpenFile {
+    pub fn new(id: FileId, path_only: bool) -> Arc<Self> {
+        Arc::new(Self { id, path_only })
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        let _ = FILES.close(self.id);
+    }
+}
+
+#[derive(Clone)]
+pub struct Descriptor {
+    pub file: Arc<OpenFile>,
+    pub close_on_exec: bool,
+}
+
+#[derive(Default)]
+struct Slots {
+    slots: Vec<Option<Descriptor>>,
+    /// Every slot below this one is taken.
+    search_from: usize,
+}
+
+impl Slots {
+    fn get(&mut self, fd: Fd) -> Result<&mut Descriptor> {
+        self.slots.get_mut(fd.0 as usize).and_then(Option::as_mut).ok_or(Errno::EBADF)
+    }
+
+    fn lowest_free(&self, from: usize, limit: u32) -> Result<usize> {
+        (from.max(self.search_from)..limit as usize)
+            .find(|&index| self.slots.get(index).is_none_or(Option::is_none))
+            .ok_or(Errno::EMFILE)
+    }
+
+    fn grow_to(&mut self, index: usize) -> Result<&mut Option<Descriptor>> {
+        if index >= self.slots.len() {
+            self.slots.try_reserve(index + 1 - self.slots.len()).map_err(|_| Errno::ENOMEM)?;
+            self.slots.resize(index + 1, None);
+        }
+        Ok(&mut self.slots[index])
+    }
+}
+
+#[derive(Default)]
+pub struct Descriptors {
+    slots: Mutex<Slots>,
+    /// The process that has taken record locks through this table, or 0. Until there is one, closing
+    /// a shared descriptor needs no call.
+    lock_owner: AtomicU32,
+}
+
+impl Descriptors {
+    /// The file, if it is open for more than naming.
+    #[inline]
+    pub fn file(&self, fd: Fd) -> Result<Arc<OpenFile>> {
+        let mut slots = self.slots.lock();
+        let file = &slots.get(fd)?.file;
+        if file.path_only { Err(Errno::EBADF) } else { Ok(file.clone()) }
+    }
+
+    /// The file, even one opened with `O_PATH`.
+    pub fn any_file(&self, fd: Fd) -> Result<Arc<OpenFile>> {
+        self.with(fd, |descriptor| descriptor.file.clone())
+    }
+
+    pub fn with<R>(&self, fd: Fd, body: impl FnOnce(&mut Descriptor) -> R) -> Result<R> {
+        self.slots.lock().get(fd).map(body)
+    }
+
+    pub fn check_room(&self, limit: u32) -> Result<()> {
+        self.slots.lock().lowest_free(0, limit).map(drop)
+    }
+
+    /// Gives it the lowest free number from `from` that is below `limit`.
+    pub fn insert(&self, descriptor: Descriptor, from: u32, limit: u32) -> Result<Fd> {
+        let mut slots = self.slots.lock();
+        let index = slots.lowest_free(from as usize, limit)?;
+        *slots.grow_to(index)? = Some(descriptor);
+        if from as usize <= slots.search_from {
+            slots.search_from = index + 1;
+        }
+        Ok(Fd(index as u32))
+    }
+
+    /// Gives it the number `fd`, and closes what had that number.
+    pub fn replace(&self, fd: Fd, descriptor: Descriptor) -> Result<()> {
+        let old = self.slots.lock().grow_to(fd.0 as usize)?.replace(descriptor);
+        old.into_iter().for_each(|old| self.release(old));
+        Ok(())
+    }
+
+    pub fn close(&self, fd: Fd) -> Result<()> {
+        let index = fd.0 as usize;
+        let mut slots = self.slots.lock();
+        let old = slots.slots.get_mut(index).and_then(Option::take).ok_or(Errno::EBADF)?;
+        slots.search_from = slots.search_from.min(index);
+        drop(slots);
+        self.release(old);
+        Ok(())
+    }
+
+    /// Shows `visit` each descriptor in `range`, and closes those for which it says so.
+    pub fn close_if(
+        &self,
+        range: RangeInclusive<u32>,
+        mut visit: impl FnMut(&mut Descriptor) -> bool,
+    ) {
+        let mut from = *range.start() as usize;
+        loop {
+            let mut slots = self.slots.lock();
+            let candidates = slots.slots.iter_mut().enumerate().take(*range.end() as usize + 1);
+            let found = candidates.skip(from).find_map(|(index, slot)| {
+                slot.take_if(&mut visit).map(|descriptor| (index, descriptor))
+            });
+            let Some((index, old)) = found else { return };
+            slots.search_from = slots.search_from.min(index);
+            drop(slots);
+            self.release(old);
+            from = index + 1;
+        }
+    }
+
+    /// The open descriptors from `from` on, as far as they fit. Returns how many.
+    pub fn list(&self, from: u32, into: &mut [u32]) -> usize {
+        let slots = self.slots.lock();
+        let open = (0..).zip(&slots.slots).skip(from as usize).filter(|(_, slot)| slot.is_some());
+        into.iter_mut().zip(open).map(|(place, (number, _))| *place = number).count()
+    }
+
+    /// A bound on the numbers in use.
+    pub fn span(&self) -> usize {
+        self.slots.lock().slots.len()
+    }
+
+    /// A table with the same files, and no record locks.
+    pub fn duplicate(&self) -> Result<Arc<Self>> {
+        let original = self.slots.lock();
+        let mut slots = Vec::new();
+        slots.try_reserve_exact(original.slots.len()).map_err(|_| Errno::ENOMEM)?;
+        slots.extend_from_slice(&original.slots);
+        let slots = Mutex::new(Slots { slots, search_from: original.search_from });
+        Ok(Arc::new(Self { slots, lock_owner: AtomicU32::new(0) }))
+    }
+
+    /// A copy that takes over `process`'s record locks.
+    pub fn unshare(&self, process: Pid) -> Result<Arc<Self>> {
+        let copy = self.duplicate()?;
+        if self.lock_owner.compare_exchange(process.0, 0, Relaxed, Relaxed).is_ok() {
+            copy.note_record_locks(process);
+        }
+        Ok(copy)
+    }
+
+    pub fn note_record_locks(&self, owner: Pid) {
+        self.lock_owner.store(owner.0, Relaxed);
+    }
+
+    fn release(&self, descriptor: Descriptor) {
+        let owner = self.lock_owner.load(Relaxed);
+        if owner != 0 && !descriptor.file.path_only {
+            let _ = FILES.unlock_records(descriptor.file.id, Pid(owner));
+        }
+    }
+}
+
+impl Drop for Descriptors {
+    fn drop(&mut self) {
+        let slots = core::mem::take(&mut self.slots.get_mut().slots);
+        slots.into_iter().flatten().for_each(|descriptor| self.release(descriptor));
+    }
+}

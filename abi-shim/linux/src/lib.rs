@@ -1,0 +1,35 @@
+//! The Linux ABI. It runs at IC0, on each application's own thread, decodes system calls and hands
+//! them to services. Its own state is descriptor tables, signal frames and what threads share.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod arch;
+mod calls;
+mod completion;
+mod descriptors;
+mod dispatch;
+mod location;
+mod registry;
+mod service;
+mod signal;
+mod table;
+mod task;
+mod timespec;
+mod user;
+
+use tessera_interfaces::files::Files;
+use tessera_interfaces::memory::Memory;
+use tessera_interfaces::processes::Processes;
+use tessera_interfaces::signals::Signals;
+use tessera_interfaces::{Pid, Result};
+use tessera_runtime::Peer;
+
+pub use dispatch::{Call, Support, all_calls};
+pub use service::Shim;
+
+static FILES: Peer<dyn Files> = Peer::new();
+static MEMORY: Peer<dyn Memory> = Peer::new();
+static PROCESSES: Peer<dyn Processes> = Peer::new();
+static SIGNALS: Peer<dyn Signals> = Peer::new();

@@ -1,0 +1,77 @@
+//! The shim as a service: starting programs for init, and showing descriptors to procfs.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use tessera_core::app;
+use tessera_interfaces::files::{ContextId, FileId};
+use tessera_interfaces::linux::Linux;
+use tessera_interfaces::processes::ExecRequest;
+use tessera_runtime::{Service, SpaceId, ThreadId, Wait};
+
+use crate::calls::exec;
+use crate::completion::Completion;
+use crate::descriptors::Fd;
+use crate::location::Context;
+use crate::task::{Space, Task};
+use crate::user::require;
+use crate::{PROCESSES, Result, registry};
+
+pub struct Shim;
+
+impl Service for Shim {
+    const NAME: &'static str = "shim";
+
+    fn new() -> Self {
+        Self
+    }
+}
+
+impl Linux for Shim {
+    fn spawn(&self, arguments: &[u8]) -> Result<()> {
+        require(arguments.last() == Some(&0))?;
+        let path = arguments.split_inclusive(|&byte| byte == 0).next().unwrap_or_default();
+        let mut strings = Vec::new();
+        exec::append(&mut strings, path)?;
+        exec::append(&mut strings, arguments)?;
+        let request = ExecRequest {
+            arguments: arguments.iter().filter(|&&byte| byte == 0).count() as u32,
+            descriptor: Fd::WORKING_DIRECTORY.0 as i32,
+            ..ExecRequest::default()
+        };
+
+        let thread = app::create_thread()?;
+        let context = Arc::new(Context::copy_of(ContextId(0))?);
+        let mut task = Task::new(thread.id(), Space::new(SpaceId(0), 0), Arc::default(), context)?;
+        let started = Arc::new(Completion::default());
+        let report = started.clone();
+        thread.start(Box::new(move || {
+            let outcome = PROCESSES.adopt().and_then(|_| {
+                let program = exec::load(task.at(FileId::NONE), &strings, request)?;
+                exec::begin(&mut task, &program, Default::default())
+            });
+            drop(strings);
+            if outcome.is_err() {
+                // Only once proc has forgotten the process may the caller try another.
+                task.end();
+                return report.complete(outcome);
+            }
+            report.complete(outcome);
+            task.run();
+        }));
+        started.wait(Wait::Uninterruptible)
+    }
+
+    fn descriptor(&self, thread: ThreadId, descriptor: u32) -> Result<FileId> {
+        registry::visit(thread, |table, _| table.with(Fd(descriptor), |found| found.file.id))?
+    }
+
+    fn context(&self, thread: ThreadId) -> Result<ContextId> {
+        registry::visit(thread, |_, context| context)
+    }
+
+    fn descriptors(&self, thread: ThreadId, from: u32, into: &mut [u32]) -> Result<usize> {
+        registry::visit(thread, |table, _| table.list(from, into))
+    }
+}

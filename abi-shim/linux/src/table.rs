@@ -1,0 +1,220 @@
+//! The calls that every architecture has, each with its handler and with what it lacks.
+
+use crate::calls::identity::{GROUP, USER};
+use crate::calls::*;
+use crate::dispatch::{Call, calls};
+
+pub const CALLS: &[Call] = calls! {
+    __NR_openat => descriptor::openat;
+    __NR_close => descriptor::close;
+    __NR_close_range => descriptor::close_range;
+    __NR_dup => descriptor::dup;
+    __NR_dup3 => descriptor::dup3;
+    __NR_pipe2 => descriptor::pipe2, lacks "O_DIRECT";
+    __NR_fcntl => descriptor::fcntl, lacks "open-file locks, leases, seals, owners, notification";
+    __NR_flock => descriptor::flock;
+
+    __NR_ioctl => ioctl::ioctl;
+
+    __NR_read => io::read;
+    __NR_write => io::write;
+    __NR_pread64 => io::pread;
+    __NR_pwrite64 => io::pwrite;
+    __NR_readv => io::readv;
+    __NR_writev => io::writev;
+    __NR_preadv => io::preadv;
+    __NR_pwritev => io::pwritev;
+    __NR_preadv2 => io::preadv2, lacks "RWF_APPEND";
+    __NR_pwritev2 => io::pwritev2, lacks "RWF_APPEND";
+    __NR_lseek => io::lseek;
+    __NR_getdents64 => io::getdents64;
+    __NR_ftruncate => io::ftruncate;
+    __NR_fallocate => io::fallocate;
+    __NR_fsync => io::fsync;
+    __NR_fdatasync => io::fsync;
+    __NR_syncfs => io::fsync, lacks "files other than the one named";
+    __NR_fadvise64 => io::fadvise;
+
+    __NR_sendfile => copy::sendfile;
+    __NR_copy_file_range => copy::copy_file_range;
+
+    __NR_ppoll => poll::ppoll;
+    __NR_pselect6 => poll::pselect6;
+
+    __NR_fstat => status::fstat;
+    __NR_newfstatat => status::fstatat;
+    __NR_statx => status::statx, lacks "birth time";
+    __NR_statfs => status::statfs;
+    __NR_fstatfs => status::fstatfs;
+    __NR_faccessat => status::faccessat;
+    __NR_faccessat2 => status::faccessat2;
+
+    __NR_fchmod => attribute::fchmod;
+    __NR_fchmodat => attribute::fchmodat;
+    __NR_fchmodat2 => attribute::fchmodat2;
+    __NR_fchown => attribute::fchown;
+    __NR_fchownat => attribute::fchownat;
+    __NR_truncate => attribute::truncate;
+    __NR_utimensat => attribute::utimensat;
+    __NR_getxattr => attribute::xattr, lacks "any attribute";
+    __NR_lgetxattr => attribute::link_xattr, lacks "any attribute";
+    __NR_fgetxattr => attribute::file_xattr, lacks "any attribute";
+    __NR_setxattr => attribute::xattr, lacks "any attribute";
+    __NR_lsetxattr => attribute::link_xattr, lacks "any attribute";
+    __NR_fsetxattr => attribute::file_xattr, lacks "any attribute";
+    __NR_listxattr => attribute::xattr, lacks "any attribute";
+    __NR_llistxattr => attribute::link_xattr, lacks "any attribute";
+    __NR_flistxattr => attribute::file_xattr, lacks "any attribute";
+    __NR_removexattr => attribute::xattr, lacks "any attribute";
+    __NR_lremovexattr => attribute::link_xattr, lacks "any attribute";
+    __NR_fremovexattr => attribute::file_xattr, lacks "any attribute";
+
+    __NR_getcwd => name::getcwd;
+    __NR_chdir => name::chdir;
+    __NR_fchdir => name::fchdir;
+    __NR_chroot => name::chroot;
+    __NR_umask => name::umask;
+    __NR_mkdirat => name::mkdirat;
+    __NR_mknodat => name::mknodat;
+    __NR_unlinkat => name::unlinkat;
+    __NR_symlinkat => name::symlinkat;
+    __NR_readlinkat => name::readlinkat;
+    __NR_linkat => name::linkat;
+    __NR_renameat => name::renameat;
+    __NR_renameat2 => name::renameat2;
+    __NR_mount => name::mount, lacks "sources: devices and binds";
+    __NR_umount2 => name::umount2;
+    __NR_sync => name::sync, lacks "mounts other than the root";
+
+    __NR_mmap => memory::mmap;
+    __NR_munmap => memory::munmap;
+    __NR_mprotect => memory::mprotect, lacks "PROT_GROWSDOWN";
+    __NR_mremap => memory::mremap;
+    __NR_madvise => memory::madvise;
+    __NR_msync => memory::msync;
+    __NR_brk => memory::brk;
+
+    __NR_clone => clone::clone, lacks "namespaces, pidfds";
+    __NR_clone3 => clone::clone3, lacks "namespaces, pidfds, chosen ids, control groups";
+    __NR_unshare => clone::unshare, lacks "namespaces";
+
+    __NR_execve => exec::execve;
+    __NR_execveat => exec::execveat;
+
+    __NR_exit => process::exit;
+    __NR_exit_group => process::exit_group;
+    __NR_wait4 => process::wait4;
+    __NR_waitid => process::waitid, lacks "pidfds";
+    __NR_getpid => process::getpid;
+    __NR_gettid => process::gettid;
+    __NR_getppid => process::getppid;
+    __NR_getpgid => process::getpgid;
+    __NR_setpgid => process::setpgid;
+    __NR_getsid => process::getsid;
+    __NR_setsid => process::setsid;
+    __NR_prctl => process::prctl, lacks "most options";
+
+    __NR_futex => futex::futex, lacks "priority inheritance";
+    __NR_set_tid_address => futex::set_tid_address;
+    __NR_set_robust_list => futex::set_robust_list;
+    __NR_get_robust_list => futex::get_robust_list, lacks "other threads";
+
+    __NR_rt_sigaction => signal::sigaction;
+    __NR_rt_sigprocmask => signal::sigprocmask;
+    __NR_rt_sigpending => signal::sigpending;
+    __NR_rt_sigsuspend => signal::sigsuspend;
+    __NR_rt_sigtimedwait => signal::sigtimedwait;
+    __NR_rt_sigreturn => signal::sigreturn;
+    __NR_rt_sigqueueinfo => signal::sigqueueinfo;
+    __NR_rt_tgsigqueueinfo => signal::tgsigqueueinfo;
+    __NR_sigaltstack => signal::sigaltstack;
+    __NR_kill => signal::kill;
+    __NR_tkill => signal::tkill;
+    __NR_tgkill => signal::tgkill;
+
+    __NR_getuid => identity::get_real::<USER>;
+    __NR_getgid => identity::get_real::<GROUP>;
+    __NR_geteuid => identity::get_effective::<USER>;
+    __NR_getegid => identity::get_effective::<GROUP>;
+    __NR_getresuid => identity::get_res::<USER>;
+    __NR_getresgid => identity::get_res::<GROUP>;
+    __NR_setuid => identity::set::<USER>;
+    __NR_setgid => identity::set::<GROUP>;
+    __NR_setreuid => identity::set_re::<USER>;
+    __NR_setregid => identity::set_re::<GROUP>;
+    __NR_setresuid => identity::set_res::<USER>;
+    __NR_setresgid => identity::set_res::<GROUP>;
+    __NR_setfsuid => identity::set_fs::<USER>;
+    __NR_setfsgid => identity::set_fs::<GROUP>;
+    __NR_getgroups => identity::getgroups;
+    __NR_setgroups => identity::setgroups;
+
+    __NR_prlimit64 => resource::prlimit;
+    __NR_getrlimit => resource::getrlimit;
+    __NR_setrlimit => resource::setrlimit;
+    __NR_getrusage => resource::getrusage, lacks "system time, memory, faults, I/O";
+    __NR_times => resource::times, lacks "system time";
+
+    __NR_sched_yield => schedule::sched_yield;
+    __NR_getcpu => schedule::getcpu;
+    __NR_sched_getaffinity => schedule::getaffinity;
+    __NR_sched_setaffinity => schedule::setaffinity;
+    __NR_getpriority => schedule::getpriority;
+    __NR_setpriority => schedule::setpriority;
+    __NR_sched_getscheduler => schedule::getscheduler;
+    __NR_sched_setscheduler => schedule::setscheduler, lacks "policies but SCHED_OTHER";
+    __NR_sched_getparam => schedule::getparam;
+    __NR_sched_setparam => schedule::setparam;
+    __NR_sched_get_priority_max => schedule::priority_max;
+    __NR_sched_get_priority_min => schedule::priority_min;
+
+    __NR_clock_gettime => clock::clock_gettime;
+    __NR_clock_getres => clock::clock_getres;
+    __NR_gettimeofday => clock::gettimeofday;
+    __NR_nanosleep => clock::nanosleep;
+    __NR_clock_nanosleep => clock::clock_nanosleep;
+    __NR_getitimer => clock::getitimer;
+    __NR_setitimer => clock::setitimer;
+
+    __NR_uname => system::uname;
+    __NR_sethostname => system::sethostname;
+    __NR_setdomainname => system::setdomainname;
+    __NR_sysinfo => system::sysinfo, lacks "load averages";
+    __NR_getrandom => system::getrandom;
+    __NR_reboot => system::reboot;
+
+    @absent
+    __NR_io_setup, __NR_io_destroy, __NR_io_submit, __NR_io_cancel, __NR_io_getevents,
+    __NR_lookup_dcookie, __NR_eventfd2, __NR_epoll_create1, __NR_epoll_ctl, __NR_epoll_pwait,
+    __NR_inotify_init1, __NR_inotify_add_watch, __NR_inotify_rm_watch, __NR_ioprio_set,
+    __NR_ioprio_get, __NR_pivot_root, __NR_nfsservctl, __NR_vhangup, __NR_quotactl, __NR_signalfd4,
+    __NR_vmsplice, __NR_splice, __NR_tee, __NR_sync_file_range, __NR_timerfd_create,
+    __NR_timerfd_settime, __NR_timerfd_gettime, __NR_acct, __NR_capget, __NR_capset,
+    __NR_personality, __NR_kexec_load, __NR_init_module, __NR_delete_module, __NR_timer_create,
+    __NR_timer_gettime, __NR_timer_getoverrun, __NR_timer_settime, __NR_timer_delete,
+    __NR_clock_settime, __NR_syslog, __NR_ptrace, __NR_sched_rr_get_interval, __NR_restart_syscall,
+    __NR_settimeofday, __NR_adjtimex, __NR_mq_open, __NR_mq_unlink, __NR_mq_timedsend,
+    __NR_mq_timedreceive, __NR_mq_notify, __NR_mq_getsetattr, __NR_msgget, __NR_msgctl, __NR_msgrcv,
+    __NR_msgsnd, __NR_semget, __NR_semctl, __NR_semtimedop, __NR_semop, __NR_shmget, __NR_shmctl,
+    __NR_shmat, __NR_shmdt, __NR_socket, __NR_socketpair, __NR_bind, __NR_listen, __NR_accept,
+    __NR_connect, __NR_getsockname, __NR_getpeername, __NR_sendto, __NR_recvfrom, __NR_setsockopt,
+    __NR_getsockopt, __NR_shutdown, __NR_sendmsg, __NR_recvmsg, __NR_readahead, __NR_add_key,
+    __NR_request_key, __NR_keyctl, __NR_swapon, __NR_swapoff, __NR_mlock, __NR_munlock,
+    __NR_mlockall, __NR_munlockall, __NR_mincore, __NR_remap_file_pages, __NR_mbind,
+    __NR_get_mempolicy, __NR_set_mempolicy, __NR_migrate_pages, __NR_move_pages,
+    __NR_perf_event_open, __NR_accept4, __NR_recvmmsg, __NR_fanotify_init, __NR_fanotify_mark,
+    __NR_name_to_handle_at, __NR_open_by_handle_at, __NR_clock_adjtime, __NR_setns, __NR_sendmmsg,
+    __NR_process_vm_readv, __NR_process_vm_writev, __NR_kcmp, __NR_finit_module, __NR_sched_setattr,
+    __NR_sched_getattr, __NR_seccomp, __NR_memfd_create, __NR_bpf, __NR_userfaultfd,
+    __NR_membarrier, __NR_mlock2, __NR_pkey_mprotect, __NR_pkey_alloc, __NR_pkey_free,
+    __NR_io_pgetevents, __NR_rseq, __NR_kexec_file_load, __NR_pidfd_send_signal,
+    __NR_io_uring_setup, __NR_io_uring_enter, __NR_io_uring_register, __NR_open_tree,
+    __NR_move_mount, __NR_fsopen, __NR_fsconfig, __NR_fsmount, __NR_fspick, __NR_pidfd_open,
+    __NR_openat2, __NR_pidfd_getfd, __NR_process_madvise, __NR_epoll_pwait2, __NR_mount_setattr,
+    __NR_quotactl_fd, __NR_landlock_create_ruleset, __NR_landlock_add_rule,
+    __NR_landlock_restrict_self, __NR_memfd_secret, __NR_process_mrelease, __NR_futex_waitv,
+    __NR_set_mempolicy_home_node, __NR_cachestat, __NR_map_shadow_stack, __NR_futex_wake,
+    __NR_futex_wait, __NR_futex_requeue, __NR_statmount, __NR_listmount, __NR_lsm_get_self_attr,
+    __NR_lsm_set_self_attr, __NR_lsm_list_modules, __NR_mseal, __NR_setxattrat, __NR_getxattrat,
+    __NR_listxattrat, __NR_removexattrat, __NR_open_tree_attr, __NR_file_getattr, __NR_file_setattr,
+};

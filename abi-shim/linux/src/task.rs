@@ -1,0 +1,168 @@
+//! An application's thread: its state in the shim, and the loop that runs it.
+
+use alloc::sync::Arc;
+use core::ops::ControlFlow;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tessera_core::app::{self, Trap, UserRegs};
+use tessera_interfaces::processes::Persona;
+use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, token};
+
+use crate::calls::futex::{self, RobustList};
+use crate::completion::Completion;
+use crate::descriptors::Descriptors;
+use crate::location::Context;
+use crate::signal::{self, SignalState};
+use crate::user::UserPtr;
+use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry};
+
+/// An address space, shared by the tasks of a `CLONE_VM`. Each leaves it before letting go.
+pub struct Space {
+    /// 0 until a spawned task has its program.
+    pub id: SpaceId,
+    /// The address of the code that returns from a signal handler, or 0 if none is mapped.
+    pub trampoline: AtomicU64,
+}
+
+impl Space {
+    pub fn new(id: SpaceId, trampoline: u64) -> Arc<Self> {
+        Arc::new(Self { id, trampoline: AtomicU64::new(trampoline) })
+    }
+
+    pub fn fork(&self) -> Result<Arc<Self>> {
+        // Read first: one that another thread maps meanwhile may not be in the copy.
+        let trampoline = self.trampoline.load(Relaxed);
+        Ok(Self::new(MEMORY.fork(self.id)?, trampoline))
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        if self.id != SpaceId(0) {
+            let _ = MEMORY.release(self.id);
+        }
+    }
+}
+
+pub struct Task {
+    pub regs: UserRegs,
+    pub persona: &'static Persona,
+    pub thread: ThreadId,
+    pub space: Arc<Space>,
+    pub descriptors: Arc<Descriptors>,
+    pub context: Arc<Context>,
+    pub signals: SignalState,
+    /// While an interrupted wait runs again: when it was to end.
+    pub resumed_deadline: Option<Instant>,
+    /// Cleared and woken when the task leaves its space.
+    pub tid_word: UserPtr<u32>,
+    pub robust_list: UserPtr<RobustList>,
+    /// What the parent of a `vfork` waits for.
+    pub vfork: Option<Arc<Completion>>,
+    /// Whether its process has had other threads since it last ran `exec`.
+    pub threaded: bool,
+    pub exit_code: u8,
+}
+
+impl Task {
+    /// The state for a thread that has not started. It must [`end`](Self::end), or be withdrawn
+    /// from the registry.
+    pub fn new(
+        thread: ThreadId,
+        space: Arc<Space>,
+        descriptors: Arc<Descriptors>,
+        context: Arc<Context>,
+    ) -> Result<Self> {
+        let persona = token::record(thread.0).ok_or(Errno::EAGAIN)?;
+        registry::publish(thread, &descriptors, context.0)?;
+        Ok(Self {
+            regs: UserRegs::default(),
+            persona,
+            thread,
+            space,
+            descriptors,
+            context,
+            signals: SignalState::default(),
+            resumed_deadline: None,
+            tid_word: UserPtr::NULL,
+            robust_list: UserPtr::NULL,
+            vfork: None,
+            threaded: false,
+            exit_code: 0,
+        })
+    }
+
+    /// Runs the application until the thread ends.
+    #[inline(never)]
+    pub fn run(mut self) {
+        loop {
+            let flow = match app::run(&mut self.regs) {
+                Trap::Call => match dispatch::serve(&mut self) {
+                    Ok(()) => continue,
+                    Err(errno) => signal::after_failure(&mut self, errno),
+                },
+                trap => signal::after_trap(&mut self, trap),
+            };
+            if flow == ControlFlow::Break(()) {
+                return self.end();
+            }
+        }
+    }
+
+    /// Gives everything back before proc hears of it, so that a parent's `wait` sees that done.
+    #[inline(never)]
+    pub fn end(mut self) {
+        let tid = self.tid();
+        self.leave_program(tid);
+        registry::withdraw(self.thread);
+        let _ = app::enter_space(None);
+        let code = self.exit_code;
+        drop(self);
+        let _ = PROCESSES.exit_thread(code);
+    }
+
+    /// Releases whoever waits for the thread `tid` to be done with its address space.
+    pub fn leave_program(&mut self, tid: Pid) {
+        futex::abandon(self, tid);
+        if let Some(parent) = self.vfork.take() {
+            parent.complete(Ok(()));
+        }
+    }
+
+    #[inline]
+    pub fn pid(&self) -> Pid {
+        Pid(self.persona.pid.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn tid(&self) -> Pid {
+        Pid(self.persona.tid.load(Relaxed))
+    }
+
+    /// `RLIMIT_NOFILE`.
+    pub fn descriptor_limit(&self) -> u32 {
+        self.persona.max_files.load(Relaxed).min(i32::MAX as u64) as u32
+    }
+
+    pub fn shares_space(&self) -> bool {
+        Arc::strong_count(&self.space) > 1
+    }
+
+    pub fn unshare_descriptors(&mut self) -> Result<()> {
+        if Arc::strong_count(&self.descriptors) > 1 {
+            let own = self.descriptors.unshare(self.pid())?;
+            registry::publish(self.thread, &own, self.context.0)?;
+            self.descriptors = own;
+        }
+        Ok(())
+    }
+
+    pub fn unshare_context(&mut self) -> Result<()> {
+        if Arc::strong_count(&self.context) > 1 {
+            let own = Arc::new(Context::copy_of(self.context.0)?);
+            registry::publish(self.thread, &self.descriptors, own.0)?;
+            self.context = own;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Linux's two structures for a length of time, and deadlines made from them.
+
+use tessera_runtime::{Instant, time};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::Result;
+use crate::user::{UserPtr, require};
+
+pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Seconds, and a fraction in units of `UNIT` nanoseconds.
+#[repr(transparent)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+pub struct Time<const UNIT: u64>(pub [i64; 2]);
+
+pub type Timespec = Time<1>;
+pub type Timeval = Time<1000>;
+
+impl<const UNIT: u64> Time<UNIT> {
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self([(nanos / NANOS_PER_SECOND) as i64, (nanos % NANOS_PER_SECOND / UNIT) as i64])
+    }
+
+    /// A time too long to count is for ever.
+    pub fn nanos(self) -> Result<u64> {
+        let Self([seconds, fraction]) = self;
+        require(seconds >= 0 && (fraction as u64) < NANOS_PER_SECOND / UNIT)?;
+        Ok((seconds as u64).saturating_mul(NANOS_PER_SECOND).saturating_add(fraction as u64 * UNIT))
+    }
+}
+
+impl<const UNIT: u64> UserPtr<Time<UNIT>> {
+    /// When a timeout that starts now ends. A null one never does.
+    pub fn deadline(self) -> Result<Instant> {
+        let Some(timeout) = self.read_optional()? else { return Ok(Instant::NEVER) };
+        Ok(time::now().after(timeout.nanos()?))
+    }
+
+    /// Leaves in a timeout what remains of it, unless it is read-only, which Linux allows.
+    pub fn report_left(self, deadline: Instant) {
+        let _ = self.write_optional(&Time::from_nanos(deadline.0.saturating_sub(time::now().0)));
+    }
+}
+
+/// When the wall clock will show `nanos`.
+pub fn at_wall_clock(nanos: u64) -> Instant {
+    match nanos {
+        u64::MAX => Instant::NEVER,
+        _ => Instant(nanos.saturating_sub(tessera_runtime::info().epoch)),
+    }
+}
