@@ -1,0 +1,16 @@
+//! Links each image as a static position-independent executable, which xtask relocates to its area.
+
+fn main() {
+    // `notext`, because the prebuilt `core` has pointers in read-only data.
+    for argument in [
+        "--pie",
+        "--no-dynamic-linker",
+        "-znotext",
+        "-znorelro",
+        "-zmax-page-size=4096",
+        "-zseparate-loadable-segments",
+    ] {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+}

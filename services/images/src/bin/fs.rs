@@ -1,0 +1,9 @@
+//! fs's image.
+#![no_std]
+#![no_main]
+
+use tessera_interfaces::{files::Files, page_cache::Pager};
+
+tessera_runtime::image! {
+    FS: tessera_fs::Fs => [Files, Pager];
+}
