@@ -9,14 +9,18 @@ done
 wait
 cat sum?
 
+# Opened once and for all: SIGCHLD would interrupt an open that waits, and ash does not try again.
 mkfifo ready go
-{ echo >ready && exec sleep 1000; } &
-read -r _ <ready
-kill -KILL $!
-{ wait $! || echo "killed: $?"; } 2>/dev/null
+exec 3<>ready 4<>go
+{ echo >&3 && exec sleep 1000; } &
+read -r _ <&3
+{
+    kill -KILL $!
+    wait $! || echo "killed: $?"
+} 2>/dev/null
 
-{ read -r word <go && echo "continued with $word"; } &
+{ read -r word <&4 && echo "continued with $word"; } &
 kill -STOP $!
 kill -CONT $!
-echo this >go
+echo this >&4
 wait

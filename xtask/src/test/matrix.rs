@@ -94,11 +94,17 @@ pub struct Target {
 impl Target {
     /// `system` is a name, which options such as `--place` may follow.
     pub fn tessera(board: Board, system: &str) -> Self {
-        Self { system: Some(system.split(' ').map(str::to_owned).collect()), ..Self::linux(board) }
+        Self::new(board, Some(system.split(' ').map(str::to_owned).collect()))
     }
 
     pub fn linux(board: Board) -> Self {
-        Self { board, system: None, smp: 4, gic: None }
+        Self::new(board, None)
+    }
+
+    fn new(board: Board, system: Option<Vec<String>>) -> Self {
+        // On several emulated x86 cores, Linux has been seen to stall for good on a missed timer.
+        let smp = if system.is_none() && board == Board::Pc { 1 } else { 4 };
+        Self { board, system, smp, gic: None }
     }
 
     pub fn is_linux(&self) -> bool {
@@ -181,7 +187,7 @@ impl Matrix {
             // A system or a kernel that is named stands for one machine on each board.
             if system.is_some() || choice.kernel == Some(Kernel::Linux) {
                 let system = system.clone().filter(|_| choice.kernel != Some(Kernel::Linux));
-                target = Target { system, ..Target::linux(target.board) };
+                target = Target::new(target.board, system);
             }
             target.smp = choice.smp.unwrap_or(target.smp);
             target.gic = choice.gic.or(target.gic);
