@@ -59,8 +59,6 @@ pub struct Task {
     pub robust_list: UserPtr<RobustList>,
     /// What the parent of a `vfork` waits for.
     pub vfork: Option<Arc<Completion>>,
-    /// Whether its process has had other threads since it last ran `exec`.
-    pub threaded: bool,
     pub exit_code: u8,
 }
 
@@ -87,7 +85,6 @@ impl Task {
             tid_word: UserPtr::NULL,
             robust_list: UserPtr::NULL,
             vfork: None,
-            threaded: false,
             exit_code: 0,
         })
     }

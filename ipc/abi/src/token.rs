@@ -119,7 +119,7 @@ pub struct Counters {
     pub free_chunks: AtomicU64,
 }
 
-/// Read-write, by [`SpaceId`](crate::SpaceId): the anonymous ranges that the core may fill alone.
+/// Read-write, by [`SpaceId::index`](crate::SpaceId::index): the anonymous ranges that the core may fill alone.
 /// It is all zeros when the space is created.
 ///
 /// For a read of an empty page in a range, the core maps the zero frame read-only. For a write to

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::layout::PAGE_SIZE;
+use crate::layout::{MAX_SPACES, PAGE_SIZE};
 
 /// A thread's index in the core's table and in the per-thread tokens. Reused once the thread ends.
 #[repr(transparent)]
@@ -23,8 +23,7 @@ use crate::layout::PAGE_SIZE;
 )]
 pub struct ThreadId(pub u32);
 
-/// An application address space: its index in the core's table and in the VSpace token. Never 0,
-/// and reused once the space is destroyed.
+/// An application address space: an index and a generation, so that a stale one is refused. Never 0.
 #[repr(transparent)]
 #[derive(
     Clone,
@@ -42,6 +41,18 @@ pub struct ThreadId(pub u32);
     KnownLayout,
 )]
 pub struct SpaceId(pub u32);
+
+impl SpaceId {
+    /// Its place in the core's table and in the VSpace token, which is reused once it is destroyed.
+    pub const fn index(self) -> usize {
+        self.0 as usize % MAX_SPACES
+    }
+
+    /// The id of the next space to have this index.
+    pub const fn successor(self) -> Self {
+        Self(self.0.wrapping_add(MAX_SPACES as u32))
+    }
+}
 
 /// A page of RAM, by its physical page number.
 #[repr(transparent)]

@@ -93,6 +93,9 @@ bitflags::bitflags! {
 word!(newtype FileId, ContextId);
 word!(flags OpenFlags, PollEvents, IoFlags);
 
+/// From [`Files::write`]: it stopped short because the last reader has gone.
+pub const BROKEN_PIPE: u32 = 1;
+
 /// As an offset: use the file's own, and advance it.
 pub const CURRENT_OFFSET: u64 = u64::MAX;
 
@@ -219,8 +222,15 @@ pub trait Files {
     fn pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)>;
     fn close(&self, file: FileId) -> Result<()>;
     fn read(&self, file: FileId, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize>;
-    /// On `EPIPE` the shim raises `SIGPIPE`.
-    fn write(&self, file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize>;
+    /// Returns how much it wrote, and [`BROKEN_PIPE`] or 0. For that, as for `EPIPE`, the shim raises
+    /// `SIGPIPE`.
+    fn write(
+        &self,
+        file: FileId,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+    ) -> Result<(usize, u32)>;
     fn seek(&self, file: FileId, offset: i64, whence: u32) -> Result<u64>;
     /// Writes `struct linux_dirent64` records.
     fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize>;

@@ -172,9 +172,9 @@ pub trait Processes {
         options: &ExecRequest,
         program: &mut Program,
     ) -> Result<()>;
-    /// The first half of `exit_group`: fixes the process's exit code and kills its other threads.
-    /// The caller goes on to `exit_thread`. A process's only thread may skip this.
-    fn exit_group(&self, code: u8) -> Result<()>;
+    /// The first half of `exit` and, with `group`, of `exit_group`. If the process is to end, this
+    /// fixes its exit code, before closing its files can raise a signal, and kills its other threads.
+    fn begin_exit(&self, code: u8, group: bool) -> Result<()>;
     /// Every thread's last call, after the shim has closed its files and before its [`ThreadId`]
     /// can be reused. `code` is ignored if the whole process is ending already.
     fn exit_thread(&self, code: u8) -> Result<()>;

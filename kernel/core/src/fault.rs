@@ -34,7 +34,7 @@ pub fn resolve(address: u64, access: Access, stack: u64) -> Result<(), NonZeroU1
         return Ok(());
     }
     cpu.count(|counters| &counters.pager_faults, 1);
-    let arguments = [space.id.0.into(), address, access.bits().into(), cpu.index() as u64];
+    let arguments = [space.id().0.into(), address, access.bits().into(), cpu.index() as u64];
     NonZeroU16::new(
         rpc::upcall(PAGER.get().ok_or(BAD_ADDRESS)?, FAULTS, 0, arguments, stack).status(),
     )

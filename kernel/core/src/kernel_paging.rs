@@ -81,7 +81,7 @@ fn fill(space: &Space, page: u64, access: Access, cpu: usize) -> Option<()> {
     cache.head.store(taken.wrapping_add(1), Release);
     let entry = &log.entries[logged as usize % log.entries.len()];
     entry.address.store(page, Relaxed);
-    entry.space.store(space.id.0, Relaxed);
+    entry.space.store(space.id().0, Relaxed);
     entry.frame.store(frame.0, Relaxed);
     log.tail.store(logged.wrapping_add(1), Release);
     Some(())

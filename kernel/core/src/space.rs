@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use core::ops::{ControlFlow, Range};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tessera_abi::call::UNMAP_BATCH;
 use tessera_abi::layout::{MAX_DOMAINS, MAX_SPACES, PAGE_SIZE};
@@ -20,7 +20,8 @@ const PAGE: u64 = PAGE_SIZE as u64;
 pub type Batch = heapless::Vec<Frame, UNMAP_BATCH>;
 
 pub struct Space {
-    pub id: SpaceId,
+    /// It changes when the space is destroyed.
+    id: AtomicU32,
     pub root: Root,
     pub vspace: &'static VSpace,
     inner: SpinLock<Inner>,
@@ -46,7 +47,8 @@ static POOL: SpinLock<Pool> = SpinLock::new(Pool { free: None, next_id: 1 });
 
 #[inline]
 pub fn get(id: u64) -> Result<&'static Space> {
-    SPACES.get(id as usize).and_then(StaticRef::get).ok_or(Error::Invalid)
+    let space = SPACES[SpaceId(id as u32).index()].get();
+    space.filter(|space| u64::from(space.id().0) == id).ok_or(Error::Invalid)
 }
 
 impl Pool {
@@ -63,7 +65,7 @@ impl Pool {
         let inner = SpinLock::new(Inner { table, mapped: 0, threads: 0, live: false });
         slot.set(Some(Box::leak(Box::write(
             room,
-            Space { id: SpaceId(id), root, vspace, inner, next_free: StaticRef::none() },
+            Space { id: AtomicU32::new(id), root, vspace, inner, next_free: StaticRef::none() },
         ))));
         self.next_id += 1;
         slot.get()
@@ -103,6 +105,11 @@ impl Inner {
 
 impl Space {
     #[inline]
+    pub fn id(&self) -> SpaceId {
+        SpaceId(self.id.load(Relaxed))
+    }
+
+    #[inline]
     pub fn lock(&self) -> SpinGuard<'_, Inner> {
         self.inner.lock()
     }
@@ -126,6 +133,7 @@ impl Space {
             return Err(Error::Busy);
         }
         inner.live = false;
+        self.id.store(self.id().successor().0, Relaxed);
         inner.table.clear();
         drop(inner);
         let mut pool = POOL.lock();
@@ -186,7 +194,7 @@ impl Space {
         batch: &mut Batch,
     ) -> Result<u64> {
         // The lower space's lock comes first.
-        let (mut source, mut target) = match self.id.cmp(&to.id) {
+        let (mut source, mut target) = match self.id().index().cmp(&to.id().index()) {
             core::cmp::Ordering::Less => (self.lock_live()?, to.lock_live()?),
             core::cmp::Ordering::Equal => return Err(Error::Invalid),
             core::cmp::Ordering::Greater => {

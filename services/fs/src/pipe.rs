@@ -241,6 +241,10 @@ impl Pipe {
         Ok(done)
     }
 
+    pub fn is_broken(&self) -> bool {
+        self.state.lock().readers.open == 0
+    }
+
     pub fn poll(&self, end: &End, subscribe: bool) -> Result<PollEvents> {
         let mut state = self.state.lock();
         if subscribe {

@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::general::{RENAME_EXCHANGE, RENAME_NOREPLACE};
 use tessera_interfaces::files::{
-    At, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags, PollEvents, RecordLock, Stat,
-    StatFs, Timestamp,
+    At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags, PollEvents,
+    RecordLock, Stat, StatFs, Timestamp,
 };
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Lease, LeaseMut};
@@ -83,8 +83,17 @@ impl Files for Fs {
     }
 
     #[inline]
-    fn write(&self, file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-        self.files.get(file.0)?.write(from, offset, flags)
+    fn write(
+        &self,
+        file: FileId,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+    ) -> Result<(usize, u32)> {
+        let file = self.files.get(file.0)?;
+        let written = file.write(from, offset, flags)?;
+        let broken = written < from.len() && file.pipe().is_ok_and(|pipe| pipe.is_broken());
+        Ok((written, if broken { BROKEN_PIPE } else { 0 }))
     }
 
     fn seek(&self, file: FileId, offset: i64, whence: u32) -> Result<u64> {

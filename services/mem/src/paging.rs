@@ -30,7 +30,7 @@ fn store(range: &VRange, region: &Region) {
 impl Published {
     #[inline]
     pub fn lock(space: SpaceId) -> Self {
-        let token = if ENABLED { kernel::record::<VSpace>(space.0) } else { None };
+        let token = if ENABLED { kernel::record::<VSpace>(space.index() as u32) } else { None };
         while token
             .is_some_and(|token| token.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err())
         {

@@ -35,7 +35,8 @@ pub enum Copies {
 
 #[inline]
 fn lookup(spaces: &mut [Option<Box<Space>>], id: SpaceId) -> Result<&mut Space> {
-    spaces.get_mut(id.0 as usize).and_then(Option::as_deref_mut).ok_or(Errno::ESRCH)
+    let space = spaces.get_mut(id.index()).and_then(Option::as_deref_mut);
+    space.filter(|space| space.id == id).ok_or(Errno::ESRCH)
 }
 
 impl State {
@@ -64,7 +65,7 @@ impl State {
     /// A new space with these regions and no pages.
     pub fn create(&mut self, regions: Regions, heap: Range<u64>) -> Result<SpaceId> {
         let id = kernel::create_space()?;
-        let len = self.spaces.len().max(id.0 as usize + 1);
+        let len = self.spaces.len().max(id.index() + 1);
         if self.spaces.try_reserve(len - self.spaces.len()).is_err() {
             kernel::destroy_space(id)?;
             return Err(Errno::ENOMEM);
@@ -74,8 +75,7 @@ impl State {
         let published = Published::lock(id);
         published.allow(self.frames.zero());
         published.update(&regions, EVERYTHING);
-        self.spaces[id.0 as usize] =
-            Some(Box::new(Space { id, regions, resident: 0, heap, turn: 0 }));
+        self.spaces[id.index()] = Some(Box::new(Space { id, regions, resident: 0, heap, turn: 0 }));
         Ok(id)
     }
 
@@ -88,7 +88,7 @@ impl State {
         editor.published.update(&editor.space.regions, EVERYTHING);
         drop(editor);
         kernel::destroy_space(id)?;
-        self.spaces[id.0 as usize] = None;
+        self.spaces[id.index()] = None;
         Ok(())
     }
 

@@ -33,10 +33,10 @@ impl Table {
         self.set_change(pid, None);
     }
 
-    pub fn exit_group(&mut self, caller: ThreadId, code: u8) -> Result<()> {
+    pub fn begin_exit(&mut self, caller: ThreadId, code: u8, group: bool) -> Result<()> {
         let thread = self.threads.get(caller)?;
         // A thread that `exec` has killed must not take the new program with it.
-        if !thread.killed {
+        if !thread.killed && (group || self.processes[thread.process].threads.len() == 1) {
             self.end_process(thread.process, Change::Exited(code), Some(caller));
         }
         Ok(())

@@ -138,8 +138,6 @@ fn create(parent: &mut Task, request: Request) -> Result<Pid> {
     if request.has(CLONE_CHILD_CLEARTID) {
         child.tid_word = UserPtr::new(request.child_tid);
     }
-    child.threaded = request.has(CLONE_THREAD);
-    parent.threaded |= child.threaded;
     let vfork = request.has(CLONE_VFORK).then(Arc::default);
     child.vfork = vfork.clone();
     // Linux ignores a bad address for either copy of the tid.

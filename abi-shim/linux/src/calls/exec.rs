@@ -121,7 +121,6 @@ pub fn begin(task: &mut Task, program: &Program, old_tid: Pid) -> Result<()> {
     task.leave_program(old_tid);
     app::enter_space(Some(space.id))?;
     task.space = space;
-    task.threaded = false;
     task.signals = SignalState::default();
     task.regs = arch::initial_registers(program.entry, program.stack);
     app::set_tls(0);

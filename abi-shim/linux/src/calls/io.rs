@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 
 use linux_raw_sys::general::{RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFIFO, UIO_MAXIOV};
-use tessera_interfaces::files::{CURRENT_OFFSET, FileId, IoFlags};
+use tessera_interfaces::files::{BROKEN_PIPE, CURRENT_OFFSET, FileId, IoFlags};
 use tessera_runtime::{Errno, Lease};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -36,11 +36,11 @@ pub fn position(offset: i64) -> Result<u64> {
 /// Writes, and raises `SIGPIPE` if nobody is left to read.
 #[inline]
 pub fn write_file(file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-    FILES.write(file, from, offset, flags).inspect_err(|&errno| {
-        if errno == Errno::EPIPE {
-            signal::raise_broken_pipe();
-        }
-    })
+    let outcome = FILES.write(file, from, offset, flags);
+    if matches!(outcome, Err(Errno::EPIPE) | Ok((_, BROKEN_PIPE))) {
+        signal::raise_broken_pipe();
+    }
+    Ok(outcome?.0)
 }
 
 pub fn read(task: &mut Task, fd: Fd, into: Buffer, len: usize) -> Result<usize> {

@@ -49,15 +49,17 @@ pub fn setsid(_: &mut Task) -> Result<Pid> {
 }
 
 pub fn exit(task: &mut Task, code: u32) -> Result<()> {
-    task.exit_code = code as u8;
-    Err(restart::EXIT)
+    leave(task, code as u8, false)
 }
 
 pub fn exit_group(task: &mut Task, code: u32) -> Result<()> {
-    if task.threaded {
-        let _ = PROCESSES.exit_group(code as u8);
-    }
-    exit(task, code)
+    leave(task, code as u8, true)
+}
+
+fn leave(task: &mut Task, code: u8, group: bool) -> Result<()> {
+    let _ = PROCESSES.begin_exit(code, group);
+    task.exit_code = code;
+    Err(restart::EXIT)
 }
 
 pub fn wait4(

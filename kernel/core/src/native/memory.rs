@@ -76,7 +76,7 @@ pub fn zero(request: Request) -> Result<Reply> {
 }
 
 pub fn create_space(_: Request) -> Result<Reply> {
-    space::create().map(|space| value(space.id.0))
+    space::create().map(|space| value(space.id().0))
 }
 
 pub fn destroy_space(request: Request) -> Result<Reply> {

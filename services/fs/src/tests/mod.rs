@@ -90,7 +90,7 @@ impl Client {
     }
 
     fn write(self, file: FileId, text: &str) -> Result<usize> {
-        self.fs.write(file, Lease::new(text.as_bytes()), CURRENT_OFFSET, IoFlags::empty())
+        Ok(self.fs.write(file, Lease::new(text.as_bytes()), CURRENT_OFFSET, IoFlags::empty())?.0)
     }
 
     fn pipe(self, flags: OpenFlags) -> (FileId, FileId) {

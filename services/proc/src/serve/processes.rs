@@ -50,8 +50,8 @@ impl Processes for Proc {
         Ok(())
     }
 
-    fn exit_group(&self, code: u8) -> Result<()> {
-        self.table.lock().exit_group(current(), code)
+    fn begin_exit(&self, code: u8, group: bool) -> Result<()> {
+        self.table.lock().begin_exit(current(), code, group)
     }
 
     fn exit_thread(&self, code: u8) -> Result<()> {
