@@ -6,13 +6,14 @@ use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use fdt::Fdt;
+use dtoolkit::Node;
+use dtoolkit::fdt::Fdt;
 use spin::Once;
 use tessera_abi::bundle::{self, Header};
 use tessera_abi::layout::{CHUNK_SIZE, MAX_CPUS};
 use tessera_abi::{Access, Frame};
 
-use super::devices::{self, cells, number, regions};
+use super::devices::{self, bytes, children, number, regions};
 use super::{gic, mmu, pl011, processor, shield};
 use crate::cpu::{CPU_COUNT, CPUS};
 use crate::kernel::{tessera_boot, tessera_secondary};
@@ -103,13 +104,8 @@ static BOARD: Once<Board> = Once::new();
 static SECONDARY_STACK: AtomicU64 = AtomicU64::new(0);
 static STARTED: AtomicUsize = AtomicUsize::new(1);
 
-fn map_registers(
-    tree: &Fdt,
-    device: &devices::Device,
-    index: usize,
-    most: u64,
-) -> (Registers, u64) {
-    let range = device.registers(tree, index).expect("a device in the tree has no registers");
+fn map_registers(device: &devices::Device, index: usize, most: u64) -> (Registers, u64) {
+    let range = device.registers(index).expect("a device in the tree has no registers");
     let len = (range.end - range.start).min(most);
     // SAFETY: the device tree says that the device is there.
     (unsafe { Registers::map(range.start, len) }, len)
@@ -134,22 +130,20 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
     let image = Image::locate(base);
     processor::set_up(&CPUS[0]);
     // SAFETY: the loader passes a device tree there, and its header is checked.
-    let tree = unsafe { Fdt::from_ptr(map_tree(Some(tree_address))) }
+    let tree = unsafe { Fdt::from_raw(map_tree(Some(tree_address))) }
         .expect("the loader passed no device tree");
 
-    set_up_devices(&tree);
-    add_ram(&tree, &image);
+    set_up_devices(tree);
+    add_ram(tree, &image);
     let domains = image.header.domains.of::<bundle::Domain>(image.bundle).unwrap_or_default();
     let board = BOARD.call_once(|| Board {
-        psci: tree.find_node("/psci").and_then(|node| node.property("method")?.as_str()).map(
-            |method| match method {
-                "hvc" => Psci::Hypervisor,
-                _ => Psci::SecureMonitor,
-            },
-        ),
-        watchdog: devices::find(&tree, &["brcm,bcm2835-pm-wdt"])
-            .map(|device| map_registers(&tree, &device, 0, 0x100).0),
-        secondaries: find_secondaries(&tree),
+        psci: tree.find_node("/psci").map(|node| match bytes(node, "method") {
+            b"hvc\0" => Psci::Hypervisor,
+            _ => Psci::SecureMonitor,
+        }),
+        watchdog: devices::find(tree, &["brcm,bcm2835-pm-wdt"])
+            .map(|device| map_registers(&device, 0, 0x100).0),
+        secondaries: find_secondaries(tree),
         shielded: Shield::supported() && domains.iter().any(|domain| domain.class == 1),
     });
     let limit =
@@ -160,10 +154,8 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
     }
 
     let mut seed = [0; 32];
-    let offered = tree.find_node("/chosen").and_then(|chosen| chosen.property("rng-seed"));
-    seed.iter_mut()
-        .zip(offered.map_or(&[][..], |property| property.value))
-        .for_each(|(to, from)| *to = *from);
+    let offered = tree.find_node("/chosen").map(|chosen| bytes(chosen, "rng-seed"));
+    seed.iter_mut().zip(offered.unwrap_or_default()).for_each(|(to, from)| *to = *from);
     map_tree(None);
     tessera_boot(Machine {
         bundle: image.bundle,
@@ -173,28 +165,26 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
     })
 }
 
-fn set_up_devices(tree: &Fdt) {
+fn set_up_devices(tree: Fdt) {
     let uart = devices::find(tree, &["arm,pl011"]).expect("the board has no PL011");
     // A Pi's UART clock is not a fixed one in the tree; its firmware sets 48 MHz.
-    let clock = cells(uart.node, "clocks")
-        .next()
-        .and_then(|clock| cells(tree.find_phandle(clock)?, "clock-frequency").next());
+    let clock = uart.clock(tree).unwrap_or(48_000_000);
     if let Some(gpio) = devices::find(tree, &["brcm,bcm2711-gpio"]) {
-        route_pi_uart(map_registers(tree, &gpio, 0, 0x100).0);
+        route_pi_uart(map_registers(&gpio, 0, 0x100).0);
     }
-    pl011::set_up(map_registers(tree, &uart, 0, 0x1000).0, clock.unwrap_or(48_000_000));
+    pl011::set_up(map_registers(&uart, 0, 0x1000).0, clock);
 
     let (controller, version) = if let Some(controller) = devices::find(tree, &["arm,gic-v3"]) {
         let (redistributors, len) =
-            map_registers(tree, &controller, 1, MAX_CPUS as u64 * gic::REDISTRIBUTOR_SIZE);
+            map_registers(&controller, 1, MAX_CPUS as u64 * gic::REDISTRIBUTOR_SIZE);
         (controller, gic::Version::Three { redistributors, len })
     } else {
         let controller = devices::find(tree, &["arm,gic-400", "arm,cortex-a15-gic"])
             .expect("the board has no GIC");
-        (controller, gic::Version::Two { interface: map_registers(tree, &controller, 1, 0x1000).0 })
+        (controller, gic::Version::Two { interface: map_registers(&controller, 1, 0x1000).0 })
     };
     gic::set_up(
-        map_registers(tree, &controller, 0, 0x1_0000).0,
+        map_registers(&controller, 0, 0x1_0000).0,
         version,
         uart.interrupt().expect("the UART has no interrupt"),
     );
@@ -211,39 +201,27 @@ fn route_pi_uart(gpio: Registers) {
     }
 }
 
-fn add_ram(tree: &Fdt, image: &Image) {
-    let listed = tree
-        .memory_reservations()
-        .map(|entry| entry.address() as u64..(entry.address() as usize + entry.size()) as u64);
-    let nodes = tree
-        .find_node("/reserved-memory")
-        .into_iter()
-        .flat_map(|node| node.children())
-        .flat_map(regions);
+fn add_ram(tree: Fdt, image: &Image) {
+    let listed =
+        tree.memory_reservations().map(|entry| entry.address()..entry.address() + entry.size());
+    let nodes = children(tree, "/reserved-memory").flat_map(regions);
     let mut reserved = [const { 0..0 }; 32];
     for (index, range) in listed.chain(nodes).enumerate() {
         *reserved.get_mut(index).expect("the device tree reserves too many ranges") = range;
     }
-    let is_ram = |node: &fdt::node::FdtNode| node.name.split('@').next() == Some("memory");
-    for region in tree
-        .find_node("/")
-        .into_iter()
-        .flat_map(|root| root.children())
-        .filter(is_ram)
-        .flat_map(regions)
-    {
+    let banks = tree.root().children().filter(|node| node.name_without_address() == "memory");
+    for region in banks.flat_map(regions) {
         image.add_ram(region, |chunk| reserved.iter().any(|range| overlap(range, chunk)));
     }
 }
 
-fn find_secondaries(tree: &Fdt) -> [Option<Secondary>; MAX_CPUS - 1] {
-    let nodes = tree.find_node("/cpus").into_iter().flat_map(|cpus| cpus.children());
-    let mut others = nodes.filter(|node| node.name.starts_with("cpu@")).filter_map(|node| {
-        let affinity = number(&mut cells(node, "reg"), cells(node, "reg").count())
-            .filter(|&id| id != processor::affinity())?;
+fn find_secondaries(tree: Fdt) -> [Option<Secondary>; MAX_CPUS - 1] {
+    let nodes = children(tree, "/cpus").filter(|node| node.name_without_address() == "cpu");
+    let mut others = nodes.filter_map(|node| {
+        let affinity = number(node, "reg").filter(|&id| id != processor::affinity())?;
         // SAFETY: the device tree gives this word to the kernel. The core that reads it has no caches on.
-        let release = number(&mut cells(node, "cpu-release-addr"), 2)
-            .map(|word| unsafe { Registers::map(word, 8) });
+        let release =
+            number(node, "cpu-release-addr").map(|word| unsafe { Registers::map(word, 8) });
         Some(Secondary { affinity, release })
     });
     core::array::from_fn(|_| others.next())
