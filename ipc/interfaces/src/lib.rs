@@ -21,6 +21,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub type Result<T> = core::result::Result<T, Errno>;
 
+/// The version of Linux whose behaviour programs may expect, as `uname` and procfs give it.
+pub const RELEASE: &str = "6.12.0-tessera";
+/// Every [`Pid`] is below this.
+pub const PID_LIMIT: u32 = 32768;
+
 /// The id of a thread, process, process group or session.
 #[repr(transparent)]
 #[derive(

@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
-use tessera_interfaces::{Pid, Result};
+use tessera_interfaces::{PID_LIMIT, Pid, Result};
 use tessera_runtime::{Errno, ThreadId};
 
 use crate::credentials::Credentials;
@@ -15,8 +15,7 @@ use crate::task::{Process, Thread, Traits};
 use crate::timers::Deadlines;
 
 pub const INIT: Pid = Pid(1);
-/// Linux's default `pid_max`, and the id that it starts again from.
-const PID_LIMIT: u32 = 32768;
+/// The id that Linux starts again from.
 const FIRST_REUSED_PID: u32 = 300;
 
 /// Indexing is for ids that the table itself holds; one from a caller goes through `get`.

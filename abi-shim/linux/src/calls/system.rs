@@ -42,7 +42,7 @@ pub fn uname(_: &mut Task, into: UserPtr<[[u8; NAME_LEN + 1]; 6]>) -> Result<()>
     let [system, host, release, version, machine, domain] = &mut fields;
     for (field, text) in [
         (system, "Linux"),
-        (release, "6.12.0-tessera"),
+        (release, tessera_interfaces::RELEASE),
         (version, concat!("#1 SMP PREEMPT Tessera ", env!("CARGO_PKG_VERSION"))),
         (machine, arch::MACHINE),
     ] {

@@ -39,9 +39,9 @@ static SYSTEM: [Item; 10] = [
 ];
 
 static KERNEL: [Item; 3] = [
-    Item::file("osrelease", |_, _, text| writeln!(text, "{}", system::RELEASE)),
+    Item::file("osrelease", |_, _, text| writeln!(text, "{}", tessera_interfaces::RELEASE)),
     Item::file("ostype", |_, _, text| writeln!(text, "{}", system::TYPE)),
-    Item::file("pid_max", |_, _, text| writeln!(text, "{}", system::PID_MAX)),
+    Item::file("pid_max", |_, _, text| writeln!(text, "{}", tessera_interfaces::PID_LIMIT)),
 ];
 
 static PROCESSES: Family = Family {

@@ -2,8 +2,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tessera_interfaces::Result;
 use tessera_interfaces::memory::SystemUsage;
+use tessera_interfaces::{RELEASE, Result};
 use tessera_runtime::abi::token::Counters;
 use tessera_runtime::{Errno, info, time, token};
 
@@ -14,8 +14,6 @@ use crate::mount::KINDS;
 use crate::synthetic::{Ids, Text};
 
 pub const TYPE: &str = "Linux";
-pub const RELEASE: &str = "6.12.0-tessera";
-pub const PID_MAX: u32 = 32768;
 
 type Counter = fn(&Counters) -> &AtomicU64;
 
