@@ -12,7 +12,7 @@ use crate::board::Board;
 use crate::image::{Image, Streams};
 use crate::options::{Contents, Options, SystemOptions};
 use crate::system::Layout;
-use crate::{cargo, check, doctor, host, run, size, test, tools};
+use crate::{bench, cargo, check, doctor, host, run, size, test, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -38,6 +38,8 @@ enum Cli {
     },
     /// Run the tests, on the host and on every board
     Test(test::Arguments),
+    /// Count instructions per operation, beside Linux
+    Bench(bench::Arguments),
     /// Check formatting and lints on every crate and target
     Check,
     /// Count lines of code, and the bytes of a system's images
@@ -74,6 +76,7 @@ impl Cli {
                 build(&Options { system, contents, command, ..Options::default() }, out)
             }
             Self::Test(arguments) => test::command(&arguments),
+            Self::Bench(arguments) => bench::command(&arguments),
             Self::Check => check::command(),
             Self::Size(system) => size::command(&system),
             Self::Doctor => doctor::command(),

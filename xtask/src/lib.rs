@@ -1,5 +1,6 @@
 //! Builds, runs, tests and measures Tessera. `docs/commands.md` describes the commands.
 
+pub mod bench;
 pub mod board;
 pub mod cache;
 pub mod cargo;

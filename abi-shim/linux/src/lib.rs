@@ -11,6 +11,7 @@ mod completion;
 mod descriptors;
 mod dispatch;
 mod location;
+mod ping;
 mod registry;
 mod service;
 mod signal;

@@ -12,6 +12,7 @@ pub mod jobs;
 pub mod linux;
 pub mod memory;
 pub mod page_cache;
+pub mod ping;
 pub mod process_info;
 pub mod processes;
 pub mod signals;

@@ -3,10 +3,11 @@
 #![no_main]
 
 use tessera_interfaces::linux::Linux;
+use tessera_interfaces::ping::Ping;
 use tessera_runtime::rpc::{Message, Reply};
 
 tessera_runtime::serve! {
-    SHIM: tessera_linux::Shim => [Linux];
+    SHIM: tessera_linux::Shim => [Linux, Ping];
 }
 
 struct Linked;

@@ -4,6 +4,7 @@
 mod features;
 mod file;
 mod layout;
+mod overlay;
 mod place;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use tessera_abi::bundle::Grants;
 
+pub use self::overlay::overlay;
 use crate::options::{Contents, SystemOptions};
 use crate::{cargo, host};
 
@@ -23,6 +25,7 @@ use crate::{cargo, host};
 pub const KERNEL: (&str, &str) = ("tessera-image", "tessera");
 /// The package that holds a service's image, unless its file names another.
 pub const SERVICES: &str = "tessera-services";
+const DEFAULT: &str = "phone";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -91,7 +94,7 @@ pub struct Route {
 impl Layout {
     /// Applies the system file, then the features, then the placements.
     pub fn resolve(options: &SystemOptions) -> Result<Self> {
-        let path = locate(options.system.as_deref().unwrap_or("phone"), Path::new(""))?;
+        let path = locate(options.system.as_deref().unwrap_or(DEFAULT), Path::new(""))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         layout::resolve(name, file::load(&path)?, options, cargo::packages()?)
     }

@@ -1,5 +1,6 @@
 //! What `docs/commands.md` promises to scripts, checked through the command line itself.
 
+mod bench;
 mod command;
 mod contents;
 mod refusals;
@@ -22,6 +23,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         ("cli/contents", one, contents::CASES, false),
         ("cli/refusals", one, refusals::CASES, false),
         ("cli/tessera", one, command::TESSERA_ONLY, true),
+        ("cli/bench", one, bench::CASES, true),
     ] {
         let mut targets = matrix.on_boards(boards);
         targets.retain(|target| !(needs_tessera && target.is_linux()));

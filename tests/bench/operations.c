@@ -1,0 +1,197 @@
+// The Linux operations that the benchmark times. Each checks that it did what it claims.
+#include "bench.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PAGE 4096L
+// Pages in one mapping: too few for Linux to use a huge page. Counts are multiples of it.
+#define WINDOW 256L
+#define PATH "/tmp/bench"
+
+static int file;
+
+static void parent_id(long count) {
+    REPEAT(count) {
+        getppid();
+    }
+}
+
+static void open_zero(long) {
+    CHECK((file = open("/dev/zero", O_RDONLY)) >= 0);
+}
+
+static void close_file(void) {
+    CHECK(close(file) == 0);
+}
+
+static void read_byte(long count) {
+    char byte;
+    REPEAT(count) {
+        CHECK(read(file, &byte, 1) == 1);
+    }
+}
+
+static void make_file(long) {
+    CHECK((file = open(PATH, O_RDWR | O_CREAT | O_EXCL, 0600)) >= 0);
+}
+
+static void remove_file(void) {
+    close_file();
+    CHECK(unlink(PATH) == 0);
+}
+
+static void stat_file(long count) {
+    struct stat status;
+    REPEAT(count) {
+        CHECK(stat(PATH, &status) == 0);
+    }
+}
+
+static void open_and_close(long count) {
+    REPEAT(count) {
+        CHECK(close(open(PATH, O_RDONLY)) == 0);
+    }
+}
+
+static void touch_anonymous(long pages) {
+    CHECK(pages % WINDOW == 0);
+    REPEAT(pages / WINDOW) {
+        volatile char *window =
+            mmap(0, WINDOW * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(window != MAP_FAILED);
+        for (long page = 0; page < WINDOW; page++)
+            window[page * PAGE] = 1;
+        CHECK(munmap((void *)window, WINDOW * PAGE) == 0);
+    }
+}
+
+static void touch_window(long index) {
+    volatile char *window =
+        mmap(0, WINDOW * PAGE, PROT_READ, MAP_SHARED, file, index * WINDOW * PAGE);
+    CHECK(window != MAP_FAILED);
+    for (long page = 0; page < WINDOW; page++)
+        CHECK(window[page * PAGE] == 7);
+    CHECK(munmap((void *)window, WINDOW * PAGE) == 0);
+}
+
+static void fill_file(long pages) {
+    static char contents[16 * PAGE];
+    CHECK(pages % WINDOW == 0);
+    memset(contents, 7, sizeof contents);
+    make_file(0);
+    REPEAT(pages * PAGE / sizeof contents) {
+        CHECK(write(file, contents, sizeof contents) == sizeof contents);
+    }
+}
+
+static void touch_each_page_once(long pages) {
+    for (long index = 0; index < pages / WINDOW; index++)
+        touch_window(index);
+}
+
+static void fill_and_touch_window(long pages) {
+    CHECK(pages % WINDOW == 0);
+    fill_file(WINDOW);
+    touch_window(0);
+}
+
+static void touch_window_again(long pages) {
+    REPEAT(pages / WINDOW) {
+        touch_window(0);
+    }
+}
+
+static volatile long signals;
+
+static void count_signal(int) {
+    signals++;
+}
+
+static void catch_signal(long) {
+    signals = 0;
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal}, 0) == 0);
+}
+
+static void signal_self(long count) {
+    pid_t self = getpid();
+    REPEAT(count) {
+        CHECK(kill(self, SIGUSR1) == 0);
+    }
+    CHECK(signals == count);
+}
+
+static void reap(pid_t child) {
+    int status;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+static int there[2], back[2];
+static pid_t echo;
+
+static void start_echo(long) {
+    char byte;
+    CHECK(pipe(there) == 0 && pipe(back) == 0 && (echo = fork()) >= 0);
+    if (echo == 0) {
+        CHECK(close(there[1]) == 0);
+        while (read(there[0], &byte, 1) == 1)
+            CHECK(write(back[1], &byte, 1) == 1);
+        _exit(0);
+    }
+    CHECK(close(there[0]) == 0 && close(back[1]) == 0);
+}
+
+static void bounce_byte(long count) {
+    char byte = 0;
+    REPEAT(count) {
+        CHECK(write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+    }
+}
+
+static void stop_echo(void) {
+    CHECK(close(there[1]) == 0 && close(back[0]) == 0);
+    reap(echo);
+}
+
+static void *identity(void *argument) {
+    return argument;
+}
+
+static void create_and_join(long count) {
+    REPEAT(count) {
+        pthread_t thread;
+        void *result;
+        CHECK(pthread_create(&thread, 0, identity, &count) == 0);
+        CHECK(pthread_join(thread, &result) == 0 && result == &count);
+    }
+}
+
+static void fork_and_wait(long count) {
+    REPEAT(count) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        reap(child);
+    }
+}
+
+const struct operation operations[] = {
+    {"getppid", parent_id, 0, 0},
+    {"read-zero", read_byte, open_zero, close_file},
+    {"stat", stat_file, make_file, remove_file},
+    {"open-close", open_and_close, make_file, remove_file},
+    {"anonymous-page", touch_anonymous, 0, 0},
+    {"file-page", touch_window_again, fill_and_touch_window, remove_file},
+    {"new-file-page", touch_each_page_once, fill_file, remove_file},
+    {"signal", signal_self, catch_signal, 0},
+    {"pipe", bounce_byte, start_echo, stop_echo},
+    {"thread", create_and_join, 0, 0},
+    {"fork", fork_and_wait, 0, 0},
+    {0},
+};

@@ -1,0 +1,77 @@
+//! A node under `/dev` through which a program gives a service commands, one for each `write`.
+
+use tessera_interfaces::Result;
+use tessera_interfaces::device::{Device, DeviceHandle, Node};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags, PollEvents};
+use tessera_runtime::abi::bundle::Name;
+use tessera_runtime::{Errno, Lease, LeaseMut, Service};
+
+/// Linux keeps this major number for local use.
+const MAJOR: u32 = 240;
+const MAX_COMMAND: usize = 128;
+
+pub trait Commands: Service {
+    /// The node's name and minor number.
+    fn node(&self) -> (&'static str, u32);
+    /// `lease` is the writer's memory that `words` came from.
+    fn run(&self, words: &mut dyn Iterator<Item = &str>, lease: Lease<'_>) -> Result<()>;
+}
+
+/// The service `S`, with a node.
+pub struct Controlled<S>(pub S);
+
+impl<S: Commands> Controlled<S> {
+    fn number(&self) -> DeviceNumber {
+        DeviceNumber { major: MAJOR, minor: self.0.node().1 }
+    }
+}
+
+impl<S: Commands> Service for Controlled<S> {
+    const NAME: &'static str = S::NAME;
+
+    fn new() -> Self {
+        Self(S::new())
+    }
+}
+
+impl<S: Commands> Device for Controlled<S> {
+    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize> {
+        let Some(first) = into.first_mut().filter(|_| skip == 0) else { return Ok(0) };
+        let name = Name::new(self.0.node().0).ok_or(Errno::ENAMETOOLONG)?.0;
+        *first = Node { name, number: self.number(), mode: 0o600, gid: 0 };
+        Ok(1)
+    }
+
+    fn open(&self, number: DeviceNumber, _: OpenFlags) -> Result<DeviceHandle> {
+        if number == self.number() { Ok(DeviceHandle(0)) } else { Err(Errno::ENXIO) }
+    }
+
+    fn close(&self, _: DeviceHandle) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(&self, _: DeviceHandle, _: LeaseMut<'_>, _: bool) -> Result<usize> {
+        Err(Errno::EINVAL)
+    }
+
+    fn write(&self, _: DeviceHandle, from: Lease<'_>, _: bool) -> Result<usize> {
+        let mut room = [0; MAX_COMMAND];
+        let command = room.get_mut(..from.len()).ok_or(Errno::E2BIG)?;
+        from.read_exact(command)?;
+        let command = str::from_utf8(command).map_err(|_| Errno::EINVAL)?;
+        self.0.run(&mut command.split_ascii_whitespace(), from).map(|()| from.len())
+    }
+
+    fn poll(&self, _: DeviceHandle, _: bool) -> Result<PollEvents> {
+        Ok(PollEvents::OUT)
+    }
+
+    fn ioctl(&self, _: DeviceHandle, _: u32, _: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
+        Err(Errno::ENOTTY)
+    }
+}
+
+/// The next word of a command, as a decimal number.
+pub fn number<T: core::str::FromStr>(words: &mut dyn Iterator<Item = &str>) -> Result<T> {
+    words.next().and_then(|word| word.parse().ok()).ok_or(Errno::EINVAL)
+}

@@ -1,0 +1,5 @@
+//! What the test services share.
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod control;

@@ -1,0 +1,163 @@
+//! One boot under `--icount`: runs `tests/bench` and turns its lines into costs.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+
+use super::rows::Operation;
+use crate::host;
+use crate::image::{Image, Streams};
+use crate::options::{Addition, Kernel, Machine, Options, SystemOptions};
+use crate::run::{Io, Session};
+use crate::tools::cc::{self, Linking};
+
+const TIME_LIMIT: Duration = Duration::from_secs(240);
+/// Linux's background work after boot would inflate early readings.
+const LINUX_SETTLE_SECONDS: u32 = 10;
+
+/// Of one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Cost {
+    pub instructions: f64,
+    pub traps: Option<f64>,
+    pub space_switches: Option<f64>,
+    pub wall_nanoseconds: f64,
+}
+
+/// The guest's lines, each with the host's time from QEMU's start to its arrival.
+struct Transcript {
+    started: Instant,
+    partial: Vec<u8>,
+    lines: Vec<(Duration, String)>,
+}
+
+impl Write for Transcript {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for &byte in bytes {
+            if byte == b'\n' {
+                let line = String::from_utf8_lossy(&self.partial).into_owned();
+                self.lines.push((self.started.elapsed(), line));
+                self.partial.clear();
+            } else {
+                self.partial.push(byte);
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The cost of each of `operations`, in order.
+pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> Result<Vec<Cost>> {
+    let sources =
+        ["bench.c", "operations.c"].map(|c| host::workspace().join("tests/bench").join(c));
+    let flags = ["-Wall", "-Wextra", "-Werror"];
+    let program = cc::compile(system.board.arch(), &sources, Linking::Static, &flags)?;
+    let settle = if kernel == Kernel::Linux { LINUX_SETTLE_SECONDS } else { 0 };
+    let mut command = vec!["/bench".to_owned(), settle.to_string()];
+    for operation in operations {
+        match operation {
+            Operation::Boot => {}
+            Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
+            Operation::Native(class, words, count) => {
+                command.extend([count.to_string(), format!("/dev/bench-ic{class}:{words}")]);
+            }
+        }
+    }
+    let mut options = Options {
+        system,
+        machine: Machine { kernel, icount: true, timeout: Some(TIME_LIMIT), ..Machine::default() },
+        command: command.into_iter().map(Into::into).collect(),
+        ..Options::default()
+    };
+    options.contents.add.push(Addition { host: program, guest: "/bench".into() });
+
+    let image = Image::build(&options, Streams::OutputOnly)?;
+    let mut stdout = Transcript { started: Instant::now(), partial: Vec::new(), lines: Vec::new() };
+    let io = Io { stdin: Box::new(io::empty()), stdout: &mut stdout, stderr: &mut io::stderr() };
+    let status = Session::start(&image)?.finish(io)?;
+    if status != 0 {
+        let finished = stdout.lines.len().saturating_sub(1) / 4;
+        let unfinished = operations.iter().filter(|&it| *it != Operation::Boot).nth(finished);
+        match unfinished.filter(|_| !stdout.lines.is_empty()) {
+            Some(operation) => bail!("{kernel:?} ended with status {status} in {operation:?}"),
+            None => bail!("{kernel:?} ended with status {status}"),
+        }
+    }
+    costs(&stdout.lines, operations)
+}
+
+fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<Cost>> {
+    let ((arrival, first), rest) = lines.split_first().context("the benchmark printed nothing")?;
+    let mut loops = rest.chunks(2);
+    let mut next_loop = || match loops.next() {
+        Some([(begun, begin), (ended, end)]) if begin == "begin" => {
+            total(end, "end", *ended - *begun)
+        }
+        other => bail!("the benchmark printed {other:?} in place of a measurement"),
+    };
+    let cost = |operation: &Operation| match *operation {
+        Operation::Boot => total(first, "boot", *arrival),
+        Operation::Linux(_, count) | Operation::Native(.., count) => {
+            let (empty, real) = (next_loop()?, next_loop()?);
+            let each = |real: f64, empty: f64| (real - empty).max(0.0) / f64::from(count);
+            let counted = |real: Option<f64>, empty: Option<f64>| Some(each(real?, empty?));
+            Ok(Cost {
+                instructions: each(real.instructions, empty.instructions),
+                traps: counted(real.traps, empty.traps),
+                space_switches: counted(real.space_switches, empty.space_switches),
+                wall_nanoseconds: each(real.wall_nanoseconds, empty.wall_nanoseconds),
+            })
+        }
+    };
+    operations.iter().map(cost).collect()
+}
+
+/// Reads `KEYWORD INSTRUCTIONS [TRAPS SWITCHES]`.
+fn total(line: &str, keyword: &str, wall: Duration) -> Result<Cost> {
+    let mut words = line.split(' ');
+    ensure!(words.next() == Some(keyword), "the benchmark printed `{line}`, not `{keyword}`");
+    let numbers = words.map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    Ok(Cost {
+        instructions: *numbers.first().context("a measurement is empty")?,
+        traps: numbers.get(1).copied(),
+        space_switches: numbers.get(2).copied(),
+        wall_nanoseconds: wall.as_nanos() as f64,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timed(lines: &[(u64, &str)]) -> Vec<(Duration, String)> {
+        lines.iter().map(|&(nanos, line)| (Duration::from_nanos(nanos), line.into())).collect()
+    }
+
+    #[test]
+    fn only_the_empty_loop_is_subtracted() {
+        let lines = timed(&[
+            (5, "boot 900"),
+            (10, "begin"),
+            (20, "end 20 3 1"),
+            (30, "begin"),
+            (540, "end 1020 23 1"),
+        ]);
+        let costs = costs(&lines, &[Operation::Linux("stat", 10), Operation::Boot]).unwrap();
+        let (traps, space_switches) = (Some(2.0), Some(0.0));
+        let expected = Cost { instructions: 100.0, traps, space_switches, wall_nanoseconds: 50.0 };
+        assert_eq!(costs[0], expected);
+        assert_eq!((costs[1].instructions, costs[1].traps), (900.0, None));
+    }
+
+    #[test]
+    fn a_missing_measurement_is_an_error() {
+        let lines = timed(&[(5, "boot 900"), (10, "begin"), (20, "end 20"), (30, "begin")]);
+        assert!(costs(&lines, &[Operation::Linux("stat", 10)]).is_err());
+    }
+}

@@ -1,0 +1,132 @@
+//! `cargo xtask bench`: counts instructions on Tessera and on Linux. `docs/performance.md` has the
+//! method.
+
+mod measure;
+mod report;
+mod rows;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use self::measure::Cost;
+use self::report::{CAVEAT, Measured};
+use self::rows::{Operation, Row};
+use crate::host;
+use crate::options::{Kernel, SystemOptions};
+use crate::system::{self, Layout};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Measure only the rows whose names contain this
+    filter: Option<String>,
+    /// Write the figures to a file too
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    #[command(flatten)]
+    system: SystemOptions,
+}
+
+/// What tells one boot from another.
+#[derive(Clone, PartialEq)]
+enum Build {
+    Linux,
+    Tessera { features: BTreeSet<String>, bench_services: bool },
+}
+
+struct Boot {
+    build: Build,
+    system: SystemOptions,
+    operations: Vec<Operation>,
+}
+
+/// The boots to make. Rows that come to the same build share a boot, and a measurement if they can.
+#[derive(Default)]
+struct Plan(Vec<Boot>);
+
+impl Plan {
+    /// Returns the boot that will measure `operation`, and its place there.
+    fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
+        let boot = self.0.iter().position(|boot| boot.build == build).unwrap_or_else(|| {
+            self.0.push(Boot { build, system, operations: Vec::new() });
+            self.0.len() - 1
+        });
+        let operations = &mut self.0[boot].operations;
+        let place = operations.iter().position(|known| known == operation).unwrap_or_else(|| {
+            operations.push(operation.clone());
+            operations.len() - 1
+        });
+        [boot, place]
+    }
+}
+
+impl Boot {
+    fn run(self) -> Result<Vec<Cost>> {
+        let kernel = if self.build == Build::Linux { Kernel::Linux } else { Kernel::Tessera };
+        match kernel {
+            Kernel::Linux => host::note("measuring Linux"),
+            Kernel::Tessera => {
+                host::note(format_args!("measuring {}", Layout::resolve(&self.system)?));
+            }
+        }
+        measure::boot(kernel, self.system, &self.operations)
+    }
+}
+
+/// The user's system, changed as far as `row` needs.
+fn system_for(row: &Row, chosen: &SystemOptions) -> Result<(Build, SystemOptions)> {
+    let (mut system, (on, off)) = (chosen.clone(), row.features);
+    for (list, added, removed) in [(&mut system.features, on, off), (&mut system.without, off, on)]
+    {
+        list.retain(|feature| !removed.contains(&&**feature));
+        list.extend(added.iter().map(|&feature| feature.to_owned()));
+    }
+    let bench_services = matches!(row.operation, Operation::Native(..));
+    if bench_services {
+        system = system::overlay("bench", &system)?;
+    }
+    let layout =
+        Layout::resolve(&system).with_context(|| format!("cannot measure {}", row.name))?;
+    Ok((Build::Tessera { features: layout.features, bench_services }, system))
+}
+
+/// Returns the exit status. A missed target is reported, and is no failure.
+pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
+    let (layout, mut rows) = (Layout::resolve(system)?, rows::all(system.board));
+    let names: Vec<_> = rows.iter().map(|row| row.name.clone()).collect();
+    rows.retain(|row| row.name.contains(filter.as_deref().unwrap_or_default()));
+    ensure!(!rows.is_empty(), "no benchmark matches; the rows are: {}", names.join(", "));
+
+    let (mut plan, mut places) = (Plan::default(), Vec::new());
+    for row in &rows {
+        let (build, changed) = system_for(row, system)?;
+        let tessera = plan.add(build, changed, &row.operation);
+        let linux = (!matches!(row.operation, Operation::Native(..)))
+            .then(|| plan.add(Build::Linux, system.clone(), &row.operation));
+        places.push((tessera, linux));
+    }
+    // One at a time, or they would disturb each other's wall times.
+    let costs = plan.0.into_iter().map(Boot::run).collect::<Result<Vec<_>>>()?;
+    let cost = |[boot, place]: [usize; 2]| costs[boot][place];
+    let results: Vec<_> = (rows.into_iter().zip(places))
+        .map(|(row, (own, linux))| Measured { row, tessera: cost(own), linux: linux.map(cost) })
+        .collect();
+
+    println!("{} on {}: {layout}\n", layout.name, system.board);
+    println!("{}\n{CAVEAT}", report::table(&results));
+    if let Some(path) = json {
+        let document = serde_json::json!({
+            "format": 1,
+            "board": system.board.to_string(),
+            "system": layout.name,
+            "features": layout.features,
+            "note": CAVEAT.replace('\n', " "),
+            "rows": results.iter().map(Measured::json).collect::<Vec<_>>(),
+        });
+        fs::write(path, format!("{document:#}\n"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(0)
+}

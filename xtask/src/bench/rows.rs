@@ -1,0 +1,101 @@
+//! What is measured: each row's operation, the build that it runs on, and its target.
+
+use crate::board::Board;
+
+/// Features to turn on, and features to turn off.
+pub type Features = (&'static [&'static str], &'static [&'static str]);
+
+const UNCHANGED: Features = (&[], &[]);
+const PAGING: [(&str, Features); 2] =
+    [("kernel-paging", (&["kernel-paging"], &[])), ("no-kernel-paging", (&[], &["kernel-paging"]))];
+const CACHES: [(&str, Features); 3] = [
+    ("separated", (&[], &["coalesce-fs-mm", "shared-page-cache"])),
+    ("coalesced", (&["coalesce-fs-mm"], &["shared-page-cache"])),
+    ("shared", (&["coalesce-fs-mm", "shared-page-cache"], &[])),
+];
+const PAGES: u32 = 8192;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// From reset to the benchmark's first instruction.
+    Boot,
+    /// One from `tests/bench/operations.c`, and how many times.
+    Linux(&'static str, u32),
+    /// A command for the bench service at a class, and how many times.
+    Native(u8, String, u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// At most this many instructions.
+    Instructions(u32),
+    /// No more instructions than Linux.
+    Linux,
+}
+
+pub struct Row {
+    pub name: String,
+    pub operation: Operation,
+    pub features: Features,
+    pub target: Option<Target>,
+}
+
+pub fn all(board: Board) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let mut add = |name: String, operation, features| {
+        rows.push(Row { target: target(&name, board), name, operation, features });
+    };
+    for (from, to) in (0..3).flat_map(|from| (0..3).map(move |to| (from, to))) {
+        let server = if to == 0 { "shim".to_owned() } else { format!("server-ic{to}") };
+        let command = format!("{} {server}", if from == 0 { "shim-ping" } else { "ping" });
+        let operation = Operation::Native(from.max(1), command, 20_000);
+        add(format!("rpc/ic{from}-ic{to}"), operation, UNCHANGED);
+    }
+    for class in [1, 2] {
+        for (name, command, count) in [
+            ("read", "token-read", 1_000_000),
+            ("read-write-update", "token-write", 1_000_000),
+            ("read-only-update", "token-update", 20_000),
+            ("capability-call", "inspect", 50_000),
+        ] {
+            let operation = Operation::Native(class, command.to_owned(), count);
+            add(format!("token/ic{class}/{name}"), operation, UNCHANGED);
+        }
+    }
+    for (name, operation, builds) in [
+        ("anonymous", "anonymous-page", &PAGING[..]),
+        ("file-first", "new-file-page", &CACHES),
+        ("file-again", "file-page", &CACHES),
+    ] {
+        for &(build, features) in builds {
+            add(format!("fault/{name}/{build}"), Operation::Linux(operation, PAGES), features);
+        }
+    }
+    for (name, count) in [
+        ("getppid", 50_000),
+        ("read-zero", 20_000),
+        ("stat", 5_000),
+        ("open-close", 4_000),
+        ("anonymous-page", PAGES),
+        ("file-page", PAGES),
+        ("signal", 4_000),
+        ("pipe", 2_000),
+        ("thread", 500),
+        ("fork", 200),
+    ] {
+        add(format!("linux/{name}"), Operation::Linux(name, count), UNCHANGED);
+    }
+    add("boot".to_owned(), Operation::Boot, UNCHANGED);
+    rows
+}
+
+fn target(row: &str, board: Board) -> Option<Target> {
+    Some(match (row, board) {
+        ("boot", _) => Target::Instructions(100_000_000),
+        ("rpc/ic1-ic1", Board::Virt) => Target::Instructions(150),
+        ("rpc/ic2-ic2", Board::Virt) => Target::Instructions(350),
+        ("linux/getppid", Board::Virt) => Target::Instructions(120),
+        ("linux/pipe" | "linux/anonymous-page", Board::Virt) => Target::Linux,
+        _ => return None,
+    })
+}
