@@ -16,13 +16,14 @@ use tessera_structures::capability::{Capability, Table};
 
 use crate::Result;
 use crate::boot::bundle;
+use crate::rpc::Layout;
 use crate::thread::Thread;
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const READ_WRITE: Access = Access::READ.union(Access::WRITE);
 
 #[derive(Clone, Copy)]
-#[repr(u8)]
+#[repr(u32)]
 pub enum Class {
     Ic1(Shield),
     Ic2,
@@ -48,12 +49,12 @@ impl Class {
 
 #[repr(C)]
 pub struct Domain {
-    pub capabilities: Table,
     pub class: Class,
-    pub id: usize,
     pub entry: u64,
     /// The user half that it runs with, or 0 if it keeps its thread's.
-    root: Root,
+    pub root: Root,
+    pub id: usize,
+    pub capabilities: Table,
     /// The start of its area.
     pub base: u64,
     pub grants: Grants,
@@ -68,6 +69,8 @@ pub struct Domain {
 }
 
 /// By [`Capability::server_tag`], which is the id plus one.
+#[expect(unsafe_code, reason = "the gates read it by this name")]
+#[unsafe(export_name = "tessera_servers")]
 static DOMAINS: [StaticRef<Domain>; 256] = [const { StaticRef::none() }; _];
 
 /// The domain that a capability is a route to.
@@ -96,8 +99,8 @@ impl Domain {
         describe: impl FnOnce(&mut Info),
     ) -> Option<&'static Self> {
         let (base, gate, own_table) = match class {
-            Class::Ic0(_) => (slot_base(0), hal::ic0_gate(), None),
-            Class::Ic1(_) => (slot_base(spec.slot), hal::ic1_gate(), None),
+            Class::Ic0(_) => (slot_base(0), hal::ic0_gate::<Layout>(), None),
+            Class::Ic1(_) => (slot_base(spec.slot), hal::ic1_gate::<Layout>(), None),
             // Application spaces take the ASIDs above the domains'.
             Class::Ic2 => (IC2_BASE, 0, Some(PageTable::new_user(id as u16)?)),
         };
@@ -158,7 +161,7 @@ impl Domain {
     #[inline(always)]
     pub fn activate(&self, thread: &Thread, cpu: &Cpu) {
         self.load_root(thread, cpu);
-        if let Class::Ic1(shield) = self.class {
+        if let Class::Ic1(shield) = &self.class {
             shield.load(cpu);
         }
     }

@@ -1,13 +1,14 @@
 //! Thread-migrating RPC. The kernel stack is the invocation stack: a call into a service is a call
 //! to a function that switches protection, runs the handler and switches back.
 
+use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tessera_abi::Error;
 use tessera_abi::call::{Header, Message, Reply, Slot, WORDS};
 use tessera_abi::layout::MAX_DOMAINS;
-use tessera_hal::{self as hal, Call, Cpu};
+use tessera_hal::{self as hal, Call, CallLayout, Cpu};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Thread, current};
@@ -21,6 +22,23 @@ pub struct Invocation<'a> {
     pub outer: Option<&'a Invocation<'a>>,
     pub call: &'a Call,
 }
+
+/// Lets the gates do what [`migrate`] does for a server at IC1.
+pub struct Layout;
+
+// SAFETY: all of the types are `repr(C)`, and the assertions check the rest.
+unsafe impl CallLayout for Layout {
+    const THREAD_DOMAIN: usize = offset_of!(Thread, domain);
+    const THREAD_ROOT: usize = offset_of!(Thread, root);
+    const DOMAIN_ENTRY: usize = offset_of!(Domain, entry);
+    const DOMAIN_CAPABILITIES: usize = offset_of!(Domain, capabilities);
+}
+
+const _: () = {
+    assert!(offset_of!(Thread, stacks) == 0 && offset_of!(Domain, class) == 0);
+    assert!(offset_of!(Thread, invocation) == Layout::THREAD_DOMAIN + 8);
+    assert!(offset_of!(Domain, root) == Layout::DOMAIN_ENTRY + 8);
+};
 
 /// Lends `with` the call that the running thread's domain is serving.
 #[inline(always)]
@@ -46,7 +64,7 @@ pub fn invoke(call: &Call) -> Reply {
 }
 
 /// The core itself calls a domain. `stack` is the stack pointer of the domain that the thread is in.
-#[inline(never)]
+#[inline]
 pub fn upcall(
     server: &'static Domain,
     interface: u32,
@@ -59,7 +77,8 @@ pub fn upcall(
     migrate(current(), server, header, &Call { message: Message { words, header }, stack })
 }
 
-#[inline(always)]
+/// Out of line, so that native calls do not pay for the registers that it saves.
+#[inline(never)]
 fn migrate(thread: &Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
     let stack = &thread.stacks[server.id % MAX_DOMAINS];
     let top = stack.load(Relaxed);
@@ -121,14 +140,14 @@ fn run(thread: &Thread, server: &'static Domain, header: Header, call: &Call, st
     thread.invocation.store(ptr::from_ref(&invocation).cast_mut().cast(), Relaxed);
     thread.set_domain(server);
     server.load_root(thread, Cpu::current());
-    let reply = match server.class {
+    let reply = match &server.class {
         Class::Ic1(shield) => {
             shield.load(Cpu::current());
             // SAFETY: the server's root and shield are loaded.
             unsafe { hal::enter_ic1(server.entry, stack, header, &call.message) }
         }
         Class::Ic2 => hal::enter_ic2(server.entry, stack, header, &call.message),
-        Class::Ic0(dispatch) => enter_ic0(dispatch, header, &call.message),
+        Class::Ic0(dispatch) => enter_ic0(*dispatch, header, &call.message),
     };
     thread
         .invocation

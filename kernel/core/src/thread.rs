@@ -38,10 +38,10 @@ pub struct Thread {
     /// The top of its stack in each domain; 0 if it has none, or is using it.
     pub stacks: [AtomicU64; MAX_DOMAINS],
     /// The domain that it is in now, and the call that took it there.
-    domain: AtomicPtr<Domain>,
+    pub domain: AtomicPtr<Domain>,
     pub invocation: AtomicPtr<()>,
     /// Its space's, or the empty one.
-    root: AtomicU64,
+    pub root: AtomicU64,
     /// A bit for each domain that it has a stack in.
     pub bound: AtomicU32,
     pub id: ThreadId,

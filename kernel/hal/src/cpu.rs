@@ -14,8 +14,8 @@ use crate::paging::Root;
 #[repr(C, align(64))]
 pub struct Cpu {
     pub(crate) arch: arch::CpuState,
-    thread: AtomicPtr<()>,
-    counters: AtomicPtr<Counters>,
+    pub(crate) thread: AtomicPtr<()>,
+    pub(crate) counters: AtomicPtr<Counters>,
     /// The [`Root`] that is loaded.
     pub(crate) root: AtomicU64,
     /// The [`Shield`](crate::Shield) that is loaded.

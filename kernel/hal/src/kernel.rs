@@ -26,6 +26,24 @@ pub struct Call {
     pub stack: u64,
 }
 
+/// Where a gate finds what it needs to make a call by itself. The constants are offsets.
+///
+/// # Safety
+/// A thread starts with the top of its free stack in each domain, or 0. A domain starts
+/// with a `u32` that is 0 at IC1, and has its shield 8 bytes on. A capability's low byte
+/// indexes the array of domains `tessera_servers`, in which
+/// domain `n` is at `n + 1`, and its upper half is the interface. An invocation is the calling
+/// domain, the outer invocation and the [`Call`].
+pub unsafe trait CallLayout {
+    /// The domain that the thread is in, and then its innermost invocation.
+    const THREAD_DOMAIN: usize;
+    /// The root of its application's space.
+    const THREAD_ROOT: usize;
+    /// The entry point, and then the domain's root, or 0 if it keeps the thread's.
+    const DOMAIN_ENTRY: usize;
+    const DOMAIN_CAPABILITIES: usize;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupt {
     /// The time given to `set_timer` has come. It does not fire again until it is set again.

@@ -17,7 +17,9 @@ mod sync;
 
 pub use arch::public::*;
 pub use cpu::{Cpu, cpu_count};
-pub use kernel::{Call, CopyFault, Exception, Interrupt, Kernel, Machine, ServiceFault, UserTrap};
+pub use kernel::{
+    Call, CallLayout, CopyFault, Exception, Interrupt, Kernel, Machine, ServiceFault, UserTrap,
+};
 pub use sync::{SpinGuard, SpinLock, StaticRef};
 #[doc(hidden)]
 pub use tessera_abi as abi;

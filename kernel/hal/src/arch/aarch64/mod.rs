@@ -30,6 +30,7 @@ mod board;
 mod context;
 mod copy;
 mod devices;
+mod gate;
 mod gic;
 mod mmu;
 mod pl011;
@@ -49,13 +50,14 @@ pub mod public {
     pub use super::board::{power_off, start_secondaries};
     pub use super::context::{Context, FpState, load_fp, save_fp, set_tls, tls};
     pub use super::copy::{compare_exchange_checked, copy_checked, load_checked};
+    pub use super::gate::{ic0_gate, ic1_gate};
     pub use super::gic::{allow_interrupts, kick, wait_for_interrupt};
     pub use super::mmu::{Pte, empty_root, max_asid, publish_entries, sync_instructions};
     pub use super::processor::{
         frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,
     };
     pub use super::shield::Shield;
-    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, ic0_gate, ic1_gate, run_user};
+    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user};
 
     pub mod console {
         pub use super::super::pl011::{try_read, try_write, watch_input};

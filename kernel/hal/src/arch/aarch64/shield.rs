@@ -18,10 +18,16 @@ const OPEN_WINDOW: u32 = 1;
 /// Keeps every shield from being 0.
 const PRESENT: u32 = 2;
 
-/// What keeps one IC1 domain in. It holds the low half of the slot's address, and the flags above.
-#[repr(transparent)]
+/// What keeps one IC1 domain in. `gate.S` loads one too.
+#[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Shield(u32);
+pub struct Shield {
+    /// The low half of the slot's address, and the flags above. It shows what two shields differ in.
+    key: u32,
+    /// The watchpoints' addresses.
+    beside: [u64; 3],
+    window_control: u64,
+}
 
 impl Shield {
     /// Whether this CPU can enforce IC1.
@@ -30,38 +36,43 @@ impl Shield {
     }
 
     pub fn new(slot: u8, window: bool) -> Self {
-        Self(slot_base(slot) as u32 | PRESENT | if window { OPEN_WINDOW } else { 0 })
+        let base = slot_base(slot);
+        Self {
+            key: base as u32 | PRESENT | if window { OPEN_WINDOW } else { 0 },
+            beside: [AREA_SIZE, 2 * AREA_SIZE, 4 * AREA_SIZE]
+                .map(|size| (base & !(size - 1)) ^ size),
+            window_control: 31 << 24 | WATCH ^ u64::from(window),
+        }
     }
 
     /// The user half that the domain must run with, if it may not keep its caller's. A Cortex-A72
     /// has no PAN to keep EL1 out of it.
-    pub fn root(self) -> Option<Root> {
-        (self.0 & OPEN_WINDOW == 0).then(super::mmu::empty_root)
+    pub fn root(&self) -> Option<Root> {
+        (self.key & OPEN_WINDOW == 0).then(super::mmu::empty_root)
     }
 
     /// Makes this the shield for IC1 code on `cpu`. Only registers that change are written, because
     /// each write flushes QEMU's TLB.
     #[inline(always)]
-    pub fn load(self, cpu: &Cpu) {
-        let changed = cpu.shield.load(Relaxed) ^ self.0;
+    pub fn load(&self, cpu: &Cpu) {
+        let changed = cpu.shield.load(Relaxed) ^ self.key;
         if changed != 0 {
-            cpu.shield.store(self.0, Relaxed);
+            cpu.shield.store(self.key, Relaxed);
             self.write(changed);
         }
     }
 
     #[inline(always)]
-    fn write(self, changed: u32) {
-        let beside = |size: u64| ((u64::from(self.0) | !0 << 32) & !(size - 1)) ^ size;
-        write_register!("dbgwvr0_el1", beside(AREA_SIZE));
+    fn write(&self, changed: u32) {
+        write_register!("dbgwvr0_el1", self.beside[0]);
         if changed >> 30 != 0 {
-            write_register!("dbgwvr1_el1", beside(2 * AREA_SIZE));
+            write_register!("dbgwvr1_el1", self.beside[1]);
             if changed >> 31 != 0 {
-                write_register!("dbgwvr2_el1", beside(4 * AREA_SIZE));
+                write_register!("dbgwvr2_el1", self.beside[2]);
             }
         }
         if changed & OPEN_WINDOW != 0 {
-            write_register!("dbgwcr3_el1", 31 << 24 | WATCH ^ u64::from(self.0 & OPEN_WINDOW));
+            write_register!("dbgwcr3_el1", self.window_control);
         }
         execute!("isb");
     }
@@ -70,7 +81,7 @@ impl Shield {
 /// Arms the watchpoints on this core. A system with no IC1 domain leaves them off.
 pub fn enable(cpu: &Cpu) {
     let first = Shield::new(1, false);
-    cpu.shield.store(first.0, Relaxed);
+    cpu.shield.store(first.key, Relaxed);
     write_register!("osdlr_el1", 0);
     write_register!("oslar_el1", 0);
     write_register!("dbgwvr3_el1", WINDOW.start);

@@ -1,4 +1,4 @@
-// Every way into and out of the core.
+// The ways into and out of the core, but for the gates.
 //
 // Whoever runs a service or an application first pushes a 32-byte record on the kernel stack: the
 // application's UserRegs or 0, x19, x29 and x30. SP_EL1 then stays there until the code comes back,
@@ -21,18 +21,6 @@
     ldp     x2, x3, [x9, #16]
     ldp     x4, x5, [x9, #32]
     ldp     x6, x7, [x9, #48]
-.endm
-
-// Stores a Call and a frame record, in \size bytes. x9 is the caller's stack pointer.
-.macro push_call size
-    stp     x0, x1, [sp, #-\size]!
-    stp     x2, x3, [sp, #16]
-    stp     x4, x5, [sp, #32]
-    stp     x6, x7, [sp, #48]
-    stp     x8, x9, [sp, #64]
-    stp     x29, x30, [sp, #80]
-    add     x29, sp, #80
-    mov     x0, sp
 .endm
 
 .macro clear registers:vararg
@@ -137,7 +125,14 @@ ic2_synchronous:
 ic2_call:
     ldp     x0, x1, [sp, #-16]
     mrs     x9, sp_el0
-    push_call 112
+    stp     x0, x1, [sp, #-112]!    // The Call, a frame record and the place to return to.
+    stp     x2, x3, [sp, #16]
+    stp     x4, x5, [sp, #32]
+    stp     x6, x7, [sp, #48]
+    stp     x8, x9, [sp, #64]
+    stp     x29, x30, [sp, #80]
+    add     x29, sp, #80
+    mov     x0, sp
     mrs     x9, elr_el1
     str     x9, [sp, #96]
     bl      {call_trap}
@@ -193,30 +188,6 @@ service_interrupt:
     ldp     x16, x17, [sp, #144]
     ldp     x29, x30, [sp], #192
     eret
-
-.global tessera_ic0_gate
-tessera_ic0_gate:
-    push_call 96
-    bl      tessera_call
-    ldp     x29, x30, [sp, #80]
-    add     sp, sp, #96
-    ret
-
-// The first instruction masks interrupts and the watchpoints.
-.global tessera_ic1_gate
-tessera_ic1_gate:
-    msr     daifset, #0xa
-    mov     x9, sp
-    msr     spsel, #1
-    push_call 96
-    bl      tessera_call
-    ldp     x9, x29, [sp, #72]
-    ldr     x30, [sp, #88]
-    add     sp, sp, #96
-    msr     spsel, #0
-    mov     sp, x9
-    msr     daifclr, #0xa
-    ret
 
 // These two take the Message in x9, the header in x8, the entry point in x10 and the stack in x11.
 // They keep only x19 and x29.

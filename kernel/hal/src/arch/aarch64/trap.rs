@@ -30,22 +30,10 @@ global_asm!(
 
 unsafe extern "C" {
     fn tessera_vectors();
-    fn tessera_ic0_gate();
-    fn tessera_ic1_gate();
 }
 
 pub fn vectors() -> u64 {
     tessera_vectors as *const () as u64
-}
-
-/// The function through which IC0 code invokes a capability.
-pub fn ic0_gate() -> u64 {
-    tessera_ic0_gate as *const () as u64
-}
-
-/// The function through which IC1 code invokes a capability.
-pub fn ic1_gate() -> u64 {
-    tessera_ic1_gate as *const () as u64
 }
 
 /// Calls one of the routines in `trap.S` that run foreign code, which may change any register.
