@@ -1,7 +1,7 @@
-//! Calls on x86_64. IC2 enters the core with `syscall`: `r14` is 0 for a call and 1 for a return.
+//! Calls on x86_64. IC2 enters the core with `syscall`: `eax` is 0 for a call and 1 for a return.
+//! Words stay out of `rax`, `rcx`, `rdx` and `r11`, which `syscall` or the switch of keys changes.
 
 use core::arch::{asm, naked_asm};
-use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_abi::call::{Header, Reply};
 
@@ -14,16 +14,15 @@ use super::Words;
 #[inline(always)]
 pub unsafe fn invoke(header: Header, words: Words) -> Reply {
     let (head, value);
-    // SAFETY: every gate keeps the C calling convention but for `r14` and `r15`, and the caller
-    // vouches for the words.
+    // SAFETY: every gate keeps the C calling convention, and the caller vouches for the words.
     unsafe {
         asm!(
-            "call r11",
-            in("r11") super::area::GATE.load(Relaxed),
-            in("rax") header.0,
-            in("rdi") words[0], in("rsi") words[1], in("rdx") words[2], in("r10") words[3],
-            in("r8") words[4], in("r9") words[5], in("r12") words[6], in("r13") words[7],
-            lateout("rax") head, lateout("rdx") value, lateout("r14") _, lateout("r15") _,
+            "call [rip + {gate}]",
+            gate = sym super::area::GATE,
+            in("rdx") header.0,
+            in("rdi") words[0], in("rsi") words[1], in("r8") words[2], in("r9") words[3],
+            in("r10") words[4], in("r12") words[5], in("r13") words[6], in("r14") words[7],
+            lateout("rax") head, lateout("rdx") value,
             clobber_abi("C"),
         );
     }
@@ -32,7 +31,7 @@ pub unsafe fn invoke(header: Header, words: Words) -> Reply {
 
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn trap_gate() {
-    naked_asm!("xor r14d, r14d", "syscall", "ret")
+    naked_asm!("xor eax, eax", "syscall", "ret")
 }
 
 #[inline(always)]
@@ -60,8 +59,8 @@ pub fn ticks() -> u64 {
 macro_rules! entry {
     ($dispatch:path) => {
         ::core::arch::global_asm!(
-            ".macro deliver",
-            ".irp word, rax, r13, r12, r9, r8, r10, rdx, rsi, rdi",
+            ".macro deliver header",
+            ".irp word, \\header, r14, r13, r12, r10, r9, r8, rsi, rdi",
             "push \\word",
             ".endr",
             "mov rdi, rsp",
@@ -70,13 +69,14 @@ macro_rules! entry {
             ".pushsection .text._start, \"ax\"",
             ".balign 64",
             ".global _start",
-            "_start: deliver",
+            "_start: deliver r11",
             "add rsp, 72",
             "ret",
             ".org _start + {ic2}",
             "push rax",
-            "deliver",
-            "mov r14d, 1",
+            "deliver rdx",
+            "mov rdi, rax",
+            "mov eax, 1",
             "syscall",
             ".popsection",
             dispatch = sym $dispatch,

@@ -137,6 +137,9 @@ pub fn pop_frame(regs: &mut UserRegs) -> Result<Saved> {
             fp.area[XSAVE_HEADER] = LEGACY_COMPONENTS;
         }
     }
+    if !fp.is_valid() {
+        return Err(Errno::EFAULT);
+    }
     app::load_fp(&fp);
     for (register, saved) in in_frame_order(regs).into_iter().zip(context.registers) {
         *register = saved;

@@ -1,0 +1,110 @@
+//! The local APIC (SDM chapter 12), by MSRs where it can be an x2APIC, and the I/O APIC (82093AA).
+
+use core::arch::asm;
+
+use spin::Once;
+
+use super::firmware::Line;
+use super::port::{Msr, Port};
+use super::processor::{self, Feature};
+use crate::physical::Registers;
+
+/// A register of the local APIC, by its offset in sixteens.
+#[derive(Clone, Copy)]
+pub struct Register(u32);
+
+const TASK_PRIORITY: Register = Register(0x08);
+pub const END_OF_INTERRUPT: Register = Register(0x0b);
+const SPURIOUS: Register = Register(0x0f);
+const COMMAND: Register = Register(0x30);
+const DESTINATION: Register = Register(0x31);
+pub const TIMER: Register = Register(0x32);
+const LOCAL_PINS: [Register; 2] = [Register(0x35), Register(0x36)];
+pub const TIMER_START: Register = Register(0x38);
+pub const TIMER_COUNT: Register = Register(0x39);
+const TIMER_DIVIDER: Register = Register(0x3e);
+
+pub const MASKED: u32 = 1 << 16;
+/// Commands other than a vector. The second takes the number of the page to start at.
+pub const INIT: u32 = 0x4500;
+pub const START_UP: u32 = 0x4600;
+
+// SAFETY: every x86_64 has it, and only the mode is changed.
+const BASE: Msr = unsafe { Msr::new(0x1b) };
+
+/// Empty for an x2APIC.
+static MAPPED: Once<Registers> = Once::new();
+
+impl Register {
+    fn msr(self) -> Msr {
+        // SAFETY: this is used only in x2APIC mode.
+        unsafe { Msr::new(0x800 + self.0) }
+    }
+
+    #[inline]
+    pub fn read(self) -> u32 {
+        match MAPPED.get() {
+            Some(registers) => registers.read(u64::from(self.0) * 16),
+            None => self.msr().read() as u32,
+        }
+    }
+
+    #[inline]
+    pub fn write(self, value: u32) {
+        match MAPPED.get() {
+            Some(registers) => registers.write(u64::from(self.0) * 16, value),
+            None => self.msr().write(value.into()),
+        }
+    }
+}
+
+/// Turns on this core's local APIC, with `spurious` as the vector that needs no answer.
+pub fn set_up_core(spurious: u8) {
+    const ENABLED: u64 = 1 << 11;
+    const X2APIC: u64 = 1 << 10;
+    const RUNNING: u32 = 1 << 8;
+    const UNDIVIDED: u32 = 0xb;
+    // The way to x2APIC mode leads through the older one.
+    BASE.write(BASE.read() | ENABLED);
+    if Feature::X2APIC.is_present() {
+        BASE.write(BASE.read() | X2APIC);
+    } else {
+        // SAFETY: the CPU says that its APIC is there.
+        MAPPED.call_once(|| unsafe { Registers::map(BASE.read() & !0xfff, 0x400) });
+    }
+    SPURIOUS.write(RUNNING | u32::from(spurious));
+    LOCAL_PINS.into_iter().for_each(|pin| pin.write(MASKED));
+    TASK_PRIORITY.write(0);
+    TIMER_DIVIDER.write(UNDIVIDED);
+}
+
+/// Sends a vector or another command to the core with this APIC id. It sees every earlier store.
+pub fn send(id: u32, command: u32) {
+    const SENDING: u32 = 1 << 12;
+    // SAFETY: only fences, which an x2APIC's registers need (SDM 12.12.3).
+    unsafe { asm!("mfence", "lfence", options(nostack, preserves_flags)) };
+    if MAPPED.get().is_none() {
+        return COMMAND.msr().write(u64::from(id) << 32 | u64::from(command));
+    }
+    while COMMAND.read() & SENDING != 0 {
+        processor::relax();
+    }
+    DESTINATION.write(id << 24);
+    COMMAND.write(command);
+}
+
+/// Sends `line` to this core as `vector`, and silences the 8259s, which have the same inputs.
+pub fn route(line: Line, vector: u8) {
+    for mask in [0x21, 0xa1] {
+        // SAFETY: a PC has an 8259 there, or nothing.
+        unsafe { Port::new(mask) }.write(0xffu8);
+    }
+    // SAFETY: firmware says that the controller is there.
+    let select = unsafe { Registers::map(line.controller, 0x20) };
+    let (window, entry) = (select.at(0x10), 0x10 + 2 * line.pin);
+    let mode = u32::from(line.active_low) << 13 | u32::from(line.level_triggered) << 15;
+    for (index, value) in [(entry + 1, processor::apic_id() << 24), (entry, mode | vector as u32)] {
+        select.write(0, index);
+        window.write(0, value);
+    }
+}
