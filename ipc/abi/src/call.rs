@@ -156,7 +156,7 @@ operations! {
         Wake,
         /// Address, expected value, the lock's owner, who inherits the caller's priority.
         LockWait,
-        /// Address. Wakes one waiter and gives up inherited priority.
+        /// Address. Wakes the most urgent waiter, and gives up the priority inherited through it.
         LockWake,
         /// Thread. Sets its notification.
         Notify,

@@ -8,7 +8,7 @@ use tessera_hal::{self as hal, SpinLock};
 
 use crate::boot::BUNDLE;
 use crate::wait::{self, Key};
-use crate::{Result, sched, time};
+use crate::{Result, lifecycle, sched, time};
 
 /// The most bytes that one call moves.
 pub const BURST: usize = 256;
@@ -66,6 +66,7 @@ pub fn read(into: &mut [u8]) -> Result<usize> {
     let mut len = 0;
     while len == 0 && !into.is_empty() {
         let outcome = wait::wait(Key::CONSOLE, wait::ANY, Wait::Killable, Instant::NEVER, || {
+            lifecycle::check_caller_lives()?;
             let _uart = UART.lock();
             len = into
                 .iter_mut()

@@ -11,7 +11,7 @@ use tessera_hal::ServiceFault;
 use crate::backtrace::Place;
 use crate::domain::{self, Domain};
 use crate::wait::{self, Key};
-use crate::{Result, console, panic, rpc, thread};
+use crate::{Result, console, panic, rpc, sched, thread};
 
 #[derive(Clone, Copy)]
 enum State {
@@ -20,6 +20,8 @@ enum State {
     /// Its code is being taken away or put back.
     Changing,
     Dead,
+    /// A call that came before its code was back may be yet to fault, and must not end it again.
+    Reloaded,
 }
 
 /// A bit for each domain whose fault init has not heard of.
@@ -36,14 +38,16 @@ pub fn is_running(domain: &Domain) -> bool {
 
 /// `stack` is the calling domain's stack pointer.
 pub fn start(domain: &'static Domain, stack: u64) -> Reply {
-    if !thread::all().any(|thread| thread.is_inside(domain))
-        && advance(domain, State::Dead, State::Changing)
-    {
+    let is_empty = || !thread::all().any(|thread| thread.is_inside(domain));
+    if is_empty() && advance(domain, State::Dead, State::Changing) {
         if domain.load().is_none() {
             advance(domain, State::Changing, State::Dead);
             return Error::NoMemory.into();
         }
-        advance(domain, State::Changing, State::Loaded);
+        advance(domain, State::Changing, State::Reloaded);
+    }
+    if is_empty() {
+        advance(domain, State::Reloaded, State::Loaded);
     }
     if !advance(domain, State::Loaded, State::Running) {
         return Error::Busy.into();
@@ -73,20 +77,36 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
     }
     console::log("tessera", report);
     domain.remove_code();
-    wait::wake_object(Key::in_domain(domain, 0).object);
+    end_waits(domain);
     advance(domain, State::Changing, State::Dead);
     FAULTED.fetch_or(1 << domain.id, SeqCst);
     wait::wake(Key::FAULTS, usize::MAX, wait::ANY);
 }
 
+/// A thread that slept on in a dead domain would keep it from restarting.
+fn end_waits(domain: &Domain) {
+    wait::wake_object(Key::in_domain(domain, 0).object);
+    wait::wake(Key::CONSOLE, usize::MAX, wait::ANY);
+    for thread in thread::all().filter(|thread| thread.is_inside(domain)) {
+        thread.notified.store(true, SeqCst);
+        sched::wake(thread);
+    }
+}
+
+/// For waits that the core repeats on the calling domain's behalf.
+pub fn check_caller_lives() -> Result<()> {
+    if is_running(thread::current().domain()) { Ok(()) } else { Err(Error::ServerDied) }
+}
+
 pub fn await_fault() -> Result<&'static Domain> {
     loop {
+        check_caller_lives()?;
         let lowest = FAULTED.fetch_update(SeqCst, SeqCst, |all| Some(all & all.checked_sub(1)?));
         if let Ok(all) = lowest {
             return domain::get(all.trailing_zeros().into());
         }
         wait::wait_while(Key::FAULTS, Wait::Killable, Instant::NEVER, || {
-            FAULTED.load(SeqCst) == 0
+            FAULTED.load(SeqCst) == 0 && check_caller_lives().is_ok()
         })?;
     }
 }

@@ -178,19 +178,23 @@ pub fn reconsider(thread: &Thread) {
     }
 }
 
-/// Lends the caller's priority to the holder of a lock that it is about to wait for.
-pub fn lend_priority(holder: &Thread) {
-    let mine = priority(current());
-    if mine > priority(holder) && !holder.sched.idle {
-        holder.sched.inherited.fetch_max(mine, Relaxed);
+/// Raises the holder of a lock to a waiter's priority. Returns whether it was below that.
+pub fn lend_priority(holder: &Thread, lent: u8) -> bool {
+    let raised = lent > priority(holder) && !holder.sched.idle;
+    if raised {
+        holder.sched.inherited.fetch_max(lent, Relaxed);
         reconsider(holder);
     }
+    raised
 }
 
-pub fn return_priority() {
-    if current().sched.inherited.swap(0, Relaxed) != 0 {
+/// Returns whether the caller had been lent any.
+pub fn return_priority() -> bool {
+    let lowered = current().sched.inherited.swap(0, Relaxed) != 0;
+    if lowered {
         ask_to_preempt(Cpu::current().index());
     }
+    lowered
 }
 
 /// Sleeps until `done`, which reads with `SeqCst` what a waker has written before [`wake`].

@@ -39,3 +39,9 @@ impl<T> StaticRef<T> {
             .store(value.map_or(ptr::null_mut(), |value| ptr::from_ref(value).cast_mut()), Release);
     }
 }
+
+impl<T> Default for StaticRef<T> {
+    fn default() -> Self {
+        Self::none()
+    }
+}

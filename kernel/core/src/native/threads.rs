@@ -25,35 +25,24 @@ fn mode(word: u64) -> Result<Wait> {
         .ok_or(Error::Invalid)
 }
 
-/// Sleeps if the domain's word at `address` is `expected`, and runs `first` just before it does.
+/// The key of a word of the domain's, and the check that it is still worth waiting on.
 #[inline]
-fn wait_on_word(
-    domain: &Domain,
-    address: u64,
-    expected: u64,
-    mode: Wait,
-    deadline: Instant,
-    first: impl FnOnce(),
-) -> Result<Reply> {
+fn word(domain: &Domain, address: u64, expected: u64) -> Result<(Key, impl Fn() -> Result<()>)> {
     if !domain.contains(address, 4) || !address.is_multiple_of(4) {
         return Err(Error::BadAddress);
     }
-    let outcome = wait::wait(Key::in_domain(domain, address), wait::ANY, mode, deadline, || {
+    Ok((Key::in_domain(domain, address), move || {
+        let found = hal::load_checked(address).ok_or(Error::BadAddress)?;
         // Nobody would wake a thread that fell asleep in a dead domain.
-        if u64::from(hal::load_checked(address).ok_or(Error::BadAddress)?) != expected
-            || !lifecycle::is_running(domain)
-        {
-            return Err(Error::Busy);
-        }
-        first();
-        Ok(())
-    });
-    wait::unless_changed(outcome).map(|()| DONE)
+        let unchanged = u64::from(found) == expected && lifecycle::is_running(domain);
+        if unchanged { Ok(()) } else { Err(Error::Busy) }
+    }))
 }
 
 pub fn wait(request: Request) -> Result<Reply> {
     let &[address, expected, deadline, kind, ..] = request.words();
-    wait_on_word(request.caller, address, expected, mode(kind)?, Instant(deadline), || {})
+    let (mode, (key, check)) = (mode(kind)?, word(request.caller, address, expected)?);
+    wait::unless_changed(wait::wait(key, wait::ANY, mode, Instant(deadline), check)).map(|()| DONE)
 }
 
 pub fn wake(request: Request) -> Result<Reply> {
@@ -63,17 +52,14 @@ pub fn wake(request: Request) -> Result<Reply> {
 
 pub fn lock_wait(request: Request) -> Result<Reply> {
     let &[address, expected, holder, ..] = request.words();
-    let holder = thread(holder)?;
-    wait_on_word(request.caller, address, expected, Wait::Uninterruptible, Instant::NEVER, || {
-        if holder.is_inside(request.caller) || request.caller.is_core() {
-            sched::lend_priority(holder);
-        }
-    })
+    let holder =
+        Some(thread(holder)?).filter(|it| it.is_inside(request.caller) || request.caller.is_core());
+    let (key, check) = word(request.caller, address, expected)?;
+    wait::unless_changed(wait::lock::wait(key, holder, check)).map(|()| DONE)
 }
 
 pub fn lock_wake(request: Request) -> Result<Reply> {
-    wait::wake(Key::in_domain(request.caller, request.words()[0]), 1, wait::ANY);
-    sched::return_priority();
+    wait::lock::wake(Key::in_domain(request.caller, request.words()[0]));
     Ok(DONE)
 }
 

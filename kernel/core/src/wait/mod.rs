@@ -1,10 +1,12 @@
 //! Wait queues, found by key. They serve services' locks and applications' futexes alike.
 
+pub mod lock;
+
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use tessera_abi::{Error, Instant, Wait};
-use tessera_hal::SpinLock;
+use tessera_hal::{SpinLock, StaticRef};
 use tessera_structures::list::{Links, List};
 
 use crate::domain::Domain;
@@ -46,6 +48,8 @@ pub struct Waiter {
     mask: AtomicU32,
     object: AtomicU64,
     offset: AtomicU64,
+    /// While it waits for a lock, the thread that it has lent its priority to.
+    holder: StaticRef<Thread>,
 }
 
 impl Waiter {
