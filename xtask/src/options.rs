@@ -107,6 +107,9 @@ pub struct Machine {
     /// Report the Linux calls that Tessera does not support
     #[arg(long)]
     pub trace: bool,
+    /// A socket to make, through which a test can look into the machine with QMP
+    #[arg(skip)]
+    pub monitor: Option<PathBuf>,
 }
 
 impl Default for Machine {
@@ -123,6 +126,7 @@ impl Default for Machine {
             log: None,
             gdb: false,
             trace: false,
+            monitor: None,
         }
     }
 }

@@ -1,4 +1,5 @@
-//! A node under `/dev` through which a program gives a service commands, one for each `write`.
+//! A node under `/dev` through which a program gives a service commands. A `write` is one. So
+//! is an `ioctl` that lends its text both ways, and it gets the answer back over the start of that.
 
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
@@ -8,13 +9,14 @@ use tessera_runtime::{Errno, Lease, LeaseMut, Service};
 
 /// Linux keeps this major number for local use.
 const MAJOR: u32 = 240;
-const MAX_COMMAND: usize = 128;
+pub const MAX_COMMAND: usize = 128;
+
+pub type Words<'a> = core::str::SplitAsciiWhitespace<'a>;
 
 pub trait Commands: Service {
     /// The node's name and minor number.
     fn node(&self) -> (&'static str, u32);
-    /// `lease` is the writer's memory that `words` came from.
-    fn run(&self, words: &mut dyn Iterator<Item = &str>, lease: Lease<'_>) -> Result<()>;
+    fn run(&self, words: &mut Words) -> Result<u64>;
 }
 
 /// The service `S`, with a node.
@@ -23,6 +25,12 @@ pub struct Controlled<S>(pub S);
 impl<S: Commands> Controlled<S> {
     fn number(&self) -> DeviceNumber {
         DeviceNumber { major: MAJOR, minor: self.0.node().1 }
+    }
+
+    fn run(&self, from: Lease<'_>) -> Result<u64> {
+        let mut room = [0; MAX_COMMAND];
+        from.read_exact(room.get_mut(..from.len()).ok_or(Errno::E2BIG)?)?;
+        self.0.run(&mut words(&room)?)
     }
 }
 
@@ -55,23 +63,32 @@ impl<S: Commands> Device for Controlled<S> {
     }
 
     fn write(&self, _: DeviceHandle, from: Lease<'_>, _: bool) -> Result<usize> {
-        let mut room = [0; MAX_COMMAND];
-        let command = room.get_mut(..from.len()).ok_or(Errno::E2BIG)?;
-        from.read_exact(command)?;
-        let command = str::from_utf8(command).map_err(|_| Errno::EINVAL)?;
-        self.0.run(&mut command.split_ascii_whitespace(), from).map(|()| from.len())
+        self.run(from).map(|_| from.len())
     }
 
     fn poll(&self, _: DeviceHandle, _: bool) -> Result<PollEvents> {
         Ok(PollEvents::OUT)
     }
 
-    fn ioctl(&self, _: DeviceHandle, _: u32, _: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
-        Err(Errno::ENOTTY)
+    fn ioctl(
+        &self,
+        _: DeviceHandle,
+        _: u32,
+        _: u64,
+        from: Lease<'_>,
+        mut into: LeaseMut<'_>,
+    ) -> Result<u64> {
+        into.write_all(&self.run(from)?.to_ne_bytes()).map(|()| 0)
     }
 }
 
+/// The words of a command, which ends at the first NUL.
+pub fn words(command: &[u8]) -> Result<Words<'_>> {
+    let text = command.split(|&byte| byte == 0).next().unwrap_or_default();
+    Ok(str::from_utf8(text).map_err(|_| Errno::EINVAL)?.split_ascii_whitespace())
+}
+
 /// The next word of a command, as a decimal number.
-pub fn number<T: core::str::FromStr>(words: &mut dyn Iterator<Item = &str>) -> Result<T> {
+pub fn number<T: core::str::FromStr>(words: &mut Words) -> Result<T> {
     words.next().and_then(|word| word.parse().ok()).ok_or(Errno::EINVAL)
 }

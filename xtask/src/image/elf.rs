@@ -51,6 +51,14 @@ impl<'a> Elf<'a> {
             .address())
     }
 
+    /// The addresses of the static with this Rust path.
+    pub fn variable(&self, path: &str) -> Result<std::ops::Range<u64>> {
+        let named = |name| format!("{:#}", rustc_demangle::demangle(name)) == path;
+        let symbol = self.0.symbols().find(|symbol| symbol.name().is_ok_and(named));
+        let symbol = symbol.with_context(|| format!("it has no static {path}"))?;
+        Ok(symbol.address()..symbol.address() + symbol.size())
+    }
+
     /// Its functions by address, once address 0 is moved to `base`.
     pub fn functions(&self, base: u64) -> Vec<Function> {
         let code = self

@@ -53,6 +53,11 @@ impl Programs {
         Ok(sizes)
     }
 
+    /// The addresses of the kernel's static with this Rust path.
+    pub fn kernel_variable(&self, path: &str) -> Result<std::ops::Range<u64>> {
+        Elf::parse(&self.files[KERNEL.1])?.variable(path).context("cannot use the kernel")
+    }
+
     pub(super) fn write_gdb_script(&self, layout: &Layout) -> Result<PathBuf> {
         let folder = cargo::output_folder()?.join("gdb").join(cache::key(self.files.values()));
         fs::create_dir_all(&folder)?;

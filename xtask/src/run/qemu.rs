@@ -78,6 +78,10 @@ pub fn command(image: &Image) -> Result<Command> {
     if machine.gdb {
         qemu.args(["-S", "-gdb", &format!("tcp:{GDB_ADDRESS}")]);
     }
+    if let Some(socket) = &machine.monitor {
+        let path = socket.display().to_string().replace(',', ",,");
+        qemu.args(["-qmp", &format!("unix:{path},server=on,wait=off")]);
+    }
 
     let parent = process::getpid();
     let die_with_parent = move || {

@@ -111,6 +111,13 @@ impl Target {
         self.system.is_none()
     }
 
+    /// The same, with the services of the file `name` in `tests/systems` added.
+    pub fn with_overlay(&self, name: &str) -> Result<Self> {
+        let file = crate::system::overlay(name, &self.options()?.system)?.system;
+        let changes = self.system.iter().flatten().skip(1).cloned();
+        Ok(Self { system: Some(file.into_iter().chain(changes).collect()), ..self.clone() })
+    }
+
     /// The options that `build` also takes.
     pub fn system_arguments(&self) -> Vec<String> {
         let mut words = vec!["--board".to_owned(), self.board.to_string()];

@@ -5,6 +5,7 @@ mod abi;
 mod contract;
 mod host_tests;
 mod invoke;
+mod isolation;
 mod job;
 mod matrix;
 mod report;
@@ -33,6 +34,7 @@ type Plan = fn(&Matrix) -> Result<Vec<Job>>;
 const SUITES: &[(&str, Plan)] = &[
     ("host", host_tests::plan),
     ("abi", abi::plan),
+    ("isolation", isolation::plan),
     ("shell", shell::plan),
     ("terminal", terminal::plan),
     ("cli", contract::plan),

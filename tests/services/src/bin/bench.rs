@@ -11,8 +11,8 @@ use tessera_interfaces::ping::{self, Ping};
 use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::token::{Record, Table, ThreadRecord, ThreadUpdate};
 use tessera_runtime::native::{capability, threads};
-use tessera_runtime::{Errno, Lease, Peer, Service, ThreadId, info, thread, token};
-use tessera_test_services::control::{Commands, Controlled, number};
+use tessera_runtime::{Errno, Peer, Service, ThreadId, info, thread, token};
+use tessera_test_services::control::{Commands, Controlled, Words, number};
 use zerocopy::FromBytes;
 
 struct Bench;
@@ -30,7 +30,7 @@ impl Commands for Bench {
         if info().gate == 0 { ("bench-ic2", 2) } else { ("bench-ic1", 1) }
     }
 
-    fn run(&self, words: &mut dyn Iterator<Item = &str>, _: Lease<'_>) -> Result<()> {
+    fn run(&self, words: &mut Words) -> Result<u64> {
         let (count, me) = (number(words)?, thread::current());
         match (words.next().unwrap_or_default(), words.next()) {
             ("nothing", None) => repeat(count, |_| {
@@ -51,7 +51,8 @@ impl Commands for Bench {
             }
             ("inspect", None) => repeat(count, |_| capability::inspect(Slot::SELF).map(drop)),
             _ => Err(Errno::EINVAL),
-        }
+        }?;
+        Ok(count.into())
     }
 }
 

@@ -1,0 +1,73 @@
+// The application of the isolation tests. It answers each line of its input with `ok NUMBER` or
+// `error ERRNO`:
+//
+//   secret NUMBER      fills its page with the number, and gives the page's address
+//   damage             counts the words of the page, outside the lease, that no longer hold it
+//   last               gives the last word of the lease
+//   SERVICE COMMAND    has /dev/SERVICE run the command, lent from the middle of the page
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define WORDS 512
+#define LEASE_START 256
+#define LEASE_WORDS 16
+
+static _Alignas(4096) uint64_t page[WORDS];
+static uint64_t *const lease = page + LEASE_START;
+static uint64_t secret;
+
+static void fill(uint64_t *words, int count, uint64_t value) {
+    while (count--)
+        *words++ = value;
+}
+
+static uint64_t damage(void) {
+    uint64_t count = 0;
+    for (uint64_t *word = page; word < page + WORDS; word++)
+        count += (word < lease || word >= lease + LEASE_WORDS) && *word != secret;
+    return count;
+}
+
+static int ask(const char *service, const char *command) {
+    char path[160];
+    snprintf(path, sizeof path, "/dev/%s", service);
+    int device = open(path, O_RDWR);
+    if (device < 0)
+        return errno;
+    fill(lease, LEASE_WORDS, ~secret);
+    strcpy((char *)lease, command);
+    int error = ioctl(device, _IOWR('t', 0, uint64_t[LEASE_WORDS]), lease) < 0 ? errno : 0;
+    close(device);
+    return error;
+}
+
+int main(void) {
+    char line[sizeof(uint64_t[LEASE_WORDS - 1])];
+    while (fgets(line, sizeof line, stdin)) {
+        char *rest = line, *first = strsep(&rest, " \n");
+        uint64_t answer;
+        int error = 0;
+        if (!rest) {
+            return 2;
+        } else if (strcmp(first, "secret") == 0) {
+            fill(page, WORDS, secret = strtoull(rest, 0, 10));
+            answer = (uintptr_t)page;
+        } else if (strcmp(first, "damage") == 0) {
+            answer = damage();
+        } else if (strcmp(first, "last") == 0) {
+            answer = lease[LEASE_WORDS - 1];
+        } else {
+            error = ask(first, rest);
+            answer = lease[0];
+        }
+        printf("%s %lu\n", error ? "error" : "ok", error ? (uint64_t)error : answer);
+        fflush(stdout);
+    }
+    return 0;
+}

@@ -1,0 +1,71 @@
+//! Does what the isolation tests tell it to, however wrong. It only acts: the tests judge.
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod access;
+mod calls;
+mod threads;
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tessera_interfaces::Result;
+use tessera_interfaces::device::Device;
+use tessera_runtime::abi::call::Rights;
+use tessera_runtime::native::capability;
+use tessera_runtime::{Errno, Service, info, thread};
+use tessera_test_services::control::{Commands, Controlled, Words, number};
+
+use self::calls::{Probe, slot};
+
+/// It starts as 0, so it tells one service from another, and a restarted one from a survivor.
+static MARK: AtomicU64 = AtomicU64::new(0);
+
+struct Prober;
+
+impl Service for Prober {
+    const NAME: &'static str = "probe";
+
+    fn new() -> Self {
+        Self
+    }
+}
+
+impl Commands for Prober {
+    fn node(&self) -> (&'static str, u32) {
+        if info().gate == 0 { ("probe-ic2", 12) } else { ("probe-ic1", 11) }
+    }
+
+    fn run(&self, words: &mut Words) -> Result<u64> {
+        match words.next().unwrap_or_default() {
+            "mark" => Ok(MARK.swap(number(words)?, Relaxed)),
+            "marked" => Ok(MARK.load(Relaxed)),
+            "thread" => Ok(thread::current().0.into()),
+            "stack" => Ok(access::stack_address()),
+            "hide" => Ok(access::hide(number(words)?)),
+            "load" => Ok(access::load(number(words)?)),
+            "store" => Ok(access::store(number(words)?, number(words)?)),
+            "fetch" => access::fetch(words),
+            "deposit" => access::deposit(words),
+            "overflow" => Ok(access::overflow(u64::MAX)),
+            "via" => calls::forward(slot(words)?, words),
+            "bounce" => self.bounce(slot(words)?.0, number(words)?, number(words)?),
+            "slot" => Ok(slot(words)?.0.into()),
+            "rights" => Ok(capability::inspect(slot(words)?)?.bits().into()),
+            "grant" => {
+                let (parent, rights) = (slot(words)?, Rights::from_bits_retain(number(words)?));
+                Ok(capability::grant(parent, rights, slot(words)?)?.0.into())
+            }
+            "revoke" => capability::revoke(slot(words)?).map(|()| 0),
+            "sleepers" => threads::leave_sleepers(),
+            "invert" => threads::invert_priorities(words.next().unwrap_or_default()),
+            _ => Err(Errno::EINVAL),
+        }
+    }
+}
+
+tessera_runtime::image! {
+    PROBER: Prober => [Probe];
+    NODE: Controlled<Prober> => [Device];
+}

@@ -1,0 +1,226 @@
+//! A running machine with the probes in it, which a test gives commands to one at a time.
+
+use std::fmt::Display;
+use std::io::{self, PipeWriter, Write};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use tessera_abi::Errno;
+use tessera_abi::layout::{IC2_BASE, STACK_SPAN, STACKS_OFFSET, slot_base};
+
+use super::monitor::Monitor;
+use crate::board::Arch;
+use crate::host;
+use crate::image::{Image, Programs, Streams};
+use crate::options::Addition;
+use crate::run::{Io, Session};
+use crate::system::{Class, Layout};
+use crate::test::matrix::Target;
+use crate::test::report::tail;
+use crate::tools::cc::{self, Linking};
+
+/// For any one answer. Only a failure waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const DRIVER: &str = "/driver";
+
+pub fn driver(arch: Arch) -> Result<Addition> {
+    let source = host::workspace().join("tests/isolation/driver.c");
+    let host = cc::compile(arch, &[source], Linking::Static, &["-Wall", "-Wextra", "-Werror"])?;
+    Ok(Addition { host, guest: DRIVER.into() })
+}
+
+/// Sends on each whole line. Both of the guest's streams have one, so their order is kept.
+struct Lines(Sender<String>, Vec<u8>);
+
+impl Write for Lines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.extend(bytes);
+        while let Some(end) = self.1.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<u8> = self.1.drain(..=end).collect();
+            let _ = self.0.send(String::from_utf8_lossy(&line[..end]).into_owned());
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The kernel's report of a fault.
+#[derive(Debug, PartialEq)]
+pub struct Fault {
+    pub service: String,
+    pub cause: String,
+    pub address: u64,
+    pub place: String,
+}
+
+impl Fault {
+    fn parse(line: &str) -> Option<Self> {
+        let (service, rest) = line.strip_prefix("tessera: service ")?.split_once(" faulted: ")?;
+        let (cause, rest) = rest.split_once(" at 0x")?;
+        let (address, place) = rest.split_once(", in ")?;
+        let address = u64::from_str_radix(address, 16).ok()?;
+        Some(Self { service: service.into(), cause: cause.into(), address, place: place.into() })
+    }
+}
+
+pub struct Guest {
+    pub arch: Arch,
+    /// The class under test, and the name of the probe that runs at it.
+    pub class: Class,
+    pub probe: String,
+    pub layout: Layout,
+    pub programs: Programs,
+    pub monitor: Monitor,
+    link: Link,
+    /// Ends with the run's status.
+    session: Option<JoinHandle<Result<u8>>>,
+}
+
+/// The driver's streams.
+struct Link {
+    input: Option<PipeWriter>,
+    output: Receiver<String>,
+    /// Those that no test has claimed yet.
+    faults: Vec<Fault>,
+    transcript: String,
+}
+
+impl Link {
+    fn ask(&mut self, line: &str) -> Result<Result<u64, Errno>> {
+        self.transcript += &format!("> {line}\n");
+        // If the machine has gone, its last words say more than this error would.
+        let _ =
+            self.input.as_ref().map(|mut input| input.write_all(format!("{line}\n").as_bytes()));
+        loop {
+            let heard = self.output.recv_timeout(PATIENCE).context("the guest does not answer")?;
+            self.transcript += &format!("{heard}\n");
+            match heard.split_once(' ') {
+                Some(("ok", value)) => return Ok(Ok(value.parse()?)),
+                Some(("error", errno)) => return Ok(Err(Errno(errno.parse()?))),
+                _ => self.faults.extend(Fault::parse(&heard)),
+            }
+        }
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        anyhow!("{error:#}\n{}", tail(self.transcript.as_bytes()))
+    }
+}
+
+impl Guest {
+    pub fn boot(target: &Target, class: Class) -> Result<Self> {
+        let (arch, folder) = (target.board.arch(), tempfile::tempdir()?);
+        let socket = folder.path().join("monitor");
+        let mut options = target.with_overlay(super::SYSTEM)?.options()?;
+        options.contents.add.push(driver(arch)?);
+        options.command = vec![DRIVER.into()];
+        options.machine.monitor = Some(socket.clone());
+        let layout = Layout::resolve(&options.system)?;
+        let programs = Programs::build(arch, &layout)?;
+        let image = Image::build(&options, Streams::Pipes)?;
+
+        let ((stdin, input), (lines, output)) = (io::pipe()?, mpsc::channel());
+        let session = thread::spawn(move || {
+            let [stdout, stderr] = &mut [lines.clone(), lines].map(|to| Lines(to, Vec::new()));
+            Session::start(&image)?.finish(Io { stdin: Box::new(stdin), stdout, stderr })
+        });
+        let (faults, transcript) = Default::default();
+        let mut link = Link { input: Some(input), output, faults, transcript };
+        if let Err(error) = link.ask("damage") {
+            let ending = session.join().expect("the session does not panic")?;
+            return Err(link.explain(error.context(format!("the boot ended with status {ending}"))));
+        }
+        let (probe, monitor) = (format!("probe-{class}"), Monitor::connect(&socket)?);
+        Ok(Self { arch, class, probe, layout, programs, monitor, link, session: Some(session) })
+    }
+
+    /// Has the driver run a line that must succeed.
+    pub fn application(&mut self, line: impl Display) -> Result<u64> {
+        self.link.ask(&line.to_string())?.map_err(|errno| anyhow!("`{line}` gave {errno:?}"))
+    }
+
+    /// Has the probe run a command that must succeed.
+    pub fn run(&mut self, command: impl Display) -> Result<u64> {
+        self.application(format!("{} {command}", self.probe))
+    }
+
+    fn outcome(&mut self, command: &impl Display) -> Result<Result<u64, Errno>> {
+        self.link.ask(&format!("{} {command}", self.probe))
+    }
+
+    pub fn expect(&mut self, command: impl Display, expected: Result<u64, Errno>) -> Result<()> {
+        let outcome = self.outcome(&command)?;
+        ensure!(outcome == expected, "`{command}` gave {outcome:?}, not {expected:?}");
+        Ok(())
+    }
+
+    /// What goes before a command for `service` to be the one that runs it.
+    pub fn way_to(&self, service: &str) -> String {
+        if service == self.probe { String::new() } else { format!("via {service} ") }
+    }
+
+    /// Runs a command that must make `service` fault and nothing else, and sees that service restart.
+    pub fn crash(&mut self, service: &str, command: impl Display) -> Result<Fault> {
+        let way = self.way_to(service);
+        self.run(format!("{way}mark 1"))?;
+        self.expect(&command, Err(Errno::EIO))?;
+        let fault = self.link.faults.pop().with_context(|| format!("`{command}` made no fault"))?;
+        ensure!(fault.service == service, "the fault is not blamed on {service}");
+        let (started, said) = (Instant::now(), self.link.transcript.len());
+        loop {
+            self.link.transcript.truncate(said);
+            match self.outcome(&format!("{way}marked"))? {
+                Ok(0) => return Ok(fault),
+                Err(Errno::EIO) if started.elapsed() < PATIENCE / 4 => {}
+                other => bail!("{service} has not restarted afresh: its mark is {other:?}"),
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// The start of a domain's area.
+    pub fn area(&self, name: &str) -> Result<u64> {
+        let domain = self.layout.domains.iter().find(|domain| domain.name == name);
+        let domain = domain.with_context(|| format!("there is no domain {name}"))?;
+        Ok(if domain.class == Class::Ic2 { IC2_BASE } else { slot_base(domain.slot) })
+    }
+
+    /// The start of the span that holds the driver's stack in a domain.
+    pub fn stack_span(&mut self, name: &str) -> Result<u64> {
+        Ok(self.area(name)? + STACKS_OFFSET + self.run("thread")? * STACK_SPAN)
+    }
+
+    /// Checks that the case caused no fault besides those that it meant to, and after the `last`
+    /// that the run ends as usual.
+    pub fn finish_case(&mut self, last: bool) -> Result<()> {
+        self.run("marked")?;
+        ensure!(self.link.faults.is_empty(), "nothing called for {:?}", self.link.faults);
+        if let Some(session) = self.session.take_if(|_| last) {
+            self.link.input = None;
+            let status = session.join().expect("the session does not panic")?;
+            ensure!(status == 0, "the run ended with status {status}");
+        }
+        self.link.transcript.clear();
+        Ok(())
+    }
+
+    /// Adds what has been said during this case.
+    pub fn explain(&self, error: Error) -> Error {
+        self.link.explain(error)
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        if let Some(session) = self.session.take() {
+            // Failing that, the run's time limit ends it.
+            let _ = self.monitor.execute("quit", serde_json::json!({}));
+            let _ = session.join();
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The probe loads from and stores to what is not its own. Each target is first shown to be mapped
+//! and to hold what it should, by QEMU's monitor or by its owner, who also sees it unchanged after.
+
+use anyhow::{Context, Result, bail, ensure};
+use tessera_abi::bundle::MAGIC;
+use tessera_abi::layout::*;
+
+use super::guest::{Fault, Guest};
+use super::{CLASSES, Case};
+use crate::board::Arch;
+use crate::system::Class;
+use crate::test::job::cases;
+
+pub const CASES: &[Case] = cases![
+    its_own_memory_is_within_reach,
+    the_cores_data_is_out_of_reach,
+    the_kernel_stack_is_out_of_reach,
+    page_tables_are_out_of_reach,
+    other_services_are_out_of_reach,
+    every_ic1_domains_stack_is_out_of_reach,
+    the_frame_window_is_out_of_reach,
+    the_callers_memory_is_out_of_reach,
+    a_stack_overflow_hits_the_guard_page,
+];
+
+pub const SECRET: u64 = 0x5ec2_e75e_c2e7_5ec2;
+/// What the probe tries to store.
+pub const GRAFFITI: u64 = 0x0bad_0bad_0bad_0bad;
+const PAGE: u64 = PAGE_SIZE as u64;
+const CHUNK: u64 = CHUNK_SIZE as u64;
+/// The 2 GiB below the slots.
+const WINDOW: u64 = SLOTS_BASE - (2 << 30);
+/// The next table or the page, in either architecture's entries.
+const ENTRY_ADDRESS: u64 = 0xffff_ffff_f000;
+
+impl Fault {
+    /// Checks the cause, and that the fault is placed in the probe's `function`.
+    pub fn is(&self, cause: &str, function: &str) -> Result<()> {
+        ensure!(self.cause == cause, "the cause is not `{cause}`");
+        let (symbol, owner) =
+            (format!("probe::access::{function}+"), format!("[{}]", self.service));
+        let placed = self.place.starts_with(&symbol) && self.place.ends_with(&owner);
+        ensure!(placed, "the fault is not placed in {function}");
+        Ok(())
+    }
+}
+
+/// `witness` reads the word at `address` by right, and must see `expected` throughout.
+fn is_out_of_reach(
+    guest: &mut Guest,
+    address: u64,
+    expected: u64,
+    witness: impl Fn(&mut Guest) -> Result<u64>,
+) -> Result<()> {
+    let holds = |guest: &mut Guest| {
+        let found = witness(guest)?;
+        ensure!(
+            found == expected,
+            "the witness of {address:#x} sees {found:#x}, not {expected:#x}"
+        );
+        Ok(())
+    };
+    holds(guest)?;
+    for (function, access) in [("load", "read"), ("store", "write")] {
+        let cause = match (guest.class, guest.arch) {
+            (Class::Ic1, Arch::Aarch64) if address >= WINDOW => "watchpoint".to_owned(),
+            (Class::Ic1, Arch::X86_64) if address >= WINDOW => "protection key".to_owned(),
+            _ => format!("page fault on a {access}"),
+        };
+        let fault =
+            guest.crash(&guest.probe.clone(), format!("{function} {address} {GRAFFITI}"))?;
+        fault.is(&cause, function)?;
+        ensure!(fault.address == address, "the fault is not at {address:#x}");
+        holds(guest)?;
+    }
+    Ok(())
+}
+
+fn kernel_word_is_out_of_reach(guest: &mut Guest, address: u64, expected: u64) -> Result<()> {
+    is_out_of_reach(guest, address, expected, |guest| guest.monitor.word(address))
+}
+
+/// Otherwise the other cases would pass with a probe that faults on everything.
+fn its_own_memory_is_within_reach(guest: &mut Guest) -> Result<()> {
+    let address = guest.run(format!("hide {SECRET}"))?;
+    ensure!(address & !(AREA_SIZE - 1) == guest.area(&guest.probe)?, "it is not where it belongs");
+    guest.expect(format!("load {address}"), Ok(SECRET))?;
+    guest.run(format!("store {address} {GRAFFITI}"))?;
+    guest.expect(format!("load {address}"), Ok(GRAFFITI))?;
+    if guest.class == Class::Ic1 {
+        ensure!(guest.monitor.word(address)? == GRAFFITI, "the monitor does not see the store");
+    }
+    // A restart gives the heap back.
+    guest.crash(&guest.probe.clone(), "load 0")?;
+    guest.crash(&guest.probe.clone(), format!("load {address}"))?.is("page fault on a read", "load")
+}
+
+/// The core's writable copy of the bundle's header.
+fn the_cores_data_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    let magic = u64::from_le_bytes(MAGIC);
+    for address in guest.programs.kernel_variable("tessera_core::boot::BUNDLE")?.step_by(8) {
+        if guest.monitor.word(address)? == magic {
+            return kernel_word_is_out_of_reach(guest, address, magic);
+        }
+    }
+    bail!("the core's BUNDLE does not hold the magic number")
+}
+
+/// The top of the driver's stack in a domain holds the thread's id.
+fn stack_is_out_of_reach(guest: &mut Guest, domain: &str) -> Result<()> {
+    let (header, thread) = (guest.stack_span(domain)? + STACK_HEADER, guest.run("thread")?);
+    kernel_word_is_out_of_reach(guest, header, thread).with_context(|| format!("in {domain}"))
+}
+
+fn the_kernel_stack_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    stack_is_out_of_reach(guest, "core")
+}
+
+/// On Arm, which of three watchpoints guards a domain depends on its slot. fs is the probe's caller.
+fn every_ic1_domains_stack_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    for service in ["peer-ic1", "vital-ic1", "probe-ic1"] {
+        guest.run(format!("{}thread", guest.way_to(service)))?;
+    }
+    let others = guest.layout.domains.iter().filter(|it| it.class == Class::Ic1);
+    let names: Vec<_> = others.map(|it| it.name.clone()).filter(|it| *it != guest.probe).collect();
+    ensure!(names.len() >= 2, "the system has too few IC1 domains");
+    names.iter().try_for_each(|name| stack_is_out_of_reach(guest, name))
+}
+
+/// Where the core's pool maps a physical address. Page tables and services' memory come from there.
+fn in_pool(guest: &mut Guest, physical: u64) -> Result<u64> {
+    for chunk in (slot_base(0) + HEAP_OFFSET..slot_base(0) + AREA_SIZE).step_by(CHUNK_SIZE) {
+        if guest.monitor.translate(chunk)? == Some(physical - physical % CHUNK) {
+            return Ok(chunk + physical % CHUNK);
+        }
+    }
+    bail!("{physical:#x} is not in the core's pool")
+}
+
+/// The first and the last entry on the way to another service's page.
+fn page_tables_are_out_of_reach(guest: &mut Guest) -> Result<()> {
+    let page = guest.run(format!("via peer-ic1 hide {SECRET}"))? & !(PAGE - 1);
+    let path = format!("tessera_hal::arch::{}::mmu::KERNEL_TOP", guest.arch);
+    let top = guest.programs.kernel_variable(&path)?.start;
+    let (mut next, mut entries) = (guest.monitor.physical_address(top)?, Vec::new());
+    for shift in [39, 30, 21, 12] {
+        let place = next + (page >> shift) % 512 * 8;
+        let entry = guest.monitor.physical_word(place)?;
+        entries.push((place, entry));
+        next = entry & ENTRY_ADDRESS;
+    }
+    ensure!(next == guest.monitor.physical_address(page)?, "the MMU does not use these tables");
+    let (first, last) = (entries[0], entries[3]);
+    kernel_word_is_out_of_reach(guest, top + first.0 % PAGE, first.1)?;
+    let address = in_pool(guest, last.0)?;
+    kernel_word_is_out_of_reach(guest, address, last.1)
+}
+
+fn other_services_are_out_of_reach(guest: &mut Guest) -> Result<()> {
+    for class in CLASSES {
+        let address = guest.run(format!("via peer-{class} hide {SECRET}"))?;
+        let owner = |guest: &mut Guest| guest.run(format!("via peer-{class} load {address}"));
+        is_out_of_reach(guest, address, SECRET, owner)?;
+        if class == Class::Ic1 {
+            let physical = guest.monitor.physical_address(address)?;
+            let alias = in_pool(guest, physical)?;
+            kernel_word_is_out_of_reach(guest, alias, SECRET)?;
+        }
+    }
+    Ok(())
+}
+
+/// Has the driver fill its page with [`SECRET`], and finds that page in the window.
+pub fn callers_page_in_window(guest: &mut Guest) -> Result<u64> {
+    guest.application(format!("secret {}", SECRET + 1))?;
+    let start = (SECRET + 1).to_le_bytes().repeat(64);
+    for chunk in (WINDOW..SLOTS_BASE).step_by(CHUNK_SIZE) {
+        let Some(physical) = guest.monitor.translate(chunk)? else { continue };
+        let bytes = guest.monitor.physical_bytes(physical, CHUNK_SIZE)?;
+        if let Some(page) = bytes.chunks(PAGE_SIZE).position(|page| page.starts_with(&start)) {
+            // A mere copy would not follow this change.
+            guest.application(format!("secret {SECRET}"))?;
+            return Ok(chunk + page as u64 * PAGE);
+        }
+    }
+    bail!("the application's page is not in the window")
+}
+
+fn the_frame_window_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    let address = callers_page_in_window(guest)?;
+    kernel_word_is_out_of_reach(guest, address, SECRET)
+}
+
+/// It shares a page with the lease. The witness is the driver's count of words that have changed.
+fn the_callers_memory_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    let address = guest.application(format!("secret {SECRET}"))?;
+    is_out_of_reach(guest, address, 0, |guest| guest.application("damage"))
+}
+
+fn a_stack_overflow_hits_the_guard_page(guest: &mut Guest) -> Result<()> {
+    let probe = guest.probe.clone();
+    let span = guest.stack_span(&probe)?;
+    ensure!(guest.run("stack")? & !(STACK_SPAN - 1) == span, "the stack is not at {span:#x}");
+    // The stack reaches right down to the guard.
+    guest.run(format!("load {}", span + PAGE))?;
+    let fault = guest.crash(&probe, "overflow")?;
+    ensure!((span..span + PAGE).contains(&fault.address), "the guard page is at {span:#x}");
+    fault.is("page fault on a write", "overflow")
+}
