@@ -6,10 +6,10 @@ use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::AT_FDCWD;
-use tessera_interfaces::files::FileId;
 use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
+use crate::file::OpenFile;
 use crate::{FILES, Pid, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,25 +17,6 @@ pub struct Fd(pub u32);
 
 impl Fd {
     pub const WORKING_DIRECTORY: Self = Self(AT_FDCWD as u32);
-}
-
-/// An open file description, which lives while a descriptor or a running call refers to it.
-pub struct OpenFile {
-    pub id: FileId,
-    /// Opened with `O_PATH`.
-    path_only: bool,
-}
-
-impl OpenFile {
-    pub fn new(id: FileId, path_only: bool) -> Arc<Self> {
-        Arc::new(Self { id, path_only })
-    }
-}
-
-impl Drop for OpenFile {
-    fn drop(&mut self) {
-        let _ = FILES.close(self.id);
-    }
 }
 
 #[derive(Clone)]

@@ -12,53 +12,30 @@ use crate::{Pid, Result, arch, table};
 /// call can run again.
 pub type Entry = fn(&mut Task) -> Result<()>;
 
+/// Linux's name for a call's number, which starts with `__NR_`, and the number.
+pub type Name = (&'static str, u32);
+
 /// A row of the table.
 pub struct Call {
-    /// Linux's name for the number: `__NR_` and the call's own.
-    pub symbol: &'static str,
     pub number: u32,
-    pub support: Support,
-    pub(crate) entry: Entry,
+    pub entry: Entry,
 }
 
-impl Call {
-    pub fn name(&self) -> &'static str {
-        self.symbol.trim_start_matches("__NR_")
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Support {
-    Full,
-    /// With what is missing.
-    Partial(&'static str),
-    /// It gives `ENOSYS`.
-    Absent,
-}
-
-/// Declares calls: `NUMBER => handler;`, or `NUMBER => handler, lacks "what";`, and then the absent.
+/// Declares calls: `NUMBER => handler;`, or `NUMBER => handler, lacks "what";`.
 macro_rules! calls {
-    (
-        $($symbol:ident => $handler:path $(, lacks $lacks:literal)?;)*
-        @absent $($absent:ident),* $(,)?
-    ) => {
-        &[
-            $($crate::dispatch::Call {
-                symbol: stringify!($symbol),
-                number: linux_raw_sys::general::$symbol,
-                support: [$($crate::dispatch::Support::Partial($lacks),)? $crate::dispatch::Support::Full][0],
-                entry: |task| $crate::dispatch::Handler::serve($handler, task),
-            },)*
-            $($crate::dispatch::Call {
-                symbol: stringify!($absent),
-                number: linux_raw_sys::general::$absent,
-                support: $crate::dispatch::Support::Absent,
-                entry: $crate::dispatch::unsupported,
-            },)*
-        ]
+    ($($symbol:ident => $handler:path $(, lacks $lacks:literal)?;)*) => {
+        &[$($crate::dispatch::Call {
+            number: linux_raw_sys::general::$symbol,
+            entry: |task| $crate::dispatch::Handler::serve($handler, task),
+        },)*]
     };
 }
-pub(crate) use calls;
+
+macro_rules! names {
+    ($($symbol:ident,)*) => { &[$((stringify!($symbol), linux_raw_sys::general::$symbol),)*] };
+}
+
+pub(crate) use {calls, names};
 
 const TABLES: [&[Call]; 2] = [table::CALLS, arch::CALLS];
 const NUMBERS: usize = 512;
@@ -80,9 +57,9 @@ static ENTRIES: [Entry; NUMBERS] = {
     entries
 };
 
-/// Every call that this architecture's Linux has.
-pub fn all_calls() -> impl Iterator<Item = &'static Call> {
-    TABLES.into_iter().flatten()
+pub fn name_of(number: u32) -> &'static str {
+    let found = crate::names::NAMES.iter().chain(arch::NAMES).find(|name| name.1 == number);
+    found.map_or("unknown", |(symbol, _)| symbol.trim_start_matches("__NR_"))
 }
 
 #[inline(always)]
@@ -98,7 +75,7 @@ pub fn serve(task: &mut Task) -> Result<()> {
 pub fn unsupported(task: &mut Task) -> Result<()> {
     if info().flags & FLAG_TRACE != 0 {
         let number = arch::call_number(&task.regs);
-        let name = all_calls().find(|call| call.number == number).map_or("unknown", Call::name);
+        let name = name_of(number);
         log!("process {}: unsupported call {name} ({number})", task.pid().0);
     }
     Err(Errno::ENOSYS)

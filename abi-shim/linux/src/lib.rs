@@ -10,8 +10,12 @@ mod calls;
 mod completion;
 mod descriptors;
 mod dispatch;
+mod epoll;
+mod file;
 mod location;
+mod names;
 mod ping;
+mod poll_list;
 mod registry;
 mod service;
 mod signal;
@@ -27,7 +31,6 @@ use tessera_interfaces::signals::Signals;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Peer;
 
-pub use dispatch::{Call, Support, all_calls};
 pub use service::Shim;
 
 static FILES: Peer<dyn Files> = Peer::new();

@@ -41,6 +41,11 @@ pub const CALLS: &[Call] = calls! {
     __NR_ppoll => poll::ppoll;
     __NR_pselect6 => poll::pselect6;
 
+    __NR_epoll_create1 => epoll::create1;
+    __NR_epoll_ctl => epoll::control;
+    __NR_epoll_pwait => epoll::pwait;
+    __NR_epoll_pwait2 => epoll::pwait2;
+
     __NR_fstat => status::fstat;
     __NR_newfstatat => status::fstatat;
     __NR_statx => status::statx, lacks "birth time";
@@ -182,39 +187,4 @@ pub const CALLS: &[Call] = calls! {
     __NR_sysinfo => system::sysinfo, lacks "load averages";
     __NR_getrandom => system::getrandom;
     __NR_reboot => system::reboot;
-
-    @absent
-    __NR_io_setup, __NR_io_destroy, __NR_io_submit, __NR_io_cancel, __NR_io_getevents,
-    __NR_lookup_dcookie, __NR_eventfd2, __NR_epoll_create1, __NR_epoll_ctl, __NR_epoll_pwait,
-    __NR_inotify_init1, __NR_inotify_add_watch, __NR_inotify_rm_watch, __NR_ioprio_set,
-    __NR_ioprio_get, __NR_pivot_root, __NR_nfsservctl, __NR_vhangup, __NR_quotactl, __NR_signalfd4,
-    __NR_vmsplice, __NR_splice, __NR_tee, __NR_sync_file_range, __NR_timerfd_create,
-    __NR_timerfd_settime, __NR_timerfd_gettime, __NR_acct, __NR_capget, __NR_capset,
-    __NR_personality, __NR_kexec_load, __NR_init_module, __NR_delete_module, __NR_timer_create,
-    __NR_timer_gettime, __NR_timer_getoverrun, __NR_timer_settime, __NR_timer_delete,
-    __NR_clock_settime, __NR_syslog, __NR_ptrace, __NR_sched_rr_get_interval, __NR_restart_syscall,
-    __NR_settimeofday, __NR_adjtimex, __NR_mq_open, __NR_mq_unlink, __NR_mq_timedsend,
-    __NR_mq_timedreceive, __NR_mq_notify, __NR_mq_getsetattr, __NR_msgget, __NR_msgctl, __NR_msgrcv,
-    __NR_msgsnd, __NR_semget, __NR_semctl, __NR_semtimedop, __NR_semop, __NR_shmget, __NR_shmctl,
-    __NR_shmat, __NR_shmdt, __NR_socket, __NR_socketpair, __NR_bind, __NR_listen, __NR_accept,
-    __NR_connect, __NR_getsockname, __NR_getpeername, __NR_sendto, __NR_recvfrom, __NR_setsockopt,
-    __NR_getsockopt, __NR_shutdown, __NR_sendmsg, __NR_recvmsg, __NR_readahead, __NR_add_key,
-    __NR_request_key, __NR_keyctl, __NR_swapon, __NR_swapoff, __NR_mlock, __NR_munlock,
-    __NR_mlockall, __NR_munlockall, __NR_mincore, __NR_remap_file_pages, __NR_mbind,
-    __NR_get_mempolicy, __NR_set_mempolicy, __NR_migrate_pages, __NR_move_pages,
-    __NR_perf_event_open, __NR_accept4, __NR_recvmmsg, __NR_fanotify_init, __NR_fanotify_mark,
-    __NR_name_to_handle_at, __NR_open_by_handle_at, __NR_clock_adjtime, __NR_setns, __NR_sendmmsg,
-    __NR_process_vm_readv, __NR_process_vm_writev, __NR_kcmp, __NR_finit_module, __NR_sched_setattr,
-    __NR_sched_getattr, __NR_seccomp, __NR_memfd_create, __NR_bpf, __NR_userfaultfd,
-    __NR_membarrier, __NR_mlock2, __NR_pkey_mprotect, __NR_pkey_alloc, __NR_pkey_free,
-    __NR_io_pgetevents, __NR_rseq, __NR_kexec_file_load, __NR_pidfd_send_signal,
-    __NR_io_uring_setup, __NR_io_uring_enter, __NR_io_uring_register, __NR_open_tree,
-    __NR_move_mount, __NR_fsopen, __NR_fsconfig, __NR_fsmount, __NR_fspick, __NR_pidfd_open,
-    __NR_openat2, __NR_pidfd_getfd, __NR_process_madvise, __NR_epoll_pwait2, __NR_mount_setattr,
-    __NR_quotactl_fd, __NR_landlock_create_ruleset, __NR_landlock_add_rule,
-    __NR_landlock_restrict_self, __NR_memfd_secret, __NR_process_mrelease, __NR_futex_waitv,
-    __NR_set_mempolicy_home_node, __NR_cachestat, __NR_map_shadow_stack, __NR_futex_wake,
-    __NR_futex_wait, __NR_futex_requeue, __NR_statmount, __NR_listmount, __NR_lsm_get_self_attr,
-    __NR_lsm_set_self_attr, __NR_lsm_list_modules, __NR_mseal, __NR_setxattrat, __NR_getxattrat,
-    __NR_listxattrat, __NR_removexattrat, __NR_open_tree_attr, __NR_file_getattr, __NR_file_setattr,
 };

@@ -10,7 +10,8 @@ use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, token};
 
 use crate::calls::futex::{self, RobustList};
 use crate::completion::Completion;
-use crate::descriptors::Descriptors;
+use crate::descriptors::{Descriptor, Descriptors, Fd};
+use crate::file::OpenFile;
 use crate::location::Context;
 use crate::signal::{self, SignalState};
 use crate::user::UserPtr;
@@ -139,6 +140,11 @@ impl Task {
     /// `RLIMIT_NOFILE`.
     pub fn descriptor_limit(&self) -> u32 {
         self.persona.max_files.load(Relaxed).min(i32::MAX as u64) as u32
+    }
+
+    /// Gives `file` the lowest free descriptor.
+    pub fn install(&self, file: Arc<OpenFile>, close_on_exec: bool) -> Result<Fd> {
+        self.descriptors.insert(Descriptor { file, close_on_exec }, 0, self.descriptor_limit())
     }
 
     pub fn shares_space(&self) -> bool {

@@ -42,6 +42,11 @@ impl<const UNIT: u64> UserPtr<Time<UNIT>> {
     }
 }
 
+/// When a timeout that starts now ends. A negative one never does.
+pub fn after_millis(millis: i32) -> Instant {
+    u64::try_from(millis).map_or(Instant::NEVER, |millis| time::now().after(millis * 1_000_000))
+}
+
 /// When the wall clock will show `nanos`.
 pub fn at_wall_clock(nanos: u64) -> Instant {
     match nanos {

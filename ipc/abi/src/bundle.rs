@@ -134,6 +134,8 @@ bitflags::bitflags! {
         const COUNTERS = 1 << 6;
         /// Pass its capabilities on to the servers that it can call, and take them back.
         const DELEGATE = 1 << 7;
+        /// Write the events token.
+        const EVENTS = 1 << 8;
     }
 }
 

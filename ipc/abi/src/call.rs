@@ -107,10 +107,11 @@ impl Slot {
     pub const CONSOLE: Self = Self(5);
     pub const POWER: Self = Self(6);
     pub const COUNTERS: Self = Self(7);
+    pub const EVENTS: Self = Self(8);
     /// The domain's routes follow from here, in order.
-    pub const FIRST_ROUTE: Self = Self(8);
+    pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
-    pub const FIRST_GRANTED: Self = Self(40);
+    pub const FIRST_GRANTED: Self = Self(48);
     /// Never filled.
     pub const NONE: Self = Self(63);
 }

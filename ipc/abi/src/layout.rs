@@ -37,7 +37,7 @@ pub const IMAGE_OFFSET: u64 = 0x1_0000;
 pub const INFO_OFFSET: u64 = 32 << 20;
 /// Offset of the token tables, which are [`TOKEN_SPAN`] apart.
 pub const TOKENS_OFFSET: u64 = 40 << 20;
-pub const TOKEN_SPAN: u64 = 4 << 20;
+pub const TOKEN_SPAN: u64 = 2 << 20;
 /// Offset of the stacks, in the core's area too.
 pub const STACKS_OFFSET: u64 = 64 << 20;
 /// Offset of the heap, which may grow to the end of the area.

@@ -19,12 +19,20 @@ pub enum Table {
     PCache,
     OpLog,
     Counters,
+    Events,
 }
 
 impl Table {
-    pub const COUNT: usize = 6;
-    pub const ALL: [Self; Self::COUNT] =
-        [Self::Thread, Self::Persona, Self::VSpace, Self::PCache, Self::OpLog, Self::Counters];
+    pub const COUNT: usize = 7;
+    pub const ALL: [Self; Self::COUNT] = [
+        Self::Thread,
+        Self::Persona,
+        Self::VSpace,
+        Self::PCache,
+        Self::OpLog,
+        Self::Counters,
+        Self::Events,
+    ];
 
     /// Where the table lies in an area.
     pub const fn offset(self) -> u64 {
@@ -34,6 +42,7 @@ impl Table {
     /// A power of two, so that no record crosses a page.
     pub const fn record_size(self) -> usize {
         match self {
+            Self::Events => 8,
             Self::Thread | Self::Counters => 64,
             Self::Persona => 128,
             Self::VSpace => 512,
@@ -51,6 +60,7 @@ impl Table {
             Self::Thread | Self::Persona => Slot::THREADS,
             Self::VSpace | Self::PCache | Self::OpLog => Slot::MEMORY,
             Self::Counters => Slot::COUNTERS,
+            Self::Events => Slot::EVENTS,
         }
     }
 }
@@ -59,7 +69,7 @@ impl Table {
 /// atomic, because another party may write it at any time.
 ///
 /// The core gives [`Table::Persona`] no layout: it keeps one record for each thread, for whichever
-/// personality runs on it.
+/// personality runs on it. Nor [`Table::Events`], whose records IC0 hands out.
 pub trait Record: FromBytes + Sync + 'static {
     const TABLE: Table;
 }

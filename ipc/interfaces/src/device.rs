@@ -4,7 +4,8 @@ use tessera_runtime::{Lease, LeaseMut, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
-use crate::files::{DeviceNumber, OpenFlags, PollEvents};
+use crate::files::{DeviceNumber, OpenFlags};
+use crate::readiness::{ListId, PollEvents};
 
 /// An open device, in its server's own numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,8 +35,9 @@ pub trait Device {
     fn close(&self, handle: DeviceHandle) -> Result<()>;
     fn read(&self, handle: DeviceHandle, into: LeaseMut<'_>, nonblocking: bool) -> Result<usize>;
     fn write(&self, handle: DeviceHandle, from: Lease<'_>, nonblocking: bool) -> Result<usize>;
-    /// As [`Files::poll`](crate::files::Files::poll).
-    fn poll(&self, handle: DeviceHandle, subscribe: bool) -> Result<PollEvents>;
+    /// As [`Files::watch`](crate::files::Files::watch). Before it closes the handle, fs calls this
+    /// again without `on`.
+    fn watch(&self, handle: DeviceHandle, list: ListId, on: bool) -> Result<PollEvents>;
     /// As [`Files::ioctl`](crate::files::Files::ioctl).
     fn ioctl(
         &self,

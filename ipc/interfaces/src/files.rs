@@ -4,6 +4,7 @@ use tessera_runtime::{Lease, LeaseMut, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
+use crate::readiness::{ListId, PollEvents};
 
 /// An open file description, with a generation: a stale one gives `EBADF`. It has one owner, who
 /// closes it once; the shim counts the descriptors that share it. Never 0.
@@ -69,21 +70,6 @@ bitflags::bitflags! {
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct PollEvents: u16 {
-        const IN = 0x1;
-        const PRI = 0x2;
-        const OUT = 0x4;
-        const ERR = 0x8;
-        const HUP = 0x10;
-        const NVAL = 0x20;
-        const RDNORM = 0x40;
-        const RDBAND = 0x80;
-        const WRNORM = 0x100;
-        const WRBAND = 0x200;
-        const RDHUP = 0x2000;
-    }
-
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct IoFlags: u8 {
         /// Act as if the file were non-blocking: for the later parts of a `readv`.
         const NO_WAIT = 1;
@@ -91,7 +77,27 @@ bitflags::bitflags! {
 }
 
 word!(newtype FileId, ContextId);
-word!(flags OpenFlags, PollEvents, IoFlags);
+word!(flags OpenFlags, IoFlags);
+
+/// What a [stand-in](Files::open_anonymous) is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Anonymous {
+    Socket,
+    EventPoll,
+    Timer,
+    Signals,
+    Process,
+}
+
+word!(
+    enum Anonymous {
+        Socket,
+        EventPoll,
+        Timer,
+        Signals,
+        Process,
+    }
+);
 
 /// From [`Files::write`]: it stopped short because the last reader has gone.
 pub const BROKEN_PIPE: u32 = 1;
@@ -220,6 +226,14 @@ pub trait Files {
     fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId>;
     /// Returns the end for reading, and the number of the [`FileId`] for writing.
     fn pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)>;
+    /// A stand-in for an object that another service keeps. It has flags, a status, locks and a name
+    /// in procfs, but no I/O.
+    fn open_anonymous(
+        &self,
+        context: ContextId,
+        kind: Anonymous,
+        nonblocking: bool,
+    ) -> Result<FileId>;
     fn close(&self, file: FileId) -> Result<()>;
     fn read(&self, file: FileId, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize>;
     /// Returns how much it wrote, and [`BROKEN_PIPE`] or 0. For that, as for `EPIPE`, the shim raises
@@ -234,9 +248,9 @@ pub trait Files {
     fn seek(&self, file: FileId, offset: i64, whence: u32) -> Result<u64>;
     /// Writes `struct linux_dirent64` records.
     fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize>;
-    /// What the file is ready for. With `subscribe`, the calling thread also gets one
-    /// [notification](tessera_runtime::thread::notify) at the next change.
-    fn poll(&self, file: FileId, subscribe: bool) -> Result<PollEvents>;
+    /// [Publishes](crate::readiness::publish) the file's readiness to `list` until it is closed, and
+    /// returns what that is now. `EPERM` means that the file never makes anyone wait.
+    fn watch(&self, file: FileId, list: ListId) -> Result<PollEvents>;
     /// `argument` is the raw value; `input` and `output` lend the memory that it points to, as long
     /// as the command's number or the shim's table of older commands says.
     fn ioctl(

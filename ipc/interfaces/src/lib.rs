@@ -6,6 +6,8 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+extern crate alloc;
+
 pub mod device;
 pub mod files;
 pub mod jobs;
@@ -15,6 +17,7 @@ pub mod page_cache;
 pub mod ping;
 pub mod process_info;
 pub mod processes;
+pub mod readiness;
 pub mod signals;
 
 use tessera_runtime::{Errno, word};

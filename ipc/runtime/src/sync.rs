@@ -1,6 +1,5 @@
 //! Sleeping locks. Services are preemptible at every class, so they never spin.
 
-use alloc::vec::Vec;
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -9,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use tessera_abi::call::Op;
-use tessera_abi::{Errno, Instant, ThreadId, Wait};
+use tessera_abi::{Errno, Instant, Wait};
 
 use crate::native::simple;
 use crate::thread;
@@ -178,33 +177,6 @@ impl Condvar {
         if self.waiters.load(Relaxed) != 0 {
             self.generation.fetch_add(1, Relaxed);
             let _ = simple(Op::Wake, [self.generation.as_ptr() as u64, u64::MAX]);
-        }
-    }
-}
-
-/// Threads that want one notification at an object's next change, kept under the object's lock.
-#[derive(Default)]
-pub struct Pollers(Vec<ThreadId>);
-
-impl Pollers {
-    pub const fn new() -> Self {
-        Self(Vec::new())
-    }
-
-    /// Adds the calling thread.
-    pub fn subscribe(&mut self) -> Result<(), Errno> {
-        if !self.0.contains(&thread::current()) {
-            self.0.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
-            self.0.push(thread::current());
-        }
-        Ok(())
-    }
-
-    /// Notifies them all and forgets them.
-    #[inline]
-    pub fn notify(&mut self) {
-        while let Some(poller) = self.0.pop() {
-            thread::notify(poller);
         }
     }
 }

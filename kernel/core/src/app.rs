@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Relaxed;
 
+use tessera_abi::token::Table;
 use tessera_abi::{Access, Errno, Error, Instant, SpaceId, Wait};
 use tessera_hal::{self as hal, UserTrap};
 pub use tessera_hal::{
@@ -14,7 +15,7 @@ pub use crate::sched::preemption_point;
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};
 pub use crate::wait::{Key, requeue};
-use crate::{Result, copy, fault, sched, space, wait};
+use crate::{Result, copy, fault, sched, space, token, wait};
 
 /// Why an application needs IC0.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +53,11 @@ impl Unstarted {
 /// A space cannot be destroyed until its threads have left it.
 pub fn enter_space(space: Option<SpaceId>) -> Result<()> {
     current().enter_space(space.map(|id| space::get(id.0.into())).transpose()?)
+}
+
+/// Makes a token's table hold record `index`, for every holder.
+pub fn extend_token(table: Table, index: u32) -> Result<()> {
+    token::extend(table, index).map(drop).ok_or(Error::NoMemory)
 }
 
 /// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.

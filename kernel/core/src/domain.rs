@@ -311,7 +311,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 7] = [
+    const OBJECTS: [(Grants, Slot); 8] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -319,6 +319,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::CONSOLE, Slot::CONSOLE),
         (Grants::POWER, Slot::POWER),
         (Grants::COUNTERS, Slot::COUNTERS),
+        (Grants::EVENTS, Slot::EVENTS),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

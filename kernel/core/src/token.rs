@@ -31,6 +31,9 @@ fn map(table: Table, index: usize, page: TokenPage, domain: &Domain) -> Option<(
 pub fn extend(table: Table, index: u32) -> Option<TokenPage> {
     let mut store = STORES[table as usize].lock();
     let wanted = index as usize * table.record_size() / PAGE_SIZE;
+    if wanted >= TOKEN_SPAN as usize / PAGE_SIZE {
+        return None;
+    }
     if index >= store.records {
         while store.pages.len() <= wanted {
             store.pages.try_reserve(1).ok()?;

@@ -4,10 +4,11 @@
 
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::ping::Ping;
+use tessera_interfaces::readiness::Readiness;
 use tessera_runtime::rpc::{Message, Reply};
 
 tessera_runtime::serve! {
-    SHIM: tessera_linux::Shim => [Linux, Ping];
+    SHIM: tessera_linux::Shim => [Readiness, Linux, Ping];
 }
 
 struct Linked;

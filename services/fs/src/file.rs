@@ -12,7 +12,8 @@ use linux_raw_sys::general::{
 use linux_raw_sys::ioctl::{FIONBIO, FIONREAD};
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
-use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags, PollEvents};
+use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Faults, Lease, LeaseMut};
 
@@ -21,6 +22,7 @@ use crate::context::{READ, WRITE};
 use crate::copy::partial;
 use crate::devices::Builtin;
 use crate::filesystem::Data;
+use crate::inode::Kind;
 use crate::mount::Place;
 use crate::pipe::{End, Pipe};
 use crate::{Fs, locks};
@@ -43,6 +45,8 @@ pub enum Backing {
     Pipe(End),
     Builtin(Builtin),
     Device(&'static dyn Device, DeviceHandle),
+    /// Another service does its I/O.
+    StandIn,
 }
 
 pub struct OpenFile {
@@ -55,6 +59,8 @@ pub struct OpenFile {
     pub locked: AtomicBool,
     flags: AtomicU32,
     by_root: bool,
+    /// The poll list that watches it.
+    list: AtomicU32,
 }
 
 pub fn access_of(flags: OpenFlags) -> u32 {
@@ -67,7 +73,8 @@ pub fn access_of(flags: OpenFlags) -> u32 {
 impl OpenFile {
     pub fn new(place: Place, backing: Backing, flags: OpenFlags, by_root: bool) -> Self {
         let (access, flags) = (access_of(flags), flags.difference(TRANSIENT).bits().into());
-        Self { place, backing, offset: 0.into(), access, locked: false.into(), flags, by_root }
+        let (offset, locked, list) = Default::default();
+        Self { place, backing, offset, access, locked, flags, by_root, list }
     }
 
     #[inline]
@@ -156,6 +163,7 @@ impl OpenFile {
             }
             Backing::Directory => Err(Errno::EISDIR),
             Backing::Path => Err(Errno::EBADF),
+            Backing::StandIn => Err(Errno::EINVAL),
         }
     }
 
@@ -198,6 +206,7 @@ impl OpenFile {
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
             Backing::Generated(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
+            Backing::StandIn => Err(Errno::EINVAL),
         }
     }
 
@@ -207,7 +216,10 @@ impl OpenFile {
             (Backing::Path, _) => return Err(Errno::EBADF),
             (_, 5..) => return Err(Errno::EINVAL),
             (Backing::Pipe(_) | Backing::Device(..), _) => return Err(Errno::ESPIPE),
-            (Backing::Builtin(_), _) => return Ok(0),
+            (Backing::StandIn, _) if self.place.inode.kind == Kind::Socket => {
+                return Err(Errno::ESPIPE);
+            }
+            (Backing::Builtin(_) | Backing::StandIn, _) => return Ok(0),
             (_, SEEK_SET) => 0,
             (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
             (_, SEEK_CUR) => self.offset.load(Relaxed),
@@ -226,12 +238,22 @@ impl OpenFile {
         target.inspect(|&target| self.offset.store(target, Relaxed)).ok_or(Errno::EINVAL)
     }
 
-    pub fn poll(&self, subscribe: bool) -> Result<PollEvents> {
-        match &self.backing {
-            Backing::Path => Ok(PollEvents::NVAL),
-            Backing::Pipe(end) => self.pipe()?.poll(end, subscribe),
-            Backing::Device(server, handle) => server.poll(*handle, subscribe),
-            _ => Ok(PollEvents::IN | PollEvents::RDNORM | PollEvents::OUT | PollEvents::WRNORM),
+    /// Starts publishing its readiness or, without `on`, stops.
+    pub fn watch(&self, list: ListId, on: bool) -> Result<PollEvents> {
+        let ready = match &self.backing {
+            Backing::Pipe(end) => self.pipe()?.watch(end, list, on),
+            Backing::Device(server, handle) => server.watch(*handle, list, on),
+            _ => Err(Errno::EPERM),
+        }?;
+        self.list.store(list.0, Relaxed);
+        Ok(ready)
+    }
+
+    /// Its owner has closed it. Others may still hold it for a moment, but its list may be reused.
+    #[inline]
+    pub fn unwatch(&self) {
+        if let list @ 1.. = self.list.load(Relaxed) {
+            let _ = self.watch(ListId(list), false);
         }
     }
 

@@ -120,6 +120,11 @@ pub trait Node: Send + Sync + 'static {
         DeviceNumber::default()
     }
 
+    /// For a file with no name, what procfs shows after `anon_inode:`.
+    fn label(&self) -> Option<&'static str> {
+        None
+    }
+
     fn pipe(&self) -> Option<&Pipe> {
         None
     }

@@ -21,6 +21,8 @@ pub type Name = Arc<[u8]>;
 /// The values are those of `d_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Linux gives its anonymous inodes no type.
+    Unknown = 0,
     Fifo = 1,
     Character = 2,
     Directory = 4,

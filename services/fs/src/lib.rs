@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod anonymous;
 mod attributes;
 mod context;
 mod copy;

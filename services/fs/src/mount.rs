@@ -15,9 +15,9 @@ use tessera_interfaces::files::{At, DeviceNumber};
 use tessera_runtime::Errno;
 use tessera_runtime::sync::{Mutex, MutexGuard};
 
+use crate::anonymous::NamelessMounts;
 use crate::filesystem::FileSystem;
 use crate::inode::{Attributes, Inode, Kind};
-use crate::pipe::PipeFs;
 use crate::tmpfs::{self, Tmpfs};
 use crate::{FrameSource, Fs, devfs, procfs, sysfs};
 
@@ -75,7 +75,7 @@ pub struct Mount {
 }
 
 impl Mount {
-    fn new(volume: Arc<Volume>, point: Option<Place>, flags: u32) -> Arc<Self> {
+    pub fn new(volume: Arc<Volume>, point: Option<Place>, flags: u32) -> Arc<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let (id, root) = (NEXT.fetch_add(1, Relaxed), volume.system.root().clone());
         Arc::new(Self { id, root, volume, point, flags: flags.into() })
@@ -122,8 +122,7 @@ impl Place {
 
 pub struct Mounts {
     root: Arc<Mount>,
-    /// Holds pipes, and is attached nowhere.
-    pub pipes: Arc<Mount>,
+    pub nameless: NamelessMounts,
     /// In the order of mounting.
     list: Mutex<Vec<Arc<Mount>>>,
 }
@@ -132,8 +131,7 @@ impl Mounts {
     pub fn new(frames: FrameSource) -> Self {
         let tree = Tmpfs::new(frames, Attributes::new(Kind::Directory, 0o755));
         let root = Mount::new(Volume::new("tmpfs", tree), None, 0);
-        let pipes = Mount::new(Volume::new("pipefs", PipeFs::new()), None, 0);
-        Self { list: Mutex::new(vec![root.clone()]), root, pipes }
+        Self { list: Mutex::new(vec![root.clone()]), root, nameless: NamelessMounts::new() }
     }
 
     pub fn root(&self) -> Place {

@@ -164,16 +164,16 @@ impl Fs {
             Kind::Directory => Ok(Backing::Directory),
             Kind::Character => self.devices.open(node.device(), flags),
             Kind::Fifo => {
-                let named = !Arc::ptr_eq(&place.mount, &self.mounts.pipes);
+                let named = !Arc::ptr_eq(&place.mount, &self.mounts.nameless.pipes);
                 let pipe = node.pipe().ok_or(Errno::ENXIO)?;
                 let nonblocking = flags.contains(OpenFlags::NONBLOCK);
                 pipe.open(access_of(flags), named, nonblocking).map(Backing::Pipe)
             }
-            Kind::Block | Kind::Socket | Kind::Symlink => Err(Errno::ENXIO),
+            Kind::Block | Kind::Socket | Kind::Symlink | Kind::Unknown => Err(Errno::ENXIO),
         }
     }
 
-    fn install(&self, file: OpenFile) -> Result<FileId> {
+    pub(crate) fn install(&self, file: OpenFile) -> Result<FileId> {
         self.files.insert(Arc::new(file)).map(FileId)
     }
 
@@ -186,7 +186,7 @@ impl Fs {
             Attributes { uid: user.uid, gid: user.gid, ..Attributes::new(Kind::Fifo, 0o600) };
         let inode = Inode::detached(attributes, Pipe::default());
         let end = |flags| {
-            let place = Place { inode: inode.clone(), mount: self.mounts.pipes.clone() };
+            let place = Place { inode: inode.clone(), mount: self.mounts.nameless.pipes.clone() };
             let backing = self.backing(&place, flags)?;
             self.install(OpenFile::new(place, backing, flags, user.is_root()))
         };

@@ -1,20 +1,15 @@
 //! Pipes and FIFOs.
 
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::PIPEFS_MAGIC;
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{PollEvents, StatFs};
-use tessera_runtime::sync::{Condvar, Mutex, MutexGuard, Pollers};
+use tessera_interfaces::readiness::{ListId, PollEvents, Watchers};
+use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
 use tessera_runtime::{Errno, Faults, Instant, Lease, LeaseMut, Wait};
 
-use crate::Fs;
 use crate::context::{READ, WRITE};
 use crate::copy::{Retries, partial, room_for};
-use crate::filesystem::{FileSystem, Node};
-use crate::inode::{Attributes, Inode, Kind};
-use crate::tmpfs::Directory;
+use crate::filesystem::Node;
 
 const PIPE_BUF: usize = 4096;
 const DEFAULT_CAPACITY: usize = 64 << 10;
@@ -86,7 +81,7 @@ struct State {
     capacity: usize,
     readers: Side,
     writers: Side,
-    pollers: Pollers,
+    watchers: Watchers<End>,
 }
 
 impl Default for State {
@@ -96,8 +91,29 @@ impl Default for State {
             capacity: DEFAULT_CAPACITY,
             readers: Side::default(),
             writers: Side::default(),
-            pollers: Pollers::new(),
+            watchers: Watchers::default(),
         }
+    }
+}
+
+impl State {
+    fn ready(&self, end: &End) -> PollEvents {
+        let mut events = PollEvents::empty();
+        if end.access & READ != 0 {
+            events.set(PollEvents::READABLE, self.ring.len != 0);
+            let Side { open, opened } = self.writers;
+            events.set(PollEvents::HUP, open == 0 && end.awaits_writer != Some(opened));
+        }
+        if end.access & WRITE != 0 {
+            events.set(PollEvents::WRITABLE, self.capacity - self.ring.len >= PIPE_BUF);
+            events.set(PollEvents::ERR, self.readers.open == 0);
+        }
+        events
+    }
+
+    #[inline]
+    fn publish(&self, renewed: PollEvents) {
+        self.watchers.publish(renewed, |end| self.ready(end));
     }
 }
 
@@ -109,6 +125,7 @@ pub struct Pipe {
 }
 
 /// One opening of a pipe.
+#[derive(Clone)]
 pub struct End {
     access: u32,
     /// For a reader that found no writer: the count of openings, until which it is not hung up.
@@ -125,7 +142,7 @@ fn wait(change: &Condvar, state: &mut MutexGuard<'_, State>, nonblocking: bool) 
 
 impl Pipe {
     fn announce(&self, state: &mut State) {
-        state.pollers.notify();
+        state.publish(PollEvents::all());
         self.readable.notify_all();
         self.writable.notify_all();
     }
@@ -194,7 +211,7 @@ impl Pipe {
             }
             done += state.ring.take(into.slice(done, usize::MAX));
             let drained = state.ring.len == 0;
-            state.pollers.notify();
+            state.publish(PollEvents::empty());
             drop(state);
             self.writable.notify_all();
             if drained || done == into.len() {
@@ -230,7 +247,7 @@ impl Pipe {
             if !(short && atomic) {
                 state.ring.len += copied;
                 done += copied;
-                state.pollers.notify();
+                state.publish(PollEvents::READABLE);
             }
             drop(state);
             self.readable.notify_all();
@@ -245,23 +262,10 @@ impl Pipe {
         self.state.lock().readers.open == 0
     }
 
-    pub fn poll(&self, end: &End, subscribe: bool) -> Result<PollEvents> {
+    pub fn watch(&self, end: &End, list: ListId, on: bool) -> Result<PollEvents> {
         let mut state = self.state.lock();
-        if subscribe {
-            state.pollers.subscribe()?;
-        }
-        let mut events = PollEvents::empty();
-        if end.access & READ != 0 {
-            events.set(PollEvents::IN | PollEvents::RDNORM, state.ring.len != 0);
-            let Side { open, opened } = state.writers;
-            events.set(PollEvents::HUP, open == 0 && end.awaits_writer != Some(opened));
-        }
-        if end.access & WRITE != 0 {
-            let room = state.capacity - state.ring.len;
-            events.set(PollEvents::OUT | PollEvents::WRNORM, room >= PIPE_BUF);
-            events.set(PollEvents::ERR, state.readers.open == 0);
-        }
-        Ok(events)
+        let ready = state.ready(end);
+        state.watchers.set(list, on, end.clone(), ready)
     }
 
     pub fn waiting(&self) -> usize {
@@ -289,25 +293,5 @@ impl Pipe {
 impl Node for Pipe {
     fn pipe(&self) -> Option<&Pipe> {
         Some(self)
-    }
-}
-
-/// The file system that unnamed pipes belong to.
-pub struct PipeFs(Arc<Inode>);
-
-impl PipeFs {
-    pub fn new() -> Self {
-        Self(Inode::detached(Attributes::new(Kind::Directory, 0o600), Directory::default()))
-    }
-}
-
-impl FileSystem for PipeFs {
-    fn root(&self) -> &Arc<Inode> {
-        &self.0
-    }
-
-    fn describe(&self, _: &Fs, stat: &mut StatFs) -> Result<()> {
-        stat.magic = PIPEFS_MAGIC.into();
-        Ok(())
     }
 }

@@ -4,9 +4,10 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::general::{RENAME_EXCHANGE, RENAME_NOREPLACE};
 use tessera_interfaces::files::{
-    At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags, PollEvents,
+    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags,
     RecordLock, Stat, StatFs, Timestamp,
 };
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
@@ -73,8 +74,17 @@ impl Files for Fs {
         self.open_pipe(context, flags)
     }
 
+    fn open_anonymous(
+        &self,
+        context: ContextId,
+        kind: Anonymous,
+        nonblocking: bool,
+    ) -> Result<FileId> {
+        self.open_stand_in(context, kind, nonblocking)
+    }
+
     fn close(&self, file: FileId) -> Result<()> {
-        self.files.remove(file.0).map(drop)
+        self.files.remove(file.0).map(|file| file.unwatch())
     }
 
     #[inline]
@@ -104,8 +114,8 @@ impl Files for Fs {
         self.files.get(file.0)?.list(self, into)
     }
 
-    fn poll(&self, file: FileId, subscribe: bool) -> Result<PollEvents> {
-        self.files.get(file.0)?.poll(subscribe)
+    fn watch(&self, file: FileId, list: ListId) -> Result<PollEvents> {
+        self.files.get(file.0)?.watch(list, true)
     }
 
     fn ioctl(

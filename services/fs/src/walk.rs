@@ -1,7 +1,6 @@
 //! From paths to places, and back.
 
 use alloc::borrow::Cow;
-use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
@@ -219,8 +218,8 @@ impl Fs {
 
     /// How procfs names `place`.
     pub(crate) fn display(&self, root: &Place, place: &Place) -> Result<Vec<u8>> {
-        if Arc::ptr_eq(&place.mount, &self.mounts.pipes) {
-            return Ok(format!("pipe:[{}]", place.inode.number).into_bytes());
+        if let Some(text) = self.mounts.nameless.display(place) {
+            return Ok(text);
         }
         let (mut path, _) = path_to(root, place)?;
         if place.inode.is_removed() {

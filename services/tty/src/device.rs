@@ -4,7 +4,8 @@ use alloc::format;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
-use tessera_interfaces::files::{DeviceNumber, OpenFlags, PollEvents};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags};
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::Tty;
@@ -15,9 +16,6 @@ const CONSOLE: DeviceNumber = DeviceNumber { major: 5, minor: 1 };
 const PTMX: DeviceNumber = DeviceNumber { major: 5, minor: 2 };
 const PTS_MAJOR: u32 = 136;
 const TTY_GROUP: u32 = 5;
-
-const READABLE: PollEvents = PollEvents::IN.union(PollEvents::RDNORM);
-const WRITABLE: PollEvents = PollEvents::OUT.union(PollEvents::WRNORM);
 
 fn node(name: &str, number: DeviceNumber, mode: u32, gid: u32) -> Node {
     let mut node = Node { number, mode, gid, ..Node::default() };
@@ -74,6 +72,7 @@ impl Device for Tty {
         }
         terminal.open_slaves += 1;
         terminal.deserted = false;
+        terminal.settle();
         Ok(end.into())
     }
 
@@ -113,26 +112,12 @@ impl Device for Tty {
         }
     }
 
-    fn poll(&self, handle: DeviceHandle, subscribe: bool) -> Result<PollEvents> {
+    fn watch(&self, handle: DeviceHandle, list: ListId, on: bool) -> Result<PollEvents> {
         let (end, mut table) = (End::from(handle), self.table.lock());
         let terminal = table.get(end)?;
-        if terminal.hung_up {
-            return Ok(READABLE | WRITABLE | PollEvents::ERR | PollEvents::HUP);
-        }
         terminal.attend();
-        if subscribe {
-            terminal.pollers.subscribe()?;
-        }
-        let (discipline, mut events) = (&terminal.discipline, PollEvents::empty());
-        if end.master {
-            events.set(READABLE, discipline.output.ready() > 0);
-            events.set(WRITABLE, discipline.room() > 0 && !terminal.master_suspended);
-            events.set(PollEvents::HUP, terminal.deserted);
-        } else {
-            events.set(READABLE, discipline.is_readable());
-            events.set(WRITABLE, discipline.output.room() > 0);
-        }
-        Ok(events)
+        let ready = terminal.ready(end.master);
+        terminal.watchers.set(list, on, end.master, ready)
     }
 
     fn ioctl(

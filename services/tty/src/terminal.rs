@@ -4,8 +4,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use tessera_interfaces::device::DeviceHandle;
+use tessera_interfaces::readiness::{PollEvents, Watchers};
 use tessera_interfaces::{Pid, Result};
-use tessera_runtime::sync::{Condvar, MutexGuard, Pollers};
+use tessera_runtime::sync::{Condvar, MutexGuard};
 use tessera_runtime::{Errno, Instant, Wait};
 
 use crate::discipline::Discipline;
@@ -70,7 +71,8 @@ pub struct Terminal {
     /// A program has read, polled or set it up. Until then the console's input stays in the UART, so
     /// that none is cooked by settings that its reader never chose.
     pub attended: bool,
-    pub pollers: Pollers,
+    /// Each with whether it watches the master.
+    pub watchers: Watchers<bool>,
     changed: Arc<Condvar>,
 }
 
@@ -78,7 +80,28 @@ impl Terminal {
     /// Wakes all who wait on either side.
     pub fn notify(&mut self) {
         self.changed.notify_all();
-        self.pollers.notify();
+        self.watchers.publish(PollEvents::all(), |&master| self.ready(master));
+    }
+
+    /// Publishes a change that can end no wait.
+    pub fn settle(&self) {
+        self.watchers.publish(PollEvents::empty(), |&master| self.ready(master));
+    }
+
+    pub fn ready(&self, master: bool) -> PollEvents {
+        if self.hung_up {
+            return PollEvents::READABLE | PollEvents::WRITABLE | PollEvents::ERR | PollEvents::HUP;
+        }
+        let (discipline, mut events) = (&self.discipline, PollEvents::empty());
+        if master {
+            events.set(PollEvents::READABLE, discipline.output.ready() > 0);
+            events.set(PollEvents::WRITABLE, discipline.room() > 0 && !self.master_suspended);
+            events.set(PollEvents::HUP, self.deserted);
+        } else {
+            events.set(PollEvents::READABLE, discipline.is_readable());
+            events.set(PollEvents::WRITABLE, discipline.output.room() > 0);
+        }
+        events
     }
 
     pub fn attend(&mut self) {
@@ -121,7 +144,7 @@ impl Table {
             locked: !slave.is_console(),
             master_suspended: false,
             attended: false,
-            pollers: Pollers::new(),
+            watchers: Watchers::default(),
             changed: Arc::default(),
         });
         Ok(slave)

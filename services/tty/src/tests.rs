@@ -1,12 +1,13 @@
 //! Pseudo-terminals through the `Device` interface, with a proc that records its signals.
 
 use std::sync::Mutex as StdMutex;
+use tessera_interfaces::readiness::{ListId, PollEvents};
 
 use linux_raw_sys::general::{SIGCONT, SIGHUP, SIGINT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, VMIN};
 use linux_raw_sys::ioctl::*;
 use tessera_interfaces::Pid;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
-use tessera_interfaces::files::{DeviceNumber, OpenFlags, PollEvents};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags};
 use tessera_interfaces::jobs::{Caller, Terminals};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::IntoBytes;
@@ -121,7 +122,9 @@ fn the_master_reads_what_is_left_after_the_slave_closes() {
     let (tty, _, master, slave) = pty();
     write(&tty, slave, b"bye\n").unwrap();
     tty.close(slave).unwrap();
-    assert!(tty.poll(master, false).unwrap().contains(PollEvents::IN | PollEvents::HUP));
+    assert!(
+        tty.watch(master, ListId::NONE, true).unwrap().contains(PollEvents::IN | PollEvents::HUP)
+    );
     assert_eq!(read(&tty, master, false).unwrap(), b"bye\r\n");
     assert_eq!(read(&tty, master, false), Err(Errno::EIO));
 }

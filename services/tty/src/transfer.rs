@@ -58,6 +58,8 @@ impl Tty {
                     let line_ended = terminal.discipline.consume(copied);
                     if was_full {
                         terminal.notify();
+                    } else {
+                        terminal.settle();
                     }
                     if line_ended {
                         break;
@@ -103,6 +105,8 @@ impl Tty {
                         fault_in(&mut table, into.slice(*done, 1))?;
                     } else if was_full {
                         terminal.notify();
+                    } else {
+                        terminal.settle();
                     }
                 } else if terminal.deserted {
                     return Err(Errno::EIO);

@@ -3,7 +3,8 @@
 
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
-use tessera_interfaces::files::{DeviceNumber, OpenFlags, PollEvents};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags};
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::abi::bundle::Name;
 use tessera_runtime::{Errno, Lease, LeaseMut, Service};
 
@@ -66,8 +67,8 @@ impl<S: Commands> Device for Controlled<S> {
         self.run(from).map(|_| from.len())
     }
 
-    fn poll(&self, _: DeviceHandle, _: bool) -> Result<PollEvents> {
-        Ok(PollEvents::OUT)
+    fn watch(&self, _: DeviceHandle, _: ListId, _: bool) -> Result<PollEvents> {
+        Err(Errno::EPERM)
     }
 
     fn ioctl(

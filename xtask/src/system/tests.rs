@@ -113,7 +113,10 @@ fn a_route_leads_to_every_server_or_to_the_one_named() {
     let clients =
         "[services.tty]\nuses = [\"echo\", \"b.echo\"]\n[services.init]\nuses = [\"a.echo\"]";
     let layout = extend("strict", &(servers.concat() + clients), "").unwrap();
-    assert_eq!(routes(&layout, "tty"), ["proc.jobs in proc", "b.echo in b", "a.echo in a"]);
+    assert_eq!(
+        routes(&layout, "tty"),
+        ["proc.jobs in proc", "shim.readiness in core", "b.echo in b", "a.echo in a"]
+    );
     assert_eq!(routes(&layout, "init"), ["shim.linux in core", "a.echo in a"]);
 }
 

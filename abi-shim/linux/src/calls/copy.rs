@@ -8,6 +8,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 use super::io::{position, write_file};
 use super::status;
 use crate::descriptors::Fd;
+use crate::file::OpenFile;
 use crate::task::Task;
 use crate::user::{MAX_TRANSFER, UserPtr, require, zeroed};
 use crate::{FILES, Result};
@@ -41,7 +42,7 @@ impl Cursor {
 }
 
 /// Reads at explicit offsets, so that what a short write leaves over is not consumed.
-fn pump(from: &Cursor, to: FileId, to_offset: u64, len: usize) -> Result<usize> {
+fn pump(from: &Cursor, to: &OpenFile, to_offset: u64, len: usize) -> Result<usize> {
     let len = len.min(MAX_TRANSFER);
     let mut buffer = zeroed::<u8>(len.min(BOUNCE_SIZE))?;
     let mut done = 0;
@@ -76,7 +77,7 @@ pub fn sendfile(
     let (from, to) = (task.descriptors.file(from)?, task.descriptors.file(to)?);
     require(len <= isize::MAX as usize && !FILES.flags(to.id)?.contains(OpenFlags::APPEND))?;
     let source = Cursor::new(from.id, offset)?;
-    let done = pump(&source, to.id, CURRENT_OFFSET, len)
+    let done = pump(&source, &to, CURRENT_OFFSET, len)
         .map_err(|errno| if errno == Errno::EISDIR { Errno::EINVAL } else { errno })?;
     source.advance(done).map(|()| done)
 }
@@ -107,6 +108,6 @@ pub fn copy_file_range(
     let (source, target) = (Cursor::new(from.id, from_offset)?, Cursor::new(to.id, to_offset)?);
     let len = original.size.saturating_sub(source.start).min(len as u64);
     require(original.inode != copy.inode || source.start.abs_diff(target.start) >= len)?;
-    let done = pump(&source, to.id, target.start, len as usize)?;
+    let done = pump(&source, &to, target.start, len as usize)?;
     source.advance(done).and(target.advance(done)).map(|()| done)
 }

@@ -1,7 +1,5 @@
 //! Calls that make, copy, change and close descriptors.
 
-use alloc::sync::Arc;
-
 use linux_raw_sys::general::{
     F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_GETFL, F_GETLK, F_GETPIPE_SZ, F_SETFD, F_SETFL, F_SETLK,
     F_SETLKW, F_SETPIPE_SZ, FD_CLOEXEC, O_CLOEXEC, O_DIRECT, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW,
@@ -10,7 +8,8 @@ use linux_raw_sys::general::{
 use tessera_interfaces::files::{FileId, OpenFlags, RecordLock};
 use tessera_runtime::Errno;
 
-use crate::descriptors::{Descriptor, Fd, OpenFile};
+use crate::descriptors::{Descriptor, Fd};
+use crate::file::OpenFile;
 use crate::location::Path;
 use crate::task::Task;
 use crate::user::{UserPtr, only, require};
@@ -42,10 +41,6 @@ fn encode_flags(flags: OpenFlags) -> u32 {
     move_bits(flags.bits(), VARYING_FLAGS.map(|(own, generic)| (generic.bits(), own)))
 }
 
-fn install(task: &Task, file: Arc<OpenFile>, from: u32, close_on_exec: bool) -> Result<Fd> {
-    task.descriptors.insert(Descriptor { file, close_on_exec }, from, task.descriptor_limit())
-}
-
 pub fn openat(task: &mut Task, directory: Fd, path: Path, bits: u32, mode: u32) -> Result<Fd> {
     let mut flags = decode_flags(bits) | OpenFlags::LARGE_FILE;
     let path_only = flags.contains(OpenFlags::PATH);
@@ -58,7 +53,7 @@ pub fn openat(task: &mut Task, directory: Fd, path: Path, bits: u32, mode: u32) 
     }
     let id =
         task.locate(directory, path, 0, |at, path| FILES.open(at, path, flags, mode & 0o7777))?;
-    install(task, OpenFile::new(id, path_only), 0, bits & O_CLOEXEC != 0)
+    task.install(OpenFile::new(id, path_only), bits & O_CLOEXEC != 0)
 }
 
 pub fn pipe2(task: &mut Task, ends: UserPtr<[u32; 2]>, flags: u32) -> Result<()> {
@@ -67,8 +62,8 @@ pub fn pipe2(task: &mut Task, ends: UserPtr<[u32; 2]>, flags: u32) -> Result<()>
     let [reader, writer] = [reader, FileId(writer)].map(|id| OpenFile::new(id, false));
     let close_on_exec = flags & O_CLOEXEC != 0;
     let undo = |fd| _ = task.descriptors.close(fd);
-    let reader = install(task, reader, 0, close_on_exec)?;
-    let writer = install(task, writer, 0, close_on_exec).inspect_err(|_| undo(reader))?;
+    let reader = task.install(reader, close_on_exec)?;
+    let writer = task.install(writer, close_on_exec).inspect_err(|_| undo(reader))?;
     ends.write(&[reader.0, writer.0]).inspect_err(|_| [reader, writer].into_iter().for_each(undo))
 }
 
@@ -90,7 +85,7 @@ pub fn close_range(task: &mut Task, first: u32, last: u32, flags: u32) -> Result
 }
 
 pub fn dup(task: &mut Task, fd: Fd) -> Result<Fd> {
-    install(task, task.descriptors.any_file(fd)?, 0, false)
+    task.install(task.descriptors.any_file(fd)?, false)
 }
 
 pub fn dup3(task: &mut Task, old: Fd, new: Fd, flags: u32) -> Result<Fd> {
@@ -110,7 +105,8 @@ pub fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: u64) -> Result<u32
         F_DUPFD | F_DUPFD_CLOEXEC => {
             let file = descriptors.any_file(fd)?;
             require(value < task.descriptor_limit())?;
-            Ok(install(task, file, value, command == F_DUPFD_CLOEXEC)?.0)
+            let copy = Descriptor { file, close_on_exec: command == F_DUPFD_CLOEXEC };
+            Ok(descriptors.insert(copy, value, task.descriptor_limit())?.0)
         }
         F_GETFD => descriptors.with(fd, |descriptor| descriptor.close_on_exec.into()),
         F_SETFD => descriptors.with(fd, |descriptor| {
@@ -118,7 +114,7 @@ pub fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: u64) -> Result<u32
             0
         }),
         F_GETFL => FILES.flags(descriptors.any_file(fd)?.id).map(encode_flags),
-        F_SETFL => FILES.set_flags(descriptors.file(fd)?.id, decode_flags(value)).map(|()| 0),
+        F_SETFL => descriptors.file(fd)?.set_flags(decode_flags(value)).map(|()| 0),
         F_GETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, 0),
         F_SETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, value.max(1)),
         F_GETLK | F_SETLK | F_SETLKW => {

@@ -3,12 +3,13 @@
 use core::mem::MaybeUninit;
 
 use linux_raw_sys::general::{RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFIFO, UIO_MAXIOV};
-use tessera_interfaces::files::{BROKEN_PIPE, CURRENT_OFFSET, FileId, IoFlags};
+use tessera_interfaces::files::{BROKEN_PIPE, CURRENT_OFFSET, IoFlags};
 use tessera_runtime::{Errno, Lease};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::status;
 use crate::descriptors::Fd;
+use crate::file::OpenFile;
 use crate::task::Task;
 use crate::user::{MAX_TRANSFER, UserPtr, only, require};
 use crate::{FILES, Result, signal};
@@ -35,8 +36,8 @@ pub fn position(offset: i64) -> Result<u64> {
 
 /// Writes, and raises `SIGPIPE` if nobody is left to read.
 #[inline]
-pub fn write_file(file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-    let outcome = FILES.write(file, from, offset, flags);
+pub fn write_file(file: &OpenFile, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+    let outcome = file.write(from, offset, flags);
     if matches!(outcome, Err(Errno::EPIPE) | Ok((_, BROKEN_PIPE))) {
         signal::raise_broken_pipe();
     }
@@ -45,22 +46,22 @@ pub fn write_file(file: FileId, from: Lease<'_>, offset: u64, flags: IoFlags) ->
 
 pub fn read(task: &mut Task, fd: Fd, into: Buffer, len: usize) -> Result<usize> {
     let file = task.descriptors.file(fd)?;
-    FILES.read(file.id, into.lend_mut(len)?, CURRENT_OFFSET, IoFlags::empty())
+    file.read(into.lend_mut(len)?, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn write(task: &mut Task, fd: Fd, from: Buffer, len: usize) -> Result<usize> {
     let file = task.descriptors.file(fd)?;
-    write_file(file.id, from.lend(len)?, CURRENT_OFFSET, IoFlags::empty())
+    write_file(&file, from.lend(len)?, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn pread(task: &mut Task, fd: Fd, into: Buffer, len: usize, offset: i64) -> Result<usize> {
     let (offset, file) = (position(offset)?, task.descriptors.file(fd)?);
-    FILES.read(file.id, into.lend_mut(len)?, offset, IoFlags::empty())
+    file.read(into.lend_mut(len)?, offset, IoFlags::empty())
 }
 
 pub fn pwrite(task: &mut Task, fd: Fd, from: Buffer, len: usize, offset: i64) -> Result<usize> {
     let (offset, file) = (position(offset)?, task.descriptors.file(fd)?);
-    write_file(file.id, from.lend(len)?, offset, IoFlags::empty())
+    write_file(&file, from.lend(len)?, offset, IoFlags::empty())
 }
 
 /// Runs `body` on a checked vector and its total length.
@@ -105,7 +106,7 @@ fn each_part(
 }
 
 fn read_parts(
-    file: FileId,
+    file: &OpenFile,
     vector: Parts,
     count: usize,
     offset: u64,
@@ -113,17 +114,17 @@ fn read_parts(
 ) -> Result<usize> {
     with_parts(vector, count, |parts, total| {
         if total == 0 {
-            return FILES.read(file, Buffer::NULL.lend_mut(0)?, offset, flags);
+            return file.read(Buffer::NULL.lend_mut(0)?, offset, flags);
         }
         each_part(parts, offset, |part, offset, done| {
             let flags = if done == 0 { flags } else { IoFlags::NO_WAIT };
-            FILES.read(file, Buffer::new(part.base).lend_mut(part.len)?, offset, flags)
+            file.read(Buffer::new(part.base).lend_mut(part.len)?, offset, flags)
         })
     })
 }
 
 fn write_parts(
-    file: FileId,
+    file: &OpenFile,
     vector: Parts,
     count: usize,
     offset: u64,
@@ -145,7 +146,7 @@ fn write_parts(
 /// Joins small parts into one write, which no other writer's data can then come between.
 #[inline(never)]
 fn write_gathered(
-    file: FileId,
+    file: &OpenFile,
     parts: &[Part],
     total: usize,
     offset: u64,
@@ -160,11 +161,11 @@ fn write_gathered(
 }
 
 pub fn readv(task: &mut Task, fd: Fd, vector: Parts, count: usize) -> Result<usize> {
-    read_parts(task.descriptors.file(fd)?.id, vector, count, CURRENT_OFFSET, IoFlags::empty())
+    read_parts(&*task.descriptors.file(fd)?, vector, count, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn writev(task: &mut Task, fd: Fd, vector: Parts, count: usize) -> Result<usize> {
-    write_parts(task.descriptors.file(fd)?.id, vector, count, CURRENT_OFFSET, IoFlags::empty())
+    write_parts(&*task.descriptors.file(fd)?, vector, count, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn preadv(task: &mut Task, fd: Fd, vector: Parts, count: usize, offset: i64) -> Result<usize> {
@@ -192,7 +193,7 @@ pub fn preadv2(
     flags: u32,
 ) -> Result<usize> {
     let (offset, flags) = decode_options(offset, flags)?;
-    read_parts(task.descriptors.file(fd)?.id, vector, count, offset, flags)
+    read_parts(&*task.descriptors.file(fd)?, vector, count, offset, flags)
 }
 
 pub fn pwritev2(
@@ -205,7 +206,7 @@ pub fn pwritev2(
     flags: u32,
 ) -> Result<usize> {
     let ((offset, io_flags), file) = (decode_options(offset, flags)?, task.descriptors.file(fd)?);
-    let written = write_parts(file.id, vector, count, offset, io_flags)?;
+    let written = write_parts(&file, vector, count, offset, io_flags)?;
     if flags & (RWF_DSYNC | RWF_SYNC) != 0 {
         // `EINVAL` says that the file has nothing to make durable.
         FILES.sync(file.id).or_else(|errno| require(errno == Errno::EINVAL).or(Err(errno)))?;

@@ -46,14 +46,14 @@ pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Re
             let flag = if command == FIONBIO { OpenFlags::NONBLOCK } else { OpenFlags::ASYNC };
             let mut flags = FILES.flags(file.id)?;
             flags.set(flag, argument.cast::<u32>().read()? != 0);
-            FILES.set_flags(file.id, flags).map(|()| 0)
+            file.set_flags(flags).map(|()| 0)
         }
         _ => {
             // The range is checked when it is used: for some commands the argument is no address.
             let (address, (input, output)) = (argument.address(), sizes(command));
             let input = tessera_runtime::Lease::application(address, input);
             let output = tessera_runtime::LeaseMut::application(address, output);
-            FILES.ioctl(file.id, command, address, input, output)
+            file.ioctl(command, address, input, output)
         }
     }
 }

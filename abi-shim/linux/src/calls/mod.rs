@@ -5,6 +5,7 @@ pub mod clock;
 pub mod clone;
 pub mod copy;
 pub mod descriptor;
+pub mod epoll;
 pub mod exec;
 pub mod futex;
 pub mod identity;

@@ -9,7 +9,8 @@ use linux_raw_sys::general::{
 use tessera_interfaces::files::{DeviceNumber, FileId, OpenFlags};
 use tessera_runtime::Errno;
 
-use crate::descriptors::{Fd, OpenFile};
+use crate::descriptors::Fd;
+use crate::file::OpenFile;
 use crate::location::Path;
 use crate::task::Task;
 use crate::user::{PATH_MAX, UserPtr, only, require};

@@ -1,18 +1,24 @@
 //! Waiting for any of several files: the `poll` and `select` families.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use tessera_core::app;
-use tessera_interfaces::files::PollEvents;
-use tessera_runtime::{Errno, Instant, Wait, thread, time};
+use tessera_interfaces::readiness::PollEvents;
+use tessera_runtime::{Errno, Instant, ThreadId, Wait, thread, time};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::Result;
 use crate::descriptors::Fd;
+use crate::file::OpenFile;
+use crate::poll_list::{Listener, PollList};
 use crate::signal::SignalSet;
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{UserPtr, require, zeroed};
-use crate::{FILES, Result};
+
+/// How many watches are looked at between two chances to be preempted.
+const BATCH: usize = 64;
 
 /// `struct pollfd`.
 #[repr(C)]
@@ -37,31 +43,68 @@ const SET_EVENTS: [u16; 3] = {
 /// What tells each set from the others.
 const SET_MARKS: [u16; 3] = [PollEvents::IN.bits(), PollEvents::OUT.bits(), PollEvents::PRI.bits()];
 
-/// Fills in what each watch is ready for, once any is or at the deadline, and counts those that are.
-/// The events in `always` count even if they are not wanted.
-fn wait(task: &mut Task, watches: &mut [Watch], always: u16, deadline: Instant) -> Result<usize> {
-    let mut may_sleep = deadline > time::now();
-    loop {
-        let mut count = 0;
-        for watch in watches.iter_mut() {
+/// Fills in what each watch is ready for, and counts those that are. The events in `always` count
+/// even if they are not wanted.
+fn scan(task: &Task, watches: &mut [Watch], always: u16) -> Result<usize> {
+    let mut count = 0;
+    for batch in watches.chunks_mut(BATCH) {
+        for watch in batch {
             watch.ready = match u32::try_from(watch.fd).map(|fd| task.descriptors.file(Fd(fd))) {
-                Ok(Ok(file)) => {
-                    FILES.poll(file.id, may_sleep && count == 0)?.bits() & (watch.wanted | always)
-                }
+                Ok(Ok(file)) => file.ready()?.bits() & (watch.wanted | always),
                 Ok(Err(_)) => PollEvents::NVAL.bits(),
                 Err(_) => 0,
             };
             count += usize::from(watch.ready != 0);
-            app::preemption_point();
         }
+        app::preemption_point();
+    }
+    Ok(count)
+}
+
+/// A thread's place on a file's poll list. It keeps the file open.
+struct Subscription {
+    list: PollList,
+    thread: ThreadId,
+    _file: Arc<OpenFile>,
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.list.amend(&Listener::Thread(self.thread), None);
+    }
+}
+
+fn subscribe(task: &Task, watches: &[Watch], always: u16) -> Result<Vec<Subscription>> {
+    let mut subscriptions = Vec::new();
+    subscriptions.try_reserve_exact(watches.len()).map_err(|_| Errno::ENOMEM)?;
+    for watch in watches {
+        if let Ok(file) = task.descriptors.file(Fd(watch.fd as u32))
+            && let Some(list) = file.poll_list()?
+        {
+            let events = PollEvents::from_bits_truncate(watch.wanted | always);
+            list.listen(events, Listener::Thread(task.thread))?;
+            subscriptions.push(Subscription { list, thread: task.thread, _file: file });
+        }
+        app::preemption_point();
+    }
+    Ok(subscriptions)
+}
+
+/// As [`scan`], once any watch is ready or at the deadline.
+fn wait(task: &mut Task, watches: &mut [Watch], always: u16, deadline: Instant) -> Result<usize> {
+    let mut subscriptions = None;
+    loop {
+        let count = scan(task, watches, always)?;
         if count == 0 && task.interrupted() {
             return Err(task.resume_until(deadline));
         }
-        if count != 0 || !may_sleep {
+        if count != 0 || deadline <= time::now() {
             return Ok(count);
         }
-        let woken = thread::await_notification(Wait::Interruptible, deadline);
-        may_sleep = woken != Err(Errno::ETIMEDOUT) && deadline > time::now();
+        match subscriptions {
+            None => subscriptions = Some(subscribe(task, watches, always)?),
+            Some(_) => _ = thread::await_notification(Wait::Interruptible, deadline),
+        }
     }
 }
 

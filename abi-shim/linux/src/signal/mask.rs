@@ -67,7 +67,7 @@ impl Task {
         let old = self.mask();
         self.set_mask(place.read()?);
         let outcome = wait(self);
-        if outcome == Err(restart::UNLESS_HANDLED) {
+        if matches!(outcome, Err(restart::UNLESS_HANDLED | restart::NEVER)) {
             self.signals.saved_mask = Some(old);
             return outcome;
         }

@@ -6,6 +6,7 @@ use tessera_interfaces::files::{ContextId, DeviceNumber};
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::page_cache::{Frames, ObjectId};
 use tessera_interfaces::process_info::{ProcessInfo, Status, Text};
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::{Frame, SpaceId, ThreadId};
 
 use super::std::sync::{Mutex, MutexGuard};
@@ -150,8 +151,8 @@ impl Device for Peers {
         Ok(from.len())
     }
 
-    fn poll(&self, _: DeviceHandle, _: bool) -> Result<PollEvents> {
-        Ok(PollEvents::OUT)
+    fn watch(&self, _: DeviceHandle, _: ListId, _: bool) -> Result<PollEvents> {
+        Err(Errno::EPERM)
     }
 
     fn ioctl(&self, _: DeviceHandle, _: u32, _: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {

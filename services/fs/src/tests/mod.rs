@@ -14,9 +14,7 @@ use std::prelude::rust_2024::*;
 use std::{format, vec};
 
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{
-    At, CURRENT_OFFSET, FileId, Files, IoFlags, OpenFlags, PollEvents, Stat,
-};
+use tessera_interfaces::files::{At, CURRENT_OFFSET, FileId, Files, IoFlags, OpenFlags, Stat};
 use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 
 use crate::Fs;

@@ -1,6 +1,7 @@
 //! Pipes and FIFOs.
 
 use super::*;
+use tessera_interfaces::readiness::{ListId, PollEvents};
 
 #[test]
 fn a_small_write_is_whole_or_refused() {
@@ -21,7 +22,10 @@ fn closing_one_end_shows_at_the_other() {
     let (reader, writer) = c.pipe(OpenFlags::empty());
     c.write(writer, "last").unwrap();
     c.fs.close(writer).unwrap();
-    assert_eq!(c.fs.poll(reader, false), Ok(PollEvents::IN | PollEvents::RDNORM | PollEvents::HUP));
+    assert_eq!(
+        c.fs.watch(reader, ListId::NONE),
+        Ok(PollEvents::IN | PollEvents::RDNORM | PollEvents::HUP)
+    );
     assert_eq!([c.read(reader, 9).unwrap(), c.read(reader, 9).unwrap()], ["last", ""]);
     let (reader, writer) = c.pipe(OpenFlags::empty());
     c.fs.close(reader).unwrap();
@@ -59,7 +63,7 @@ fn a_fifo_hangs_up_only_after_a_writer_has_come() {
     let c = Client::new(&[]);
     c.fs.make_node(c.at, b"p", 0o10644, Default::default()).unwrap();
     let reader = c.open("p", OpenFlags::NONBLOCK).unwrap();
-    assert_eq!(c.fs.poll(reader, false), Ok(PollEvents::empty()));
+    assert_eq!(c.fs.watch(reader, ListId::NONE), Ok(PollEvents::empty()));
     c.fs.close(c.open("p", OpenFlags::WRITE_ONLY).unwrap()).unwrap();
-    assert_eq!(c.fs.poll(reader, false), Ok(PollEvents::HUP));
+    assert_eq!(c.fs.watch(reader, ListId::NONE), Ok(PollEvents::HUP));
 }

@@ -12,11 +12,12 @@ pub use frame::{
 
 use crate::Result;
 use crate::calls::status::encode_device;
-use crate::dispatch::Call;
+use crate::dispatch::{Call, Name};
 
 pub const MACHINE: &str = "aarch64";
 /// aarch64 has only the calls that every architecture has.
 pub const CALLS: &[Call] = &[];
+pub const NAMES: &[Name] = &[];
 
 const CALL_INSTRUCTION_SIZE: u64 = 4;
 

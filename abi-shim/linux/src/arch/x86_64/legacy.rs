@@ -11,11 +11,11 @@ use tessera_runtime::{Errno, Instant, time};
 
 use super::{Stat, check_tls};
 use crate::calls::poll::{FdSet, Watch};
-use crate::calls::{attribute, clock, clone, descriptor, name, poll, process, status};
+use crate::calls::{attribute, clock, clone, descriptor, epoll, name, poll, process, status};
 use crate::descriptors::Fd;
 use crate::location::Path;
 use crate::task::Task;
-use crate::timespec::{NANOS_PER_SECOND, Time, Timeval};
+use crate::timespec::{self, NANOS_PER_SECOND, Time, Timeval};
 use crate::user::{UserPtr, require};
 use crate::{Pid, Result};
 
@@ -85,9 +85,22 @@ pub fn futimesat(
 }
 
 pub fn poll(task: &mut Task, watches: UserPtr<Watch>, count: u32, millis: i32) -> Result<usize> {
-    let after = |millis| time::now().after(millis * (NANOS_PER_SECOND / 1000));
-    let deadline = task.deadline(|| Ok(u64::try_from(millis).map_or(Instant::NEVER, after)))?;
+    let deadline = task.deadline(|| Ok(timespec::after_millis(millis)))?;
     poll::poll_until(task, watches, count, deadline)
+}
+
+pub fn epoll_create(task: &mut Task, size: i32) -> Result<Fd> {
+    require(size > 0).and_then(|()| epoll::create1(task, 0))
+}
+
+pub fn epoll_wait(
+    task: &mut Task,
+    set: Fd,
+    into: UserPtr<epoll::Event>,
+    most: i32,
+    millis: i32,
+) -> Result<usize> {
+    epoll::pwait(task, set, into, most, millis, UserPtr::NULL, 0)
 }
 
 pub fn select(

@@ -13,7 +13,7 @@ use zerocopy::{Immutable, IntoBytes};
 pub use frame::{
     RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
 };
-pub use table::CALLS;
+pub use table::{CALLS, NAMES};
 
 use crate::Result;
 use crate::calls::status::encode_device;

@@ -2,7 +2,7 @@
 
 use super::legacy;
 use crate::calls::signal;
-use crate::dispatch::{Call, calls};
+use crate::dispatch::{Call, Name, calls, names};
 
 pub const CALLS: &[Call] = calls! {
     __NR_open => legacy::open;
@@ -28,6 +28,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_futimesat => legacy::futimesat;
     __NR_poll => legacy::poll;
     __NR_select => legacy::select;
+    __NR_epoll_create => legacy::epoll_create;
+    __NR_epoll_wait => legacy::epoll_wait;
     __NR_fork => legacy::fork;
     __NR_vfork => legacy::vfork;
     __NR_getpgrp => legacy::getpgrp;
@@ -36,11 +38,17 @@ pub const CALLS: &[Call] = calls! {
     __NR_arch_prctl => legacy::arch_prctl, lacks "all but the FS base";
 
     __NR_pause => signal::pause;
+};
 
-    @absent
-    __NR_getdents, __NR_uselib, __NR_ustat, __NR_sysfs, __NR_modify_ldt, __NR__sysctl, __NR_iopl,
-    __NR_ioperm, __NR_create_module, __NR_get_kernel_syms, __NR_query_module, __NR_getpmsg,
-    __NR_putpmsg, __NR_afs_syscall, __NR_tuxcall, __NR_security, __NR_set_thread_area,
-    __NR_get_thread_area, __NR_epoll_create, __NR_epoll_ctl_old, __NR_epoll_wait_old,
-    __NR_epoll_wait, __NR_vserver, __NR_inotify_init, __NR_signalfd, __NR_eventfd, __NR_uretprobe,
+pub const NAMES: &[Name] = names! {
+    __NR__sysctl, __NR_access, __NR_afs_syscall, __NR_alarm, __NR_arch_prctl, __NR_chmod,
+    __NR_chown, __NR_creat, __NR_create_module, __NR_dup2, __NR_epoll_create, __NR_epoll_ctl_old,
+    __NR_epoll_wait, __NR_epoll_wait_old, __NR_eventfd, __NR_fork, __NR_futimesat,
+    __NR_get_kernel_syms, __NR_get_thread_area, __NR_getdents, __NR_getpgrp, __NR_getpmsg,
+    __NR_inotify_init, __NR_ioperm, __NR_iopl, __NR_lchown, __NR_link, __NR_lstat, __NR_mkdir,
+    __NR_mknod, __NR_modify_ldt, __NR_open, __NR_pause, __NR_pipe, __NR_poll, __NR_putpmsg,
+    __NR_query_module, __NR_readlink, __NR_rename, __NR_rmdir, __NR_security, __NR_select,
+    __NR_set_thread_area, __NR_signalfd, __NR_stat, __NR_symlink, __NR_sysfs, __NR_time,
+    __NR_tuxcall, __NR_unlink, __NR_uretprobe, __NR_uselib, __NR_ustat, __NR_utime, __NR_utimes,
+    __NR_vfork, __NR_vserver,
 };

@@ -1,0 +1,102 @@
+//! Files that no directory names: pipes, and stand-ins for objects that other services keep.
+
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
+use tessera_interfaces::Result;
+use tessera_interfaces::files::{Anonymous, ContextId, FileId, OpenFlags, StatFs};
+
+use crate::Fs;
+use crate::file::{Backing, OpenFile};
+use crate::filesystem::{FileSystem, Node};
+use crate::inode::{Attributes, Inode, Kind};
+use crate::mount::{Mount, Place, Volume};
+use crate::tmpfs::Directory;
+
+/// A file system whose files have no names.
+struct Nameless {
+    root: Arc<Inode>,
+    magic: u32,
+}
+
+impl FileSystem for Nameless {
+    fn root(&self) -> &Arc<Inode> {
+        &self.root
+    }
+
+    fn describe(&self, _: &Fs, stat: &mut StatFs) -> Result<()> {
+        stat.magic = self.magic.into();
+        Ok(())
+    }
+}
+
+pub struct NamelessMounts {
+    pub pipes: Arc<Mount>,
+    sockets: Arc<Mount>,
+    pub others: Arc<Mount>,
+}
+
+impl NamelessMounts {
+    pub fn new() -> Self {
+        let mount = |kind, magic| {
+            let root =
+                Inode::detached(Attributes::new(Kind::Directory, 0o600), Directory::default());
+            Mount::new(Volume::new(kind, Nameless { root, magic }), None, 0)
+        };
+        Self {
+            pipes: mount("pipefs", PIPEFS_MAGIC),
+            sockets: mount("sockfs", SOCKFS_MAGIC),
+            others: mount("anon_inodefs", ANON_INODE_FS_MAGIC),
+        }
+    }
+
+    /// How procfs names `place`, if it is one of these files.
+    pub fn display(&self, place: &Place) -> Option<Vec<u8>> {
+        let on = |mount| Arc::ptr_eq(&place.mount, mount);
+        let text = match place.inode.node.label() {
+            _ if on(&self.pipes) => format!("pipe:[{}]", place.inode.number),
+            _ if on(&self.sockets) => format!("socket:[{}]", place.inode.number),
+            label => format!("anon_inode:{}", label?),
+        };
+        Some(text.into_bytes())
+    }
+}
+
+struct StandIn(Anonymous);
+
+impl Node for StandIn {
+    fn label(&self) -> Option<&'static str> {
+        Some(match self.0 {
+            Anonymous::Socket => return None,
+            Anonymous::EventPoll => "[eventpoll]",
+            Anonymous::Timer => "[timerfd]",
+            Anonymous::Signals => "[signalfd]",
+            Anonymous::Process => "[pidfd]",
+        })
+    }
+}
+
+impl Fs {
+    pub(crate) fn open_stand_in(
+        &self,
+        context: ContextId,
+        kind: Anonymous,
+        nonblocking: bool,
+    ) -> Result<FileId> {
+        let (user, mounts) = (&self.context(context)?.user, &self.mounts.nameless);
+        let (attributes, mount) = match kind {
+            Anonymous::Socket => {
+                let attributes = Attributes::new(Kind::Socket, 0o777);
+                (Attributes { uid: user.uid, gid: user.gid, ..attributes }, &mounts.sockets)
+            }
+            _ => (Attributes::new(Kind::Unknown, 0o600), &mounts.others),
+        };
+        let place =
+            Place { inode: Inode::detached(attributes, StandIn(kind)), mount: mount.clone() };
+        let mut flags = OpenFlags::READ_WRITE;
+        flags.set(OpenFlags::NONBLOCK, nonblocking);
+        self.install(OpenFile::new(place, Backing::StandIn, flags, user.is_root()))
+    }
+}
