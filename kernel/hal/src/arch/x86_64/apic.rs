@@ -1,6 +1,7 @@
 //! The local APIC (SDM chapter 12), by MSRs where it can be an x2APIC, and the I/O APIC (82093AA).
 
 use core::arch::asm;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use spin::Once;
 
@@ -32,8 +33,14 @@ pub const START_UP: u32 = 0x4600;
 // SAFETY: every x86_64 has it, and only the mode is changed.
 const BASE: Msr = unsafe { Msr::new(0x1b) };
 
-/// Empty for an x2APIC.
+static EXTENDED: AtomicBool = AtomicBool::new(false);
 static MAPPED: Once<Registers> = Once::new();
+
+/// `None` for an x2APIC.
+#[inline]
+fn mapped() -> Option<&'static Registers> {
+    if EXTENDED.load(Relaxed) { None } else { MAPPED.get() }
+}
 
 impl Register {
     fn msr(self) -> Msr {
@@ -43,7 +50,7 @@ impl Register {
 
     #[inline]
     pub fn read(self) -> u32 {
-        match MAPPED.get() {
+        match mapped() {
             Some(registers) => registers.read(u64::from(self.0) * 16),
             None => self.msr().read() as u32,
         }
@@ -51,24 +58,28 @@ impl Register {
 
     #[inline]
     pub fn write(self, value: u32) {
-        match MAPPED.get() {
+        match mapped() {
             Some(registers) => registers.write(u64::from(self.0) * 16, value),
             None => self.msr().write(value.into()),
         }
     }
 }
 
-/// Turns on this core's local APIC, with `spurious` as the vector that needs no answer.
-pub fn set_up_core(spurious: u8) {
+/// Turns on this core's local APIC, with `spurious` as the vector that needs no answer. It becomes
+/// an x2APIC if `extend` says so, and cannot then go back.
+pub fn set_up_core(spurious: u8, extend: bool) {
     const ENABLED: u64 = 1 << 11;
     const X2APIC: u64 = 1 << 10;
     const RUNNING: u32 = 1 << 8;
     const UNDIVIDED: u32 = 0xb;
     // The way to x2APIC mode leads through the older one.
     BASE.write(BASE.read() | ENABLED);
-    if Feature::X2APIC.is_present() {
+    if extend && Feature::X2APIC.is_present() {
         BASE.write(BASE.read() | X2APIC);
-    } else {
+    }
+    let extended = BASE.read() & X2APIC != 0;
+    EXTENDED.store(extended, Relaxed);
+    if !extended {
         // SAFETY: the CPU says that its APIC is there.
         MAPPED.call_once(|| unsafe { Registers::map(BASE.read() & !0xfff, 0x400) });
     }
@@ -83,7 +94,7 @@ pub fn send(id: u32, command: u32) {
     const SENDING: u32 = 1 << 12;
     // SAFETY: only fences, which an x2APIC's registers need (SDM 12.12.3).
     unsafe { asm!("mfence", "lfence", options(nostack, preserves_flags)) };
-    if MAPPED.get().is_none() {
+    if mapped().is_none() {
         return COMMAND.msr().write(u64::from(id) << 32 | u64::from(command));
     }
     while COMMAND.read() & SENDING != 0 {

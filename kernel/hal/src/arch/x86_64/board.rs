@@ -75,10 +75,11 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
     }
     cpu.load_root(mmu::empty_root());
 
+    // Under `-icount`, QEMU 10.0 aborts when an x2APIC's timer is read, so that mode comes later.
+    apic::set_up_core(interrupt::SPURIOUS, false);
+    clock::calibrate(firmware.timer);
     processor::set_up(cpu);
     apic::route(firmware.console, interrupt::CONSOLE);
-    clock::calibrate(firmware.timer);
-    clock::set_up_core();
     tessera_boot(Machine {
         bundle: image.bundle,
         root: image.root_frames(),

@@ -10,7 +10,7 @@ use x86_64::registers::rflags::RFlags;
 
 use super::local::{KERNEL_CODE, USER_DATA};
 use super::port::Msr;
-use super::{apic, fp, interrupt, tlb, trap};
+use super::{apic, clock, fp, interrupt, tlb, trap};
 use crate::{Cpu, Shield};
 
 /// What boot code turns on. Write protection holds for the kernel too, as protection keys need.
@@ -100,7 +100,8 @@ pub fn set_up(cpu: &Cpu) {
         Msr::new(FMASK).write(masked.bits());
     }
     fp::set_up_core();
-    apic::set_up_core(interrupt::SPURIOUS);
+    apic::set_up_core(interrupt::SPURIOUS, true);
+    clock::set_up_core();
     cpu.arch.apic_id.store(apic_id(), Relaxed);
 }
 

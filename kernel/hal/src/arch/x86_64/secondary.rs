@@ -66,7 +66,6 @@ pub extern "C" fn main() -> ! {
     unsafe { local::set_up(cpu) };
     cpu.load_root(mmu::empty_root());
     processor::set_up(cpu);
-    clock::set_up_core();
     STARTED.fetch_add(1, SeqCst);
     // Flushes until now have left this core out.
     tlb::flush_local_all();
