@@ -101,3 +101,55 @@ TEST(rounding_is_copied_by_fork_and_reset_by_exec) {
     }
     EXITS(child, 0);
 }
+
+static int damage;
+
+static void damage_the_saved_state(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)info;
+    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+#ifdef __aarch64__
+    // The first record's magic number, and its size.
+    machine->__reserved[4 * damage + 3] ^= 0x80;
+#else
+    // A component that no CPU has, and a reserved word of the XSAVE header.
+    ((char *)machine->fpregs)[damage ? 528 : 519] ^= 0x40;
+#endif
+}
+
+TEST(damaged_state_in_a_signal_frame_gives_sigsegv) {
+    for (damage = 0; damage < 2; damage++) {
+        IN_CHILD (child) {
+            handle(SIGUSR1, damage_the_saved_state, 0);
+            raise(SIGUSR1);
+        }
+        KILLED(child, SIGSEGV);
+    }
+}
+
+// On x86 these include the direction flag, which the kernel's own copies must not inherit.
+TEST(flags_survive_a_system_call_and_do_not_change_it) {
+    struct pipe through = make_pipe();
+    const char *text = "from the first byte to the last";
+    unsigned long flags;
+#ifdef __aarch64__
+    const unsigned long chosen = 0x90000000;
+    register long number __asm__("x8") = SYS_write, result __asm__("x0") = through.write;
+    register const char *from __asm__("x1") = text;
+    register long length __asm__("x2") = 31;
+    __asm__ volatile("msr nzcv, %2\n svc 0\n mrs %0, nzcv"
+                     : "=r"(flags), "+r"(result)
+                     : "r"(chosen), "r"(number), "r"(from), "r"(length)
+                     : "memory", "cc");
+#else
+    // Carry, direction and alignment check.
+    const unsigned long chosen = 0x40401;
+    long result = SYS_write;
+    __asm__ volatile("sub $128, %%rsp\n push %2\n popf\n syscall\n pushf\n pop %0\n"
+                     "push $0\n popf\n add $128, %%rsp"
+                     : "=r"(flags), "+a"(result)
+                     : "r"(chosen), "D"(through.write), "S"(text), "d"(31L)
+                     : "memory", "cc", "rcx", "r11");
+#endif
+    EQ(flags & chosen, chosen);
+    STREQ(take(through.read), text);
+}

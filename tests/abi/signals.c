@@ -158,6 +158,9 @@ static void redirect(int signal, siginfo_t *info, void *context) {
 #else
     machine->gregs[REG_RIP] = (long)resume_at;
     machine->gregs[REG_RSP] = (machine->gregs[REG_RSP] & -16) - 8;
+    // As after a system call, which tempts a kernel to return by SYSRET.
+    machine->gregs[REG_RCX] = machine->gregs[REG_RIP];
+    machine->gregs[REG_R11] = machine->gregs[REG_EFL];
 #endif
 }
 
