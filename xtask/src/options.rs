@@ -83,6 +83,9 @@ pub struct Machine {
     /// The interrupt controller's version, on virt [default: 3]
     #[arg(long, value_name = "2|3", value_parser = clap::value_parser!(u8).range(2..=3))]
     pub gic: Option<u8>,
+    /// QEMU's CPU model and flags, in place of the board's
+    #[arg(long, value_name = "MODEL", hide = true)]
+    pub cpu: Option<String>,
     /// The kernel to boot
     #[arg(long, value_enum, default_value_t)]
     pub kernel: Kernel,
@@ -118,6 +121,7 @@ impl Default for Machine {
             smp: 1,
             mem: 1 << 30,
             gic: None,
+            cpu: None,
             kernel: Kernel::default(),
             icount: false,
             timeout: None,
@@ -138,6 +142,7 @@ impl Machine {
             self.gic.is_none() || board == Board::Virt,
             "--gic is for --board virt, not {board}"
         );
+        ensure!(self.cpu.is_none() || board != Board::Pi4, "--cpu: pi4 has only its own");
         let (most, whose) = match (board, self.gic) {
             (Board::Pi4, _) => (4, "pi4"),
             (_, Some(2)) => (8, "--gic 2"),

@@ -36,6 +36,8 @@ pub struct Header {
     /// An array of [`Domain`], in the order in which they start. The first is the core's own (IC0)
     /// and the second is init, which starts the rest.
     pub domains: Span,
+    /// The same, with those at IC1 moved to IC2, for a CPU that cannot enforce IC1.
+    pub domains_without_ic1: Span,
     /// The root [`archive`](crate::archive). It comes last, and starts at a *physical* address that
     /// is a multiple of [`CHUNK_SIZE`](crate::layout::CHUNK_SIZE), so that its pages can become the
     /// page cache where they lie.

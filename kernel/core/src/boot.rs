@@ -9,12 +9,12 @@ use tessera_abi::bundle::{self, Grants, Header};
 use tessera_abi::call::{DEFAULT_PRIORITY, Message, Reply};
 use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS};
 use tessera_abi::{Errno, info::Info};
-use tessera_hal::{self as hal, Machine, ram};
+use tessera_hal::{self as hal, Machine, Shield, ram};
 use zerocopy::{FromBytes, Immutable};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Body, Unstarted};
-use crate::{fault, frames, lifecycle, sched, time, token};
+use crate::{console, fault, frames, lifecycle, sched, time, token};
 
 pub struct Bundle {
     bytes: &'static [u8],
@@ -25,6 +25,22 @@ impl Bundle {
     /// xtask wrote the bundle together with the kernel, so a bad span is a bug there.
     pub fn array<T: FromBytes + Immutable>(&self, span: bundle::Span) -> &'static [T] {
         span.of(self.bytes).expect("the boot bundle is damaged")
+    }
+
+    /// No service runs at IC1 unless the hardware can keep it in.
+    fn enforceable_domains(&self) -> &'static [bundle::Domain] {
+        let wanted: &[bundle::Domain] = self.array(self.header.domains);
+        if Shield::supported() {
+            return wanted;
+        }
+        for spec in wanted.iter().filter(|spec| spec.class == 1) {
+            let (needs, name) = (Shield::MECHANISM, spec.name.as_str());
+            console::log(
+                "tessera",
+                format_args!("this CPU lacks {needs}, so {name} runs at IC2 and not at IC1"),
+            );
+        }
+        self.array(self.header.domains_without_ic1)
     }
 }
 
@@ -42,7 +58,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
     let bundle = BUNDLE.call_once(|| Bundle { bytes: machine.bundle, header });
     time::set_up(machine.tick_scale);
 
-    let specs: &[bundle::Domain] = bundle.array(header.domains);
+    let specs = bundle.enforceable_domains();
     assert!(
         (2..=MAX_DOMAINS).contains(&specs.len()),
         "a system has from 2 to {MAX_DOMAINS} domains"

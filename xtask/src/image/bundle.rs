@@ -46,9 +46,13 @@ pub fn base(domain: &Domain) -> u64 {
 }
 
 /// A bundle's bytes, with room for the header at their start.
+#[derive(Default)]
 pub struct Bundle {
     bytes: Vec<u8>,
+    /// Where each distinct array lies. An image's code is the same at either class.
+    spans: BTreeMap<Vec<u8>, Span>,
     domains: Span,
+    domains_without_ic1: Span,
 }
 
 impl Bundle {
@@ -65,15 +69,24 @@ impl Bundle {
         }
         ensure!(config.len() <= MAX_CONFIG, "the system's `programs` take over {MAX_CONFIG} bytes");
 
-        let mut bundle = Self { bytes: vec![0; size_of::<Header>()], domains: Span::default() };
-        let mut domains = Vec::new();
+        let mut bundle = Self { bytes: vec![0; size_of::<Header>()], ..Self::default() };
+        let (mut domains, mut without_ic1) = (Vec::new(), Vec::new());
         for (index, domain) in layout.domains.iter().enumerate() {
             let config = if index == 1 { &config[..] } else { &[] };
-            let added = Elf::parse(&images[&domain.image])
-                .and_then(|elf| bundle.domain(domain, &elf, config));
-            domains.push(added.with_context(|| format!("cannot load the image {}", domain.image))?);
+            let mut add = |domain: &Domain| {
+                Elf::parse(&images[&domain.image])
+                    .and_then(|elf| bundle.domain(domain, &elf, config))
+                    .with_context(|| format!("cannot load the image {}", domain.image))
+            };
+            let added = add(domain)?;
+            domains.push(added);
+            without_ic1.push(match domain.class {
+                Class::Ic1 => add(&Domain { class: Class::Ic2, slot: 0, ..domain.clone() })?,
+                _ => added,
+            });
         }
         bundle.domains = bundle.push(&domains);
+        bundle.domains_without_ic1 = bundle.push(&without_ic1);
         Ok(bundle)
     }
 
@@ -82,16 +95,19 @@ impl Bundle {
     }
 
     pub fn finish(mut self, header: Header, root: Span) -> Vec<u8> {
-        let header = Header { len: self.size(), domains: self.domains, root, ..header };
+        let Self { domains, domains_without_ic1, .. } = self;
+        let header = Header { len: self.size(), domains, domains_without_ic1, root, ..header };
         self.bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
         self.bytes
     }
 
     fn push<T: IntoBytes + Immutable>(&mut self, items: &[T]) -> Span {
-        let span = Span { offset: self.size(), len: items.as_bytes().len() as u64 };
-        self.bytes.extend(items.as_bytes());
-        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
-        span
+        let (bytes, offset) = (items.as_bytes(), self.size());
+        *self.spans.entry(bytes.to_vec()).or_insert_with(|| {
+            self.bytes.extend(bytes);
+            self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
+            Span { offset, len: bytes.len() as u64 }
+        })
     }
 
     fn domain(&mut self, domain: &Domain, elf: &Elf, config: &[u8]) -> Result<bundle::Domain> {

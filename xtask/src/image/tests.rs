@@ -121,7 +121,11 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
             (abi::interface_id("echo"), 2, "other")
         );
         let symbol = |name| Elf::parse(&service).unwrap().symbol(name).unwrap() + IMAGE_OFFSET;
-        for (domain, area) in [(domains[1], IC2_BASE), (domains[2], slot_base(3))] {
+        let moved = items::<abi::Domain>(&bundle, header.domains_without_ic1)[2];
+        assert_eq!((moved.name, moved.class), (domains[2].name, 2));
+        for (domain, area) in
+            [(domains[1], IC2_BASE), (domains[2], slot_base(3)), (moved, IC2_BASE)]
+        {
             assert_eq!(domain.entry, area + symbol("_start"));
             let (segments, pointer) =
                 (items::<abi::Segment>(&bundle, domain.segments), area + symbol("POINTER"));

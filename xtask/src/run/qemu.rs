@@ -27,12 +27,13 @@ pub fn command(image: &Image) -> Result<Command> {
     );
 
     let mut qemu = tools::qemu::command(board.arch())?;
+    let cpu = |usual| machine.cpu.as_deref().unwrap_or(usual);
     match board {
         Board::Virt => {
             let gic = machine.gic.unwrap_or(3);
-            qemu.args(["-M", &format!("virt,gic-version={gic}"), "-cpu", "cortex-a72"])
+            qemu.args(["-M", &format!("virt,gic-version={gic}"), "-cpu", cpu("cortex-a72")])
         }
-        Board::Pc => qemu.args(["-M", "q35", "-cpu", "max"]),
+        Board::Pc => qemu.args(["-M", "q35", "-cpu", cpu("max")]),
         // Cores that wait on the spin table would each keep a host core busy, so unused ones stay off.
         Board::Pi4 => qemu.args([
             "-M",

@@ -70,7 +70,7 @@ pub struct Layout {
 }
 
 /// A service, or several that are coalesced.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Domain {
     pub name: String,
     pub class: Class,
@@ -83,7 +83,7 @@ pub struct Domain {
     pub routes: Vec<Route>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub interface: String,
     pub server: String,

@@ -3,6 +3,7 @@
 mod bench;
 mod command;
 mod contents;
+mod processor;
 mod refusals;
 
 use std::path::Path;
@@ -10,7 +11,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::job::Job;
-use super::matrix::Matrix;
+use super::matrix::{Matrix, Target};
 use crate::board::Board;
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
@@ -28,6 +29,12 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         let mut targets = matrix.on_boards(boards);
         targets.retain(|target| !(needs_tessera && target.is_linux()));
         jobs.extend(targets.iter().map(|target| Job::from_table(group, target, table)));
+    }
+    for target in matrix.adjust([Target::tessera(Board::Pc, "phone")]) {
+        // Its cases are about `phone`.
+        if target.system_arguments() == Target::tessera(Board::Pc, "phone").system_arguments() {
+            jobs.push(Job::from_table("cli/processor", &target, processor::CASES));
+        }
     }
     Ok(jobs)
 }

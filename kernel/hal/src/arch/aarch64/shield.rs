@@ -30,6 +30,9 @@ pub struct Shield {
 }
 
 impl Shield {
+    /// What a CPU needs for it.
+    pub const MECHANISM: &str = "four watchpoints";
+
     /// Whether this CPU can enforce IC1.
     pub fn supported() -> bool {
         (read_register!("id_aa64dfr0_el1") >> 20) & 0xf >= 3

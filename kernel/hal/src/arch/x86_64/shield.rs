@@ -78,6 +78,9 @@ pub fn core_entry_stack(cpu: &Cpu) -> u64 {
 pub struct Shield(u64);
 
 impl Shield {
+    /// What a CPU needs for it.
+    pub const MECHANISM: &str = "PKS";
+
     /// Whether this CPU can enforce IC1.
     pub fn supported() -> bool {
         Feature::PKS.is_present()
