@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 
@@ -55,15 +54,7 @@ fn names() -> Result<Vec<String>> {
 
 /// The program that holds every case.
 pub fn program(arch: Arch, linking: Linking) -> Result<PathBuf> {
-    // Even asking the cache takes the preprocessor a second or two.
-    static BUILT: Mutex<Vec<(Arch, Linking, PathBuf)>> = Mutex::new(Vec::new());
-    let mut built = BUILT.lock().expect("no worker panics with the lock");
-    if let Some((.., path)) = built.iter().find(|known| (known.0, known.1) == (arch, linking)) {
-        return Ok(path.clone());
-    }
-    let path = cc::compile(arch, &sources()?, linking, &["-Wall", "-Wextra", "-Werror", "-lm"])?;
-    built.push((arch, linking, path.clone()));
-    Ok(path)
+    cc::compile(arch, &sources()?, linking, &["-Wall", "-Wextra", "-Werror", "-lm"])
 }
 
 fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {

@@ -60,24 +60,41 @@ fn suits(gcc: &Path) -> Result<()> {
         .map(drop)
 }
 
+/// The headers in the folder of `source`, which are the only ones of its own that it may include.
+fn headers_beside(source: &Path) -> Result<Vec<Vec<u8>>> {
+    let folder = source.parent().context("a source file has no folder")?;
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "h"));
+    paths.sort();
+    paths.iter().map(|path| Ok(fs::read(path)?)).collect()
+}
+
 /// Compiles and links `sources` with `-O2 -pthread` and `flags`, and returns the program's path in
-/// the cache. It is compiled again only if the preprocessed text, the flags or the compiler change.
+/// the cache. A file is compiled again only if it, a header beside it, the flags or the compiler change.
 pub fn compile(
     arch: Arch,
     sources: &[impl AsRef<Path>],
     linking: Linking,
     flags: &[&str],
 ) -> Result<PathBuf> {
-    let gcc = || -> Result<Command> {
-        let mut gcc = command(arch)?;
-        gcc.args(["-O2", "-pthread"]).args((linking == Linking::Static).then_some("-static"));
-        gcc.args(sources.iter().map(AsRef::as_ref)).args(flags);
-        Ok(gcc)
+    let settings = format!("{} {flags:?}", host::output(command(arch)?.arg("--version"))?);
+    let entry = |kind, source: &Path, key: String, arguments: &[&Path]| {
+        let name = format!("{}-{key}", source.file_stem().unwrap_or_default().display());
+        cache::entry(kind, &name, |output| {
+            let mut gcc = command(arch)?;
+            gcc.args(arguments).args(["-O2", "-pthread"]).args(flags).arg("-o").arg(output);
+            host::output(&mut gcc).map(drop)
+        })
     };
+    let mut objects = Vec::new();
+    for source in sources.iter().map(AsRef::as_ref) {
+        let mut inputs = headers_beside(source)?;
+        inputs.extend([fs::read(source)?, settings.clone().into_bytes()]);
+        objects.push(entry("objects", source, cache::key(inputs), &["-c".as_ref(), source])?);
+    }
+    let mut arguments: Vec<&Path> = objects.iter().map(AsRef::as_ref).collect();
+    arguments.extend((linking == Linking::Static).then_some(Path::new("-static")));
     let first = sources.first().context("there is nothing to compile")?.as_ref();
-    let text = host::output(gcc()?.args(["-E", "-P"]))?;
-    let compiler = host::output(command(arch)?.arg("--version"))?;
-    let key = cache::key([text, compiler, format!("{arch} {linking:?} {flags:?}")]);
-    let name = format!("{}-{key}", first.file_stem().unwrap_or_default().display());
-    cache::entry("programs", &name, |program| host::output(gcc()?.arg("-o").arg(program)).map(drop))
+    entry("programs", first, cache::key([format!("{arguments:?}")]), &arguments)
 }
