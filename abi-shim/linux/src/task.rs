@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
 use tessera_interfaces::processes::Persona;
 use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, token};
@@ -137,9 +138,20 @@ impl Task {
         Pid(self.persona.tid.load(Relaxed))
     }
 
-    /// `RLIMIT_NOFILE`.
+    /// The soft limit on an `RLIMIT_*`.
+    #[inline]
+    pub fn limit(&self, resource: u32) -> u64 {
+        self.persona.limits[resource as usize].load(Relaxed)
+    }
+
+    /// Whether it has a `CAP_*` in effect.
+    #[expect(dead_code)]
+    pub fn is_capable(&self, capability: u32) -> bool {
+        self.persona.capabilities.load(Relaxed) >> capability & 1 != 0
+    }
+
     pub fn descriptor_limit(&self) -> u32 {
-        self.persona.max_files.load(Relaxed).min(i32::MAX as u64) as u32
+        self.limit(RLIMIT_NOFILE).min(i32::MAX as u64) as u32
     }
 
     /// Gives `file` the lowest free descriptor.

@@ -44,7 +44,7 @@ impl Table {
         match self {
             Self::Events => 8,
             Self::Thread | Self::Counters => 64,
-            Self::Persona => 128,
+            Self::Persona => 256,
             Self::VSpace => 512,
             Self::PCache | Self::OpLog => PAGE_SIZE,
         }

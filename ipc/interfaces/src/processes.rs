@@ -24,8 +24,10 @@ pub struct Persona {
     /// shim, or in [`Signals::force`](crate::signals::Signals::force). The shim stores it and then
     /// loads `pending`, both `SeqCst`; if `pending & !blocked != 0` it acts as if interrupted.
     pub blocked: AtomicU64,
-    /// The soft `RLIMIT_NOFILE`.
-    pub max_files: AtomicU64,
+    /// The effective capabilities. `CAP_*` number `n` is bit `n`.
+    pub capabilities: AtomicU64,
+    /// The soft limits, by `RLIMIT_*`.
+    pub limits: [AtomicU64; 16],
     pub pid: AtomicU32,
     pub tid: AtomicU32,
     pub parent: AtomicU32,

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use linux_raw_sys::general::{
     CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP, CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET,
     CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS, CLONE_PARENT, CLONE_SIGHAND,
-    CLONE_THREAD, CLONE_VM, RLIMIT_NOFILE, RLIMIT_NPROC,
+    CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
 };
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::{Pid, Result};
@@ -152,7 +152,7 @@ impl Table {
         persona.pid.store(pid.0, Relaxed);
         persona.tid.store(tid.0, Relaxed);
         persona.parent.store(process.parent.0, Relaxed);
-        persona.max_files.store(process.limits[RLIMIT_NOFILE].soft, Relaxed);
+        process.limits.publish(persona);
         persona.blocked.store(blocked, SeqCst);
         let thread = Thread {
             id,

@@ -8,7 +8,7 @@ use linux_raw_sys::general::{
     RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_interfaces::Result;
-use tessera_interfaces::processes::Limit;
+use tessera_interfaces::processes::{Limit, Persona};
 use tessera_runtime::abi::layout::MAX_THREADS;
 use tessera_runtime::{Errno, ThreadId};
 
@@ -40,6 +40,16 @@ impl Default for Limits {
             limits[resource] = Limit { soft, hard };
         }
         limits
+    }
+}
+
+impl Limits {
+    pub fn publish(&self, persona: &Persona) {
+        persona
+            .limits
+            .iter()
+            .zip(&self.0)
+            .for_each(|(field, limit)| field.store(limit.soft, Relaxed));
     }
 }
 
@@ -85,9 +95,8 @@ impl Table {
         if new.hard > old.hard {
             credentials.require_privilege()?;
         }
-        if resource == RLIMIT_NOFILE {
-            self.threads_of(process).for_each(|t| t.persona.max_files.store(new.soft, Relaxed));
-        }
+        self.threads_of(process)
+            .for_each(|t| t.persona.limits[resource as usize].store(new.soft, Relaxed));
         self.processes[pid].limits[resource] = new;
         if resource == RLIMIT_CPU {
             self.watch_cpu_limit(pid);
