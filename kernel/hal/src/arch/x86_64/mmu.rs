@@ -132,11 +132,12 @@ pub unsafe fn install_kernel_half() {
     unsafe extern "C" {
         static mut tessera_boot_top: Table;
     }
+    let early = &raw const EARLY_TABLES;
     let link = |table: *const Table| Pte::table(image_frame(table as u64), false);
     // SAFETY: the caller's promise.
     unsafe {
-        for index in 0..EARLY_SPAN as usize / CHUNK_SIZE {
-            CORE_BLOCKS.0[index] = link(&raw const EARLY_TABLES[index]);
+        for (index, table) in (*early).iter().enumerate() {
+            CORE_BLOCKS.0[index] = link(table);
         }
         KERNEL_GIGABYTES.0[(CORE_AREA >> 30) as usize % 512] = link(&raw const CORE_BLOCKS);
         KERNEL_TOP.0[KERNEL_HALF] = link(&raw const KERNEL_GIGABYTES);

@@ -52,7 +52,7 @@ pub fn start_secondaries() {
             let waited = clock::ticks() - begun;
             assert!(waited < PATIENCE_SECONDS * second, "core {index} did not start");
             if waited >= repeat_at {
-                apic::send(id, apic::START_UP | TRAMPOLINE.start as u32 / PAGE_SIZE as u32);
+                apic::send(id, apic::START_UP | (TRAMPOLINE.start as u32 / PAGE_SIZE as u32));
                 repeat_at = waited + second / 1000;
             }
             processor::relax();
