@@ -157,8 +157,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_prlimit64 => resource::prlimit;
     __NR_getrlimit => resource::getrlimit;
     __NR_setrlimit => resource::setrlimit;
-    __NR_getrusage => resource::getrusage, lacks "system time, memory, faults, I/O";
-    __NR_times => resource::times, lacks "system time";
+    __NR_getrusage => resource::getrusage, lacks "memory, faults, I/O";
+    __NR_times => resource::times;
 
     __NR_sched_yield => schedule::sched_yield;
     __NR_getcpu => schedule::getcpu;

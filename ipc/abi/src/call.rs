@@ -250,5 +250,10 @@ pub const MAP_BATCH: usize = 64;
 pub const UNMAP_BATCH: usize = 512;
 
 /// Threads run at priorities below this; the higher goes first.
-pub const PRIORITIES: u8 = 32;
+pub const PRIORITIES: u8 = 128;
+/// Threads at this priority share a core by weight. At any other, they take turns.
 pub const DEFAULT_PRIORITY: u8 = 8;
+/// This priority and those above it are left to services' own threads.
+pub const SERVICE_PRIORITY: u8 = 112;
+pub const DEFAULT_WEIGHT: u32 = 1024;
+pub const MAX_WEIGHT: u32 = 128 * DEFAULT_WEIGHT;

@@ -43,7 +43,7 @@ impl Table {
     pub const fn record_size(self) -> usize {
         match self {
             Self::Events => 8,
-            Self::Thread | Self::Counters => 64,
+            Self::Thread | Self::Counters => 128,
             Self::Persona => 256,
             Self::VSpace => 512,
             Self::PCache | Self::OpLog => PAGE_SIZE,
@@ -80,7 +80,9 @@ pub trait Record: FromBytes + Sync + 'static {
 pub struct ThreadRecord {
     /// Nanoseconds on a core up to `running_since`.
     pub run_time: AtomicU64,
-    /// When it last got a core, or 0 if it does not have one now.
+    /// The part of `run_time` that was not its application's, by sampling.
+    pub system_time: AtomicU64,
+    /// When `run_time` was last brought up to date, or 0 if the thread has no core now.
     pub running_since: AtomicU64,
     /// Times it gave up a core to wait, and times it was preempted.
     pub waits: AtomicU64,
@@ -92,6 +94,14 @@ pub struct ThreadRecord {
     pub cpu: AtomicU32,
     /// 1 while it is waiting.
     pub blocked: AtomicU32,
+    /// Odd while the times change.
+    pub version: AtomicU32,
+    /// 1 if the time since `running_since` counts as the system's.
+    pub in_system: AtomicU32,
+    /// Its share at the default priority.
+    pub weight: AtomicU32,
+    /// At other priorities, the nanoseconds after which it makes way for an equal; 0 for never.
+    pub turn: AtomicU32,
 }
 
 /// One change to a [`ThreadRecord`].
@@ -99,7 +109,7 @@ pub struct ThreadRecord {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct ThreadUpdate {
     pub thread: ThreadId,
-    /// [`PRIORITY`](Self::PRIORITY) or [`AFFINITY`](Self::AFFINITY).
+    /// One of the constants below.
     pub field: u32,
     pub value: u32,
 }
@@ -107,6 +117,8 @@ pub struct ThreadUpdate {
 impl ThreadUpdate {
     pub const PRIORITY: u32 = 0;
     pub const AFFINITY: u32 = 1;
+    pub const WEIGHT: u32 = 2;
+    pub const TURN: u32 = 3;
     /// The most updates in one call.
     pub const BATCH: usize = 16;
 }
@@ -125,6 +137,8 @@ pub struct Counters {
     pub pager_faults: AtomicU64,
     /// Nanoseconds spent idle, up to the last wake-up.
     pub idle_time: AtomicU64,
+    /// Nanoseconds spent neither idle nor in an application, by sampling.
+    pub system_time: AtomicU64,
     /// In record 0 only: chunks of RAM that nobody has taken.
     pub free_chunks: AtomicU64,
 }

@@ -74,12 +74,13 @@ pub struct Program {
     pub ids_changed: u32,
 }
 
-/// The core does not tell an application's time from the system's, so all of it is user time.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Usage {
     /// Nanoseconds on a core.
     pub cpu_time: u64,
+    /// The part of that which was not the application's own.
+    pub system_time: u64,
     /// Voluntary and involuntary context switches.
     pub waits: u64,
     pub preemptions: u64,

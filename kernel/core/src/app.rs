@@ -1,7 +1,6 @@
 //! What IC0 code needs to run applications. Everything here acts for the calling thread.
 
 use alloc::boxed::Box;
-use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_abi::token::Table;
 use tessera_abi::{Access, Errno, Error, Instant, SpaceId, Wait};
@@ -11,7 +10,7 @@ pub use tessera_hal::{
 };
 
 pub use crate::copy::{compare_exchange, read, read_string, write};
-pub use crate::sched::preemption_point;
+pub use crate::sched::{preemption_point, synchronize_cores};
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};
 pub use crate::wait::{Key, requeue};
@@ -36,11 +35,9 @@ pub enum Trap {
     },
 }
 
-/// A thread in no space, with the caller's priority, affinity, and FP/SIMD and TLS registers.
+/// A thread in no space, with the caller's scheduling settings, and FP/SIMD and TLS registers.
 pub fn create_thread() -> Result<Unstarted> {
-    let record = current().record;
-    Unstarted::new(record.priority.load(Relaxed) as u8, record.affinity.load(Relaxed))
-        .inspect(Unstarted::inherit_registers)
+    Unstarted::new(sched::Settings::of(current().record)).inspect(Unstarted::inherit_registers)
 }
 
 impl Unstarted {
@@ -67,9 +64,14 @@ pub fn run(regs: &mut UserRegs) -> Trap {
         if current().is_interrupted() {
             return Trap::Interrupted;
         }
+        let resumed_at = regs.program_counter();
         match hal::run_user(regs) {
             UserTrap::Call => return Trap::Call,
-            UserTrap::Interrupt => sched::preempt_if_asked(),
+            UserTrap::Interrupt => {
+                // One that came while interrupts were masked is taken before the first instruction.
+                sched::account::interrupted_application(regs.program_counter() != resumed_at);
+                sched::preempt_if_asked();
+            }
             UserTrap::PageFault { address, access } => {
                 if let Err(status) = fault::resolve(address, access, 0) {
                     return Trap::Fault {

@@ -90,7 +90,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
     (domains.as_ref())
         .and_then(|_| sched::set_up())
         .and_then(|()| frames::set_up(machine.root.clone(), file_cache))
-        .and_then(|()| Unstarted::new(DEFAULT_PRIORITY, u32::MAX).ok())
+        .and_then(|()| Unstarted::new(sched::Settings::at(DEFAULT_PRIORITY)).ok())
         .expect("there is too little RAM to boot")
         .launch(Body::Core(start_system));
     fault::set_up();

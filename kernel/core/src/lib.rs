@@ -70,11 +70,13 @@ impl<S: Ic0> Kernel for Core<S> {
     }
 
     fn interrupt(source: Interrupt) {
+        let mut ticked = false;
         match source {
-            Interrupt::Timer => time::expire(),
+            Interrupt::Timer => ticked = time::expire(),
             Interrupt::Kick => panic::stop_if_panicking(),
             Interrupt::Console => console::input_arrived(),
         }
+        sched::review(ticked);
     }
 
     fn preempt() {

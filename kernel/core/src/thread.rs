@@ -189,13 +189,13 @@ impl Thread {
 pub struct Unstarted(&'static Thread);
 
 impl Unstarted {
-    pub(crate) fn new(priority: u8, affinity: u32) -> Result<Self> {
+    pub(crate) fn new(settings: sched::Settings) -> Result<Self> {
         let mut free = FREE.lock();
         let reused = free.last().inspect(|&id| free.remove(&wait::LINKS, id));
         drop(free);
         let thread = reused.map(listed).or_else(|| Thread::create(false)).ok_or(Error::NoMemory)?;
         thread.clear_interruption();
-        sched::reset(thread, priority, affinity);
+        sched::reset(thread, settings);
         Ok(Self(thread))
     }
 

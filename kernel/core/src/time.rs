@@ -1,4 +1,4 @@
-//! The clock, sleeping threads' deadlines, and time slices. An idle core takes no tick.
+//! The clock, sleeping threads' deadlines, and the scheduler's tick. An idle core takes no tick.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -6,12 +6,12 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use spin::Once;
 use tessera_abi::{Instant, ThreadId};
 use tessera_hal::{self as hal, Cpu, SpinGuard, SpinLock};
-use tessera_structures::deadlines::Deadlines;
+use tessera_structures::heap::Heap;
 
 use crate::sched;
 use crate::thread::{self, Thread};
 
-const SLICE_NANOS: u64 = 4_000_000;
+pub const TICK_NANOS: u64 = 4_000_000;
 /// The longest that the timer is set for, which keeps the arithmetic in range.
 const HORIZON_NANOS: u64 = 60_000_000_000;
 
@@ -20,8 +20,8 @@ static TICK_SCALE: AtomicU64 = AtomicU64::new(0);
 static NANO_SCALE: AtomicU64 = AtomicU64::new(0);
 
 struct Timer {
-    sleepers: Deadlines,
-    turn_ends: Instant,
+    sleepers: Heap<Instant>,
+    next_tick: Instant,
     /// What the hardware is set to.
     armed: Instant,
 }
@@ -33,8 +33,8 @@ pub fn set_up(tick_scale: u64) {
     NANO_SCALE.store(u64::MAX / tick_scale + 1, Relaxed);
     let timer = |_| {
         SpinLock::new(Timer {
-            sleepers: Deadlines::default(),
-            turn_ends: Instant::NEVER,
+            sleepers: Heap::default(),
+            next_tick: Instant::NEVER,
             armed: Instant::NEVER,
         })
     };
@@ -90,20 +90,22 @@ impl Drop for Alarm {
 }
 
 /// This core has stopped being idle.
-pub fn start_turns(now: Instant) {
+pub fn start_ticks(now: Instant) {
     let mut timer = timer(Cpu::current().index());
-    timer.turn_ends = now.after(SLICE_NANOS);
-    timer.arm(now.after(SLICE_NANOS));
+    if timer.next_tick == Instant::NEVER {
+        timer.next_tick = now.after(TICK_NANOS);
+        timer.arm(now.after(TICK_NANOS));
+    }
 }
 
-/// The timer has fired.
-pub fn expire() {
+/// The timer has fired. Returns whether that was a tick.
+pub fn expire() -> bool {
     let (cpu, now) = (Cpu::current().index(), now());
     let mut timer = timer(cpu);
     timer.armed = Instant::NEVER;
-    if timer.turn_ends <= now {
-        timer.turn_ends =
-            if sched::end_turn(cpu) { now.after(SLICE_NANOS) } else { Instant::NEVER };
+    let ticked = timer.next_tick <= now;
+    if ticked {
+        timer.next_tick = if sched::is_busy(cpu) { now.after(TICK_NANOS) } else { Instant::NEVER };
     }
     while let Some((_, thread)) = timer.sleepers.earliest().filter(|&(deadline, _)| deadline <= now)
     {
@@ -114,6 +116,7 @@ pub fn expire() {
         .sleepers
         .earliest()
         .map_or(Instant::NEVER, |(deadline, _)| deadline)
-        .min(timer.turn_ends);
+        .min(timer.next_tick);
     timer.arm(next);
+    ticked
 }

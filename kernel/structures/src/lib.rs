@@ -5,6 +5,6 @@
 extern crate alloc;
 
 pub mod capability;
-pub mod deadlines;
+pub mod heap;
 pub mod list;
 pub mod run_queue;

@@ -73,6 +73,19 @@ impl List {
         }
     }
 
+    /// Puts `thread` just before another that is in the list, or else last.
+    pub fn insert(&mut self, links: &Links, thread: ThreadId, before: Option<ThreadId>) {
+        let Some(next) = before.map(node) else { return self.push(links, thread) };
+        let (node, previous) = (node(thread), links.link(next, PREVIOUS).load(Relaxed));
+        links.link(node, NEXT).store(next, Relaxed);
+        links.link(node, PREVIOUS).store(previous, Relaxed);
+        links.link(next, PREVIOUS).store(node, Relaxed);
+        match previous {
+            END => self.first = node,
+            _ => links.link(previous, NEXT).store(node, Relaxed),
+        }
+    }
+
     /// `thread` must be in this list.
     #[inline]
     pub fn remove(&mut self, links: &Links, thread: ThreadId) {

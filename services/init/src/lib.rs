@@ -4,13 +4,14 @@
 
 use tessera_interfaces::linux::Linux;
 use tessera_runtime::abi::bundle::{ON_FAULT_RESTART, PROGRAM_END};
+use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::native::services;
 use tessera_runtime::{Errno, Peer, Service, Wait, config, info, log, thread, time};
 
 /// Domain 0 is the core and 1 is init.
 const FIRST_SERVICE: u32 = 2;
 /// Above applications, so that a restart does not queue behind those who wait for it.
-const SUPERVISOR_PRIORITY: u8 = 24;
+const SUPERVISOR_PRIORITY: u8 = SERVICE_PRIORITY + 8;
 const UNWIND_POLL_NANOS: u64 = 1_000_000;
 
 pub struct Init {

@@ -35,7 +35,7 @@ use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Peer, Service, thread};
 
 /// Above applications, so that a busy one cannot hold up its own alarm.
-const TIMER_PRIORITY: u8 = 20;
+const TIMER_PRIORITY: u8 = tessera_runtime::abi::call::SERVICE_PRIORITY + 4;
 
 pub struct Proc {
     table: Mutex<table::Table>,

@@ -1,6 +1,7 @@
 //! Time on a core and context switches, read from the core's thread token.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::fence;
 
 use tessera_interfaces::processes::Usage;
 use tessera_runtime::abi::token::ThreadRecord;
@@ -16,23 +17,29 @@ pub const TICK_NANOS: u64 = SECOND / TICKS_PER_SECOND;
 
 pub fn add(total: &mut Usage, more: Usage) {
     total.cpu_time += more.cpu_time;
+    total.system_time += more.system_time;
     total.waits += more.waits;
     total.preemptions += more.preemptions;
 }
 
 pub fn of_thread(id: ThreadId) -> Usage {
     let Some(record) = token::record::<ThreadRecord>(id.0) else { return Usage::default() };
-    let read = || (record.run_time.load(Acquire), record.running_since.load(Acquire));
-    // A context switch between the reads would count a slice twice, or time spent off the core.
-    let cpu_time = loop {
-        let (past, since) = read();
+    let (cpu_time, system_time) = loop {
+        let version = record.version.load(Acquire);
+        let since = record.running_since.load(Relaxed);
         let slice = if since == 0 { 0 } else { time::now().0.saturating_sub(since) };
-        if read() == (past, since) {
-            break past + slice;
+        let system_slice = slice * u64::from(record.in_system.load(Relaxed));
+        let times = (
+            record.run_time.load(Relaxed) + slice,
+            record.system_time.load(Relaxed) + system_slice,
+        );
+        fence(Acquire);
+        if version % 2 == 0 && record.version.load(Relaxed) == version {
+            break times;
         }
     };
     let (waits, preemptions) = (record.waits.load(Relaxed), record.preemptions.load(Relaxed));
-    Usage { cpu_time, waits, preemptions }
+    Usage { cpu_time, system_time, waits, preemptions }
 }
 
 pub fn is_waiting(id: ThreadId) -> bool {

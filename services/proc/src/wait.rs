@@ -118,7 +118,9 @@ impl Table {
     pub fn signal_parent(&mut self, pid: Pid, signal: Signal, change: Change) {
         let child = &self.processes[pid];
         let mut info = self.describe(child, signal, change);
-        info.fields[2] = self.usage_of(child).cpu_time / usage::TICK_NANOS;
+        let used = self.usage_of(child);
+        info.fields[2] = (used.cpu_time - used.system_time) / usage::TICK_NANOS;
+        info.fields[3] = used.system_time / usage::TICK_NANOS;
         // Only a real-time signal can be refused, and a dying child has nobody to tell.
         let _ = self.send_to_process(child.parent, signal, &info);
     }

@@ -20,14 +20,14 @@ mod transfer;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::jobs::Jobs;
-use tessera_runtime::abi::call::DEFAULT_PRIORITY;
+use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Peer, Service, thread};
 
 use crate::terminal::Table;
 
 /// Above applications, so that Ctrl-C reaches one that never waits.
-const READER_PRIORITY: u8 = DEFAULT_PRIORITY + 8;
+const READER_PRIORITY: u8 = SERVICE_PRIORITY;
 
 pub struct Tty {
     table: Mutex<Table>,

@@ -25,8 +25,10 @@ pub struct ResourceUsage {
 }
 
 impl From<Usage> for ResourceUsage {
-    fn from(Usage { cpu_time, waits, preemptions }: Usage) -> Self {
-        Self { user_time: Timeval::from_nanos(cpu_time), waits, preemptions, ..Self::default() }
+    fn from(Usage { cpu_time, system_time, waits, preemptions }: Usage) -> Self {
+        let [user_time, system_time] =
+            [cpu_time - system_time, system_time].map(Timeval::from_nanos);
+        Self { user_time, system_time, waits, preemptions, ..Self::default() }
     }
 }
 
@@ -40,9 +42,11 @@ pub fn getrusage(_: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Result
     into.write(&usage(who)?.into())
 }
 
-pub fn times(_: &mut Task, into: UserPtr<[u64; 4]>) -> Result<u64> {
-    let ticks = |who| usage(who).map(|usage| usage.cpu_time / NANOS_PER_TICK);
-    into.write_optional(&[ticks(RUSAGE_SELF as i32)?, 0, ticks(RUSAGE_CHILDREN)?, 0])?;
+pub fn times(_: &mut Task, into: UserPtr<[[u64; 2]; 2]>) -> Result<u64> {
+    let ticks = |Usage { cpu_time, system_time, .. }| {
+        [cpu_time - system_time, system_time].map(|time| time / NANOS_PER_TICK)
+    };
+    into.write_optional(&[usage(RUSAGE_SELF as i32)?, usage(RUSAGE_CHILDREN)?].map(ticks))?;
     Ok(time::now().0 / NANOS_PER_TICK)
 }
 

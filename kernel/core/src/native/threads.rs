@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use tessera_abi::call::{PRIORITIES, Reply};
+use tessera_abi::call::{MAX_WEIGHT, PRIORITIES, Reply};
 use tessera_abi::token::ThreadUpdate;
 use tessera_abi::{Error, Instant, ThreadId, Wait};
 use tessera_hal::{self as hal, Cpu};
@@ -90,10 +90,8 @@ pub fn cpu(_: Request) -> Result<Reply> {
 
 pub fn spawn(request: Request) -> Result<Reply> {
     let &[argument, priority, ..] = request.words();
-    let thread = Unstarted::new(
-        narrow(priority).ok().filter(|&priority| priority < PRIORITIES).ok_or(Error::Invalid)?,
-        u32::MAX,
-    )?;
+    let priority = narrow(priority).ok().filter(|&priority| priority < PRIORITIES);
+    let thread = Unstarted::new(sched::Settings::at(priority.ok_or(Error::Invalid)?))?;
     let id = thread.id();
     thread.launch(Body::Service(request.caller, argument));
     Ok(value(id.0))
@@ -116,6 +114,10 @@ pub fn update(request: Request) -> Result<Reply> {
                 Ok((thread, &thread.record.priority, update.value))
             }
             (ThreadUpdate::AFFINITY, cores @ 1..) => Ok((thread, &thread.record.affinity, cores)),
+            (ThreadUpdate::WEIGHT, _) if (1..=MAX_WEIGHT).contains(&update.value) => {
+                Ok((thread, &thread.record.weight, update.value))
+            }
+            (ThreadUpdate::TURN, _) => Ok((thread, &thread.record.turn, update.value)),
             _ => Err(Error::Invalid),
         }
     };

@@ -163,6 +163,13 @@ pub struct UserRegs {
     pub rsp: u64,
 }
 
+impl UserRegs {
+    #[inline(always)]
+    pub fn program_counter(&self) -> u64 {
+        self.rip
+    }
+}
+
 /// Runs an application in the loaded user half until it traps.
 #[inline(always)]
 pub fn run_user(regs: &mut UserRegs) -> UserTrap {

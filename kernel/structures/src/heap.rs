@@ -1,36 +1,50 @@
-//! One core's sleeping threads, earliest first: a binary heap from which any thread can be removed.
+//! Threads by a time, earliest first: a binary heap from which any thread can be removed.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
+use tessera_abi::ThreadId;
 use tessera_abi::layout::MAX_THREADS;
-use tessera_abi::{Instant, ThreadId};
 
 const ABSENT: u16 = u16::MAX;
 
 /// It has room for every thread from the start, so it never allocates again.
-pub struct Deadlines {
-    heap: Vec<(Instant, ThreadId)>,
+pub struct Heap<T> {
+    heap: Vec<(T, ThreadId)>,
     place: Vec<u16>,
 }
 
-impl Default for Deadlines {
+impl<T> Default for Heap<T> {
     fn default() -> Self {
         Self { heap: Vec::with_capacity(MAX_THREADS), place: vec![ABSENT; MAX_THREADS] }
     }
 }
 
-impl Deadlines {
-    pub fn earliest(&self) -> Option<(Instant, ThreadId)> {
+impl<T: Copy + Ord> Heap<T> {
+    /// One with no room.
+    pub const EMPTY: Self = Self { heap: Vec::new(), place: Vec::new() };
+
+    /// The earliest first, and the rest in no strict order.
+    pub fn iter(&self) -> impl Iterator<Item = ThreadId> {
+        self.heap.iter().map(|&(_, thread)| thread)
+    }
+
+    #[inline]
+    pub fn earliest(&self) -> Option<(T, ThreadId)> {
         self.heap.first().copied()
     }
 
     /// `thread` must not be here already.
-    pub fn insert(&mut self, thread: ThreadId, deadline: Instant) {
-        self.heap.push((deadline, thread));
-        self.settle(self.heap.len() - 1);
+    #[inline]
+    pub fn insert(&mut self, thread: ThreadId, time: T) {
+        self.heap.push((time, thread));
+        match self.heap.len() - 1 {
+            0 => self.place[thread.0 as usize] = 0,
+            last => self.settle(last),
+        }
     }
 
+    #[inline]
     pub fn remove(&mut self, thread: ThreadId) {
         let place = usize::from(core::mem::replace(&mut self.place[thread.0 as usize], ABSENT));
         if place < self.heap.len() {
@@ -61,7 +75,7 @@ impl Deadlines {
         self.put(place, entry);
     }
 
-    fn put(&mut self, place: usize, entry: (Instant, ThreadId)) {
+    fn put(&mut self, place: usize, entry: (T, ThreadId)) {
         self.heap[place] = entry;
         self.place[entry.1.0 as usize] = place as u16;
     }
@@ -71,11 +85,13 @@ impl Deadlines {
 mod tests {
     use alloc::collections::BTreeSet;
 
+    use tessera_abi::Instant;
+
     use super::*;
 
     #[test]
     fn it_agrees_with_a_sorted_set() {
-        let (mut heap, mut model, mut seed) = (Deadlines::default(), BTreeSet::new(), 1u64);
+        let (mut heap, mut model, mut seed) = (Heap::default(), BTreeSet::new(), 1u64);
         for _ in 0..20_000 {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let thread = ThreadId((seed >> 58) as u32);

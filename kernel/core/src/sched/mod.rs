@@ -1,20 +1,26 @@
-//! The scheduler: a run queue for each core, strict priorities, and round robin within each.
+//! The scheduler: sleeping, waking and switching, over a run queue for each core.
 //!
-//! A waking thread goes to an idle core if there is one, and a core that runs out of work steals.
 //! A thread may be queued, even on another core, before it has left its own: whoever switches to it
 //! waits for its registers to be saved.
 
+pub mod account;
+mod balance;
+mod queue;
+
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
+use tessera_abi::call::DEFAULT_WEIGHT;
 use tessera_abi::layout::MAX_CPUS;
+use tessera_abi::token::ThreadRecord;
 use tessera_abi::{Error, Instant, Wait};
-use tessera_hal::{self as hal, Cpu, SpinLock, StaticRef};
-use tessera_structures::list::Links;
-use tessera_structures::run_queue::RunQueue;
+use tessera_hal::{self as hal, Cpu};
+use tessera_structures::run_queue::Position;
 
-use crate::thread::{self, Thread, current};
+use self::balance::{IDLE, enqueue, may_run_on};
+use self::queue::CORES;
+use crate::thread::{Thread, current};
 use crate::{Result, time, token};
 
 /// In [`State::wait`]: running or queued. Otherwise that is the [`Wait`] that it sleeps in.
@@ -26,9 +32,15 @@ pub struct State {
     wait: AtomicU8,
     /// From those who wait for a lock that it holds.
     inherited: AtomicU8,
-    /// The core whose queue it is in, and at which priority. That queue's lock guards both.
+    /// The core whose queue it is in, and how it counts there. That queue's lock guards these.
     queue: AtomicU8,
     queued_priority: AtomicU8,
+    queued_load: AtomicU32,
+    /// On the scale of the core `home`.
+    virtual_time: AtomicU64,
+    home: AtomicU8,
+    /// Nanoseconds on a core since it last went to the back of a queue.
+    turn_used: AtomicU64,
     idle: bool,
 }
 
@@ -39,41 +51,50 @@ impl State {
             inherited: AtomicU8::new(0),
             queue: AtomicU8::new(NOT_QUEUED),
             queued_priority: AtomicU8::new(0),
+            queued_load: AtomicU32::new(0),
+            virtual_time: AtomicU64::new(0),
+            home: AtomicU8::new(0),
+            turn_used: AtomicU64::new(0),
             idle,
         }
     }
 }
 
-struct Queue {
-    ready: RunQueue,
-    /// The priority of the running thread; `None` while the core is idle.
-    running: Option<u8>,
+/// What a thread starts with.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    priority: u32,
+    affinity: u32,
+    weight: u32,
+    turn: u32,
 }
 
-#[repr(align(64))]
-struct Core {
-    queue: SpinLock<Queue>,
-    /// The running thread should make way at its next chance.
-    preempt: AtomicBool,
-    switched_at: AtomicU64,
-    idle: StaticRef<Thread>,
-}
-
-static CORES: [Core; MAX_CPUS] = [const {
-    Core {
-        queue: SpinLock::new(Queue { ready: RunQueue::EMPTY, running: None }),
-        preempt: AtomicBool::new(false),
-        switched_at: AtomicU64::new(0),
-        idle: StaticRef::none(),
+impl Settings {
+    pub fn at(priority: u8) -> Self {
+        let turn = time::TICK_NANOS as u32;
+        Self { priority: priority.into(), affinity: all_cores(), weight: DEFAULT_WEIGHT, turn }
     }
-}; _];
-static LINKS: Links = Links::new();
-/// A bit for each idle core that has not been given work.
-static IDLE: AtomicU32 = AtomicU32::new(0);
+
+    pub fn of(ThreadRecord { priority, affinity, weight, turn, .. }: &ThreadRecord) -> Self {
+        let [priority, affinity, weight, turn] =
+            [priority, affinity, weight, turn].map(|field| field.load(Relaxed));
+        Self { priority, affinity, weight, turn }
+    }
+}
+
+/// Why the running thread calls the scheduler.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    Sleep,
+    /// It keeps its place among its equals, unless its turn is over.
+    Preemption,
+    Yield,
+}
 
 pub fn set_up() -> Option<()> {
     for (index, core) in CORES.iter().enumerate().take(hal::cpu_count()) {
         token::record::<tessera_abi::token::Counters>(index as u32)?;
+        queue::lock(index).reserve();
         core.idle.set(Some(Thread::create(true)?));
     }
     Some(())
@@ -89,46 +110,24 @@ pub fn priority(thread: &Thread) -> u8 {
     (thread.record.priority.load(Relaxed) as u8).max(thread.sched.inherited.load(Relaxed))
 }
 
-#[inline]
-fn may_run_on(thread: &Thread, cpu: usize) -> bool {
-    thread.record.affinity.load(Relaxed) & 1 << cpu != 0
-}
-
 /// Gives a thread that is about to start its settings, and empty accounts.
-pub fn reset(thread: &Thread, priority: u8, affinity: u32) {
+pub fn reset(thread: &Thread, settings: Settings) {
     let record = thread.record;
-    record.priority.store(priority.into(), Relaxed);
-    record.affinity.store(affinity & all_cores(), Relaxed);
-    [&record.run_time, &record.waits, &record.preemptions]
-        .into_iter()
-        .for_each(|account| account.store(0, Relaxed));
-}
-
-fn enqueue(thread: &Thread) {
-    let (allowed, last) = (thread.record.affinity.load(Relaxed), thread.record.cpu.load(Relaxed));
-    let idle = IDLE.load(SeqCst) & allowed;
-    let choice = if idle != 0 { idle } else { allowed };
-    let cpu =
-        if choice & 1 << last != 0 { last } else { choice.trailing_zeros() } as usize % MAX_CPUS;
-    if idle != 0 {
-        IDLE.fetch_and(!(1 << cpu), Relaxed);
-    }
-    let mut queue = CORES[cpu].queue.lock();
-    let urgent = Some(push(&mut queue, cpu, thread)) > queue.running;
-    drop(queue);
-    if urgent {
-        ask_to_preempt(cpu);
-    }
-}
-
-/// Returns the priority at which it was queued.
-#[inline]
-fn push(queue: &mut Queue, cpu: usize, thread: &Thread) -> u8 {
-    let priority = priority(thread);
-    queue.ready.push(&LINKS, thread.id, priority);
-    thread.sched.queued_priority.store(priority, Relaxed);
-    thread.sched.queue.store(cpu as u8, Relaxed);
-    priority
+    record.priority.store(settings.priority, Relaxed);
+    record.affinity.store(settings.affinity, Relaxed);
+    record.weight.store(settings.weight, Relaxed);
+    record.turn.store(settings.turn, Relaxed);
+    record.in_system.store(0, Relaxed);
+    [
+        &record.run_time,
+        &record.system_time,
+        &record.waits,
+        &record.preemptions,
+        &thread.sched.turn_used,
+    ]
+    .into_iter()
+    .for_each(|account| account.store(0, Relaxed));
+    queue::start_level(thread, Cpu::current().index());
 }
 
 pub fn ask_to_preempt(cpu: usize) {
@@ -161,17 +160,18 @@ pub fn interrupt(thread: &Thread, least: Wait) {
     }
 }
 
-/// Applies a change to a thread's priority or affinity.
-pub fn reconsider(thread: &Thread) {
+/// The queue that the thread was in a moment ago.
+fn queue_of(thread: &Thread) -> Option<queue::Locked> {
     let cpu = thread.sched.queue.load(Relaxed);
-    if let Some(core) = CORES.get(usize::from(cpu)) {
-        let mut queue = core.queue.lock();
-        if thread.sched.queue.load(Relaxed) == cpu {
-            queue.ready.remove(&LINKS, thread.id, thread.sched.queued_priority.load(Relaxed));
-            thread.sched.queue.store(NOT_QUEUED, Relaxed);
-            drop(queue);
-            return enqueue(thread);
-        }
+    (cpu != NOT_QUEUED).then(|| queue::lock(cpu.into()))
+}
+
+/// Applies a change to a thread's settings.
+pub fn reconsider(thread: &Thread) {
+    if let Some(mut queue) = queue_of(thread).filter(|queue| queue.holds(thread)) {
+        queue.remove(thread);
+        drop(queue);
+        return enqueue(thread);
     }
     if thread.sched.wait.load(SeqCst) == AWAKE {
         ask_to_preempt(thread.record.cpu.load(SeqCst) as usize);
@@ -184,6 +184,9 @@ pub fn lend_priority(holder: &Thread, lent: u8) -> bool {
     if raised {
         holder.sched.inherited.fetch_max(lent, Relaxed);
         reconsider(holder);
+    } else if let Some(mut queue) = queue_of(holder) {
+        // However light it is, it must not keep a heavier thread waiting for long.
+        queue.favour(holder);
     }
     raised
 }
@@ -211,7 +214,7 @@ pub fn sleep(mode: Wait, deadline: Instant, done: impl Fn() -> bool) -> Result<(
             Err(Error::TimedOut)
         } else {
             let alarm = (deadline != Instant::NEVER).then(|| time::Alarm::set(me, deadline));
-            schedule(me, false);
+            schedule(me, Reason::Sleep);
             drop(alarm);
             if done() {
                 return Ok(());
@@ -220,21 +223,21 @@ pub fn sleep(mode: Wait, deadline: Instant, done: impl Fn() -> bool) -> Result<(
         };
         // A waker that came first has queued this thread, which must take its turn.
         if me.sched.wait.swap(AWAKE, SeqCst) == AWAKE {
-            schedule(me, false);
+            schedule(me, Reason::Sleep);
         }
         return outcome;
     }
 }
 
 pub fn yield_now() {
-    schedule(current(), true);
+    schedule(current(), Reason::Yield);
 }
 
 /// No spin lock may be held.
 #[inline]
 pub fn preempt_if_asked() {
     if CORES[Cpu::current().index()].preempt.load(Relaxed) {
-        yield_now();
+        schedule(current(), Reason::Preemption);
     }
 }
 
@@ -245,78 +248,103 @@ pub fn preemption_point() {
     preempt_if_asked();
 }
 
-/// The running thread's turn is over. Returns whether there is one.
-pub fn end_turn(cpu: usize) -> bool {
-    let queue = CORES[cpu].queue.lock();
-    if queue.ready.highest().is_some() {
-        CORES[cpu].preempt.store(true, Relaxed);
-        // A core that went idle just as this queue grew has missed its chance to steal.
-        let idle = IDLE.load(Relaxed);
-        if idle != 0 {
-            ask_to_preempt(idle.trailing_zeros() as usize);
+fn turn_is_over(thread: &Thread) -> bool {
+    let turn = thread.record.turn.load(Relaxed);
+    turn != 0 && thread.sched.turn_used.load(Relaxed) >= turn.into()
+}
+
+/// Whether this core has work, and so needs ticks.
+pub fn is_busy(cpu: usize) -> bool {
+    CORES[cpu].running.load(Relaxed) != 0
+}
+
+/// Follows every interrupt: decides whether the running thread should make way.
+pub fn review(ticked: bool) {
+    let cpu = Cpu::current();
+    let (me, core) = (current(), &CORES[cpu.index()]);
+    core.interrupts.fetch_add(1, SeqCst);
+    core.ticked.store(ticked, Relaxed);
+    if me.sched.idle {
+        return;
+    }
+    account::charge(me, cpu, false);
+    if ticked {
+        // If it was in its application after all, `account::interrupted_application` comes next.
+        me.record.in_system.store(1, Relaxed);
+        balance::shed(cpu.index());
+    }
+    let mut queue = queue::lock(cpu.index());
+    queue.set_running(Some(me));
+    if queue.is_outranked(turn_is_over(me)) {
+        core.preempt.store(true, Relaxed);
+    }
+}
+
+/// Returns once every other core has executed a full barrier. No spin lock may be held.
+pub fn synchronize_cores() {
+    fence(SeqCst);
+    for (index, core) in CORES.iter().enumerate().take(hal::cpu_count()) {
+        let seen = core.interrupts.load(SeqCst);
+        if index != Cpu::current().index() {
+            hal::kick(index);
+            while core.interrupts.load(SeqCst) == seen {
+                hal::allow_interrupts();
+                hal::relax();
+            }
         }
     }
-    queue.running.is_some()
+    preempt_if_asked();
 }
 
-fn steal(cpu: usize) -> Option<&'static Thread> {
-    let thread = (cpu + 1..hal::cpu_count()).chain(0..cpu).find_map(|other| {
-        let mut queue = CORES[other].queue.lock();
-        // An idle core is about to run what it has.
-        queue.running?;
-        let thread =
-            thread::listed(queue.ready.steal(&LINKS, |id| may_run_on(thread::listed(id), cpu))?);
-        thread.sched.queue.store(NOT_QUEUED, Relaxed);
-        Some(thread)
-    })?;
-    IDLE.fetch_and(!(1 << cpu), Relaxed);
-    CORES[cpu].queue.lock().running = Some(priority(thread));
-    Some(thread)
-}
-
-/// Runs the most urgent thread here, which with `runnable` may be `me` again.
+/// Runs the most urgent thread here, which unless it sleeps may be `me` again.
 #[inline(never)]
-fn schedule(me: &'static Thread, runnable: bool) {
+fn schedule(me: &'static Thread, reason: Reason) {
     let cpu = Cpu::current();
     let (index, core) = (cpu.index(), &CORES[cpu.index()]);
+    // Before it is queued, after which another core may charge it.
+    account::charge(me, cpu, true);
+    let runnable = reason != Reason::Sleep;
     let stays = runnable && may_run_on(me, index);
     if runnable && !stays {
         enqueue(me);
     }
-    let mut queue = core.queue.lock();
+    let mut queue = queue::lock(index);
     core.preempt.store(false, Relaxed);
     if stays {
-        push(&mut queue, index, me);
+        if reason == Reason::Yield {
+            queue.push_behind(me);
+        } else if turn_is_over(me) {
+            me.sched.turn_used.store(0, Relaxed);
+            queue.push(me, Position::Last);
+        } else {
+            queue.push(me, Position::First);
+        }
     }
-    let next = queue.ready.pop(&LINKS).map(thread::listed);
-    queue.running = next.map(priority);
-    match next {
-        Some(next) => next.sched.queue.store(NOT_QUEUED, Relaxed),
-        None => _ = IDLE.fetch_or(1 << index, SeqCst),
+    let next = queue.pop();
+    queue.set_running(next);
+    if next.is_none() {
+        IDLE.fetch_or(1 << index, SeqCst);
     }
     drop(queue);
     let next = next
-        .or_else(|| steal(index))
+        .or_else(|| balance::steal(index))
         .or_else(|| core.idle.get())
         .expect("every core has an idle thread");
+    let now = core.charged_at.load(Relaxed);
     if ptr::eq(next, me) {
-        return;
+        return me.record.running_since.store(now, Relaxed);
     }
 
-    let now = time::now().0;
-    let (record, ran) = (me.record, now.saturating_sub(core.switched_at.load(Relaxed)));
-    core.switched_at.store(now, Relaxed);
     if me.sched.idle {
         IDLE.fetch_and(!(1 << index), Relaxed);
-        cpu.count(|counters| &counters.idle_time, ran);
-        time::start_turns(Instant(now));
+        time::start_ticks(Instant(now));
     } else {
-        let add =
-            |account: &AtomicU64, amount| account.store(account.load(Relaxed) + amount, Relaxed);
-        record.running_since.store(0, Relaxed);
+        let record = me.record;
         record.blocked.store((!runnable).into(), Relaxed);
-        add(&record.run_time, ran);
-        add(if runnable { &record.preemptions } else { &record.waits }, 1);
+        account::add(if runnable { &record.preemptions } else { &record.waits }, 1);
+        if stays && IDLE.load(Relaxed) != 0 {
+            balance::shed(index);
+        }
     }
     cpu.count(|counters| &counters.context_switches, 1);
     cpu.set_thread(ptr::from_ref(next).cast());
@@ -333,7 +361,7 @@ fn schedule(me: &'static Thread, runnable: bool) {
 pub fn resume(me: &Thread) {
     let cpu = Cpu::current();
     me.record.cpu.store(cpu.index() as u32, SeqCst);
-    me.record.running_since.store(CORES[cpu.index()].switched_at.load(Relaxed), Relaxed);
+    me.record.running_since.store(CORES[cpu.index()].charged_at.load(Relaxed), Relaxed);
     me.record.blocked.store(0, Relaxed);
     me.domain().activate(me, cpu);
 }
@@ -345,7 +373,7 @@ pub fn idle() -> ! {
     cpu.set_thread(ptr::from_ref(me).cast());
     cpu.set_counters(token::record(cpu.index() as u32).expect("the counters exist"));
     loop {
-        schedule(me, false);
+        schedule(me, Reason::Sleep);
         if !CORES[cpu.index()].preempt.load(Relaxed) {
             hal::wait_for_interrupt();
         }
