@@ -1,5 +1,7 @@
 //! Where a call's path starts: the task's file-system context, and perhaps a directory's descriptor.
 
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
 use tessera_interfaces::files::{At, ContextId, FileId};
 use tessera_runtime::Errno;
@@ -11,12 +13,23 @@ use crate::{FILES, Result};
 
 pub type Path = UserPtr<u8>;
 
-/// A root, working directory and umask in fs, shared by the tasks of a `CLONE_FS`.
-pub struct Context(pub ContextId);
+/// A root, working directory, umask and credentials in fs. The tasks of a `CLONE_FS` share one until
+/// their credentials part; the flag says that fs then ties it to others.
+pub struct Context(pub ContextId, AtomicBool);
 
 impl Context {
     pub fn copy_of(original: ContextId) -> Result<Self> {
-        FILES.context_clone(original).map(Self)
+        FILES.context_clone(original).map(|id| Self(id, false.into()))
+    }
+
+    /// One that differs only in credentials.
+    pub fn relative(&self) -> Result<Self> {
+        self.1.store(true, Relaxed);
+        FILES.context_share(self.0).map(|id| Self(id, true.into()))
+    }
+
+    pub fn has_relatives(&self) -> bool {
+        self.1.load(Relaxed)
     }
 }
 

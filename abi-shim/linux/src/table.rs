@@ -153,6 +153,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_setfsgid => identity::set_fs::<GROUP>;
     __NR_getgroups => identity::getgroups;
     __NR_setgroups => identity::setgroups;
+    __NR_capget => capability::capget;
+    __NR_capset => capability::capset;
 
     __NR_prlimit64 => resource::prlimit;
     __NR_getrlimit => resource::getrlimit;

@@ -173,11 +173,23 @@ impl Task {
     }
 
     pub fn unshare_context(&mut self) -> Result<()> {
-        if Arc::strong_count(&self.context) > 1 {
-            let own = Arc::new(Context::copy_of(self.context.0)?);
-            registry::publish(self.thread, &self.descriptors, own.0)?;
-            self.context = own;
+        if Arc::strong_count(&self.context) > 1 || self.context.has_relatives() {
+            self.replace_context(Context::copy_of(self.context.0)?)?;
         }
+        Ok(())
+    }
+
+    /// Makes sure that a change of its credentials in fs is no other task's.
+    pub fn unshare_credentials(&mut self) -> Result<()> {
+        if Arc::strong_count(&self.context) > 1 {
+            self.replace_context(self.context.relative()?)?;
+        }
+        Ok(())
+    }
+
+    fn replace_context(&mut self, own: Context) -> Result<()> {
+        registry::publish(self.thread, &self.descriptors, own.0)?;
+        self.context = Arc::new(own);
         Ok(())
     }
 }

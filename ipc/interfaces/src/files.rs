@@ -4,6 +4,7 @@ use tessera_runtime::{Lease, LeaseMut, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
+use crate::capabilities::CapabilitySet;
 use crate::readiness::{ListId, PollEvents};
 
 /// An open file description, with a generation: a stale one gives `EBADF`. It has one owner, who
@@ -22,6 +23,15 @@ impl FileId {
 /// A root, a working directory, a umask and the credentials that are checked against files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ContextId(pub u32);
+
+/// Whom a check on a file is made for.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Identity {
+    pub uid: u32,
+    pub gid: u32,
+    pub capabilities: CapabilitySet,
+}
 
 /// Where a path starts, and on whose authority. An empty path names `directory` itself, which may
 /// then be any file; the shim refuses one with `ENOENT` unless the call allows it.
@@ -205,14 +215,14 @@ pub trait Files {
     /// A copy of `from`; for `ContextId(0)`, root's at `/` with umask 022.
     fn context_clone(&self, from: ContextId) -> Result<ContextId>;
     fn context_release(&self, context: ContextId) -> Result<()>;
-    /// `uid` and `gid` are for every check but `access`, which uses the real ones.
+    /// A context that shares its root, working directory and umask with `with` from now on, but
+    /// not its credentials.
+    fn context_share(&self, with: ContextId) -> Result<ContextId>;
+    /// The first identity is for every check but `access`, which uses the second.
     fn set_credentials(
         &self,
         context: ContextId,
-        uid: u32,
-        gid: u32,
-        real_uid: u32,
-        real_gid: u32,
+        identities: &[Identity; 2],
         groups: &[u32],
     ) -> Result<()>;
     /// Returns the old mask.

@@ -6,6 +6,7 @@
 use tessera_runtime::interface;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::capabilities::CapabilitySet;
 use crate::{Pid, Result};
 
 #[repr(C)]
@@ -15,6 +16,8 @@ pub struct Caller {
     pub group: Pid,
     pub session: Pid,
     pub euid: u32,
+    /// Those in effect.
+    pub capabilities: CapabilitySet,
     /// The signals that it blocks or ignores; signal `n` is bit `n - 1`.
     pub deaf_to: u64,
 }

@@ -8,6 +8,7 @@
 
 extern crate alloc;
 
+pub mod capabilities;
 pub mod device;
 pub mod files;
 pub mod jobs;

@@ -9,7 +9,8 @@ use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::{Lease, LeaseMut, SpaceId, ThreadId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::files::At;
+use crate::capabilities::Capabilities;
+use crate::files::{At, Identity};
 use crate::signals::SignalInfo;
 use crate::{Pid, Result};
 
@@ -70,7 +71,7 @@ pub struct Program {
     pub stack: u64,
     /// The shim owns it from now on.
     pub space: SpaceId,
-    /// Not 0 if the ids in the [`Persona`] changed, so that fs must be told.
+    /// Not 0 if the thread's ids or capabilities changed, so that fs must be told.
     pub ids_changed: u32,
 }
 
@@ -196,12 +197,19 @@ pub trait Processes {
     fn session(&self, process: i32) -> Result<Pid>;
 
     /// Changes the calling thread's user ids, or with `group` its group ids. The arguments are in
-    /// the Linux call's order. The shim then passes the [`Persona`]'s ids on to fs.
+    /// the Linux call's order. The shim then passes its [`identities`](Self::identities) on to fs.
     fn set_ids(&self, group: bool, change: IdChange, a: u32, b: u32, c: u32) -> Result<()>;
     /// `setgroups`, from an array of `u32`.
     fn set_groups(&self, groups: Lease<'_>) -> Result<()>;
     /// `getgroups`, into an array of `u32`. Returns how many there are, also for an empty lease.
     fn groups(&self, into: LeaseMut<'_>) -> Result<usize>;
+    /// The caller's, as [`Files::set_credentials`](crate::files::Files::set_credentials) takes them.
+    /// Returns how many groups it has.
+    fn identities(&self, identities: &mut [Identity; 2]) -> Result<usize>;
+    /// `capget`.
+    fn capabilities(&self, thread: i32, capabilities: &mut Capabilities) -> Result<()>;
+    /// `capset`, for the calling thread.
+    fn set_capabilities(&self, effective: u64, permitted: u64, inheritable: u64) -> Result<()>;
 
     /// `prlimit`. It sets the limit to `soft` and `hard` only with `set`.
     fn limit(
@@ -240,10 +248,9 @@ pub trait Processes {
     fn name(&self, which: Name, into: LeaseMut<'_>) -> Result<usize>;
     /// `name` has no NUL.
     fn set_name(&self, which: Name, name: Lease<'_>) -> Result<()>;
-    /// `prctl`, for the parent-death signal, dumpable, child-subreaper and no-new-privileges
-    /// options; any other is `EINVAL`. A `PR_GET_*` returns the value, and the shim stores it if
-    /// that option wants it stored.
-    fn control(&self, option: u32, argument: u64) -> Result<u64>;
+    /// `prctl`, for the options that take no pointer; any other is `EINVAL`. A `PR_GET_*` returns
+    /// the value, and the shim stores it if that option wants it stored.
+    fn control(&self, option: u32, a: u64, b: u64, c: u64, d: u64) -> Result<u64>;
     /// `reboot`, with its `LINUX_REBOOT_CMD_*`. The shim checks the magic numbers.
     fn reboot(&self, command: u32) -> Result<()>;
     /// How many threads there are, for `sysinfo`.

@@ -97,6 +97,6 @@ impl Fs {
             Place { inode: Inode::detached(attributes, StandIn(kind)), mount: mount.clone() };
         let mut flags = OpenFlags::READ_WRITE;
         flags.set(OpenFlags::NONBLOCK, nonblocking);
-        self.install(OpenFile::new(place, Backing::StandIn, flags, user.is_root()))
+        self.install(OpenFile::new(place, Backing::StandIn, flags, user.keeps_set_id()))
     }
 }

@@ -3,7 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID, UTIME_NOW, UTIME_OMIT,
+    CAP_CHOWN, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID, UTIME_NOW,
+    UTIME_OMIT,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{Stat, StatFs, Timestamp};
@@ -73,19 +74,19 @@ impl Place {
 
     /// Records a change of the contents.
     #[inline]
-    pub fn mark_written(&self, by_root: bool) {
-        if !by_root {
+    pub fn mark_written(&self, keeps_set_id: bool) {
+        if !keeps_set_id {
             drop_privileges(&self.inode);
         }
         self.inode.mark_modified();
     }
 
-    pub fn resize(&self, size: u64, by_root: bool) -> Result<()> {
+    pub fn resize(&self, size: u64, keeps_set_id: bool) -> Result<()> {
         if size > MAX_SIZE {
             return Err(Errno::EINVAL);
         }
         self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size)?;
-        self.mark_written(by_root);
+        self.mark_written(keeps_set_id);
         Ok(())
     }
 
@@ -116,13 +117,13 @@ impl Place {
         self.check_changeable()?;
         inode.change(|_, _| {
             let (old_uid, old_gid) = (inode.uid.load(Relaxed), inode.gid.load(Relaxed));
-            let allowed = uid
-                .is_none_or(|uid| user.is_root() || user.owns(inode) && uid == old_uid)
-                && gid.is_none_or(|gid| user.owns(inode) && (gid == old_gid || user.acts_for(gid)));
-            if !allowed {
+            let (owner, allowed) = (user.is_owner(inode), user.has(CAP_CHOWN));
+            let same_user = uid.is_none_or(|uid| owner && uid == old_uid);
+            let own_group = gid.is_none_or(|gid| owner && (gid == old_gid || user.is_in(gid)));
+            if !(allowed || same_user && own_group) {
                 return Err(Errno::EPERM);
             }
-            if !inode.is_directory() && user.owns(inode) {
+            if !inode.is_directory() && (allowed || user.owns(inode)) {
                 drop_privileges(inode);
             }
             inode.uid.store(uid.unwrap_or(old_uid), Relaxed);

@@ -58,7 +58,7 @@ pub struct OpenFile {
     /// It has held a `flock` lock.
     pub locked: AtomicBool,
     flags: AtomicU32,
-    by_root: bool,
+    keeps_set_id: bool,
     /// The poll list that watches it.
     list: AtomicU32,
 }
@@ -71,10 +71,10 @@ pub fn access_of(flags: OpenFlags) -> u32 {
 }
 
 impl OpenFile {
-    pub fn new(place: Place, backing: Backing, flags: OpenFlags, by_root: bool) -> Self {
+    pub fn new(place: Place, backing: Backing, flags: OpenFlags, keeps_set_id: bool) -> Self {
         let (access, flags) = (access_of(flags), flags.difference(TRANSIENT).bits().into());
         let (offset, locked, list) = Default::default();
-        Self { place, backing, offset, access, locked, flags, by_root, list }
+        Self { place, backing, offset, access, locked, flags, keeps_set_id, list }
     }
 
     #[inline]
@@ -198,7 +198,7 @@ impl OpenFile {
             Backing::Stored if from.is_empty() => Ok(0),
             Backing::Stored => {
                 self.place.mount.check_writable()?;
-                self.place.mark_written(self.by_root);
+                self.place.mark_written(self.keeps_set_id);
                 let append = self.flags().contains(OpenFlags::APPEND);
                 self.at(offset, |position| self.data()?.write(from, position, append))
             }
@@ -290,7 +290,7 @@ impl OpenFile {
         self.require(WRITE).map_err(|_| Errno::EINVAL)?;
         self.data()?;
         self.place.mount.check_writable()?;
-        self.place.resize(size, self.by_root)
+        self.place.resize(size, self.keeps_set_id)
     }
 
     pub fn allocate(&self, mode: u32, offset: u64, len: u64) -> Result<()> {
@@ -311,7 +311,7 @@ impl OpenFile {
             PUNCH => data.punch(offset, end)?,
             _ => return Err(Errno::EOPNOTSUPP),
         }
-        self.place.mark_written(self.by_root);
+        self.place.mark_written(self.keeps_set_id);
         Ok(())
     }
 

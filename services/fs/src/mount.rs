@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::{
-    MNT_DETACH, MNT_FORCE, MS_MGC_MSK, MS_MGC_VAL, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID,
-    MS_RDONLY, MS_RELATIME, MS_REMOUNT, MS_SILENT, UMOUNT_NOFOLLOW,
+    CAP_SYS_ADMIN, MNT_DETACH, MNT_FORCE, MS_MGC_MSK, MS_MGC_VAL, MS_NOATIME, MS_NODEV, MS_NOEXEC,
+    MS_NOSUID, MS_RDONLY, MS_RELATIME, MS_REMOUNT, MS_SILENT, UMOUNT_NOFOLLOW,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, DeviceNumber};
@@ -210,7 +210,7 @@ impl Fs {
         options: &[u8],
     ) -> Result<()> {
         let (context, mut point) = self.find(at, path, true)?;
-        context.user.require_root()?;
+        context.user.require(CAP_SYS_ADMIN)?;
         let mut flags = u32::try_from(flags).map_err(|_| Errno::EINVAL)?;
         if flags & MS_MGC_MSK == MS_MGC_VAL {
             flags &= !MS_MGC_MSK;
@@ -243,7 +243,7 @@ impl Fs {
             return Err(Errno::EINVAL);
         }
         let (context, mut top) = self.find(at, path, flags & UMOUNT_NOFOLLOW == 0)?;
-        context.user.require_root()?;
+        context.user.require(CAP_SYS_ADMIN)?;
         self.mounts.cross(&mut top);
         if !top.is_top() {
             return Err(Errno::EINVAL);

@@ -64,7 +64,7 @@ pub fn new_inode(
 ) -> Result<Arc<Inode>> {
     check_addition(&context.user, directory)?;
     if matches!(kind, Kind::Character | Kind::Block) {
-        context.user.require_root()?;
+        context.user.require(linux_raw_sys::general::CAP_MKNOD)?;
     }
     directory.mount.volume.system.create(context.attributes(&directory.inode, kind, mode), content)
 }

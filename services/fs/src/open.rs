@@ -141,18 +141,18 @@ impl Fs {
                 (place, false)
             }
         };
-        let by_root = context.user.is_root();
+        let keeps_set_id = context.user.keeps_set_id();
         if flags.contains(OpenFlags::PATH) {
-            return self.install(OpenFile::new(place, Backing::Path, flags, by_root));
+            return self.install(OpenFile::new(place, Backing::Path, flags, keeps_set_id));
         }
         if !new {
             check_open(&context.user, &place, flags)?;
         }
         let backing = self.backing(&place, flags)?;
         if matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new {
-            place.resize(0, by_root)?;
+            place.resize(0, keeps_set_id)?;
         }
-        self.install(OpenFile::new(place, backing, flags, by_root))
+        self.install(OpenFile::new(place, backing, flags, keeps_set_id))
     }
 
     fn backing(&self, place: &Place, flags: OpenFlags) -> Result<Backing> {
@@ -188,7 +188,7 @@ impl Fs {
         let end = |flags| {
             let place = Place { inode: inode.clone(), mount: self.mounts.nameless.pipes.clone() };
             let backing = self.backing(&place, flags)?;
-            self.install(OpenFile::new(place, backing, flags, user.is_root()))
+            self.install(OpenFile::new(place, backing, flags, user.keeps_set_id()))
         };
         let reader = end(flags)?;
         let writer = end(flags | OpenFlags::WRITE_ONLY)

@@ -2,16 +2,16 @@
 
 use alloc::sync::Arc;
 
-use linux_raw_sys::general::{RENAME_EXCHANGE, RENAME_NOREPLACE};
+use linux_raw_sys::general::{CAP_SYS_CHROOT, RENAME_EXCHANGE, RENAME_NOREPLACE};
 use tessera_interfaces::files::{
-    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, IoFlags, OpenFlags,
-    RecordLock, Stat, StatFs, Timestamp,
+    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, Identity, IoFlags,
+    OpenFlags, RecordLock, Stat, StatFs, Timestamp,
 };
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
-use crate::context::{User, WRITE};
+use crate::context::WRITE;
 use crate::copy::unpadded;
 use crate::filesystem::Content;
 use crate::inode::{Kind, PATH_MAX};
@@ -20,27 +20,24 @@ use crate::{Fs, locks};
 
 impl Files for Fs {
     fn context_clone(&self, from: ContextId) -> Result<ContextId> {
-        self.contexts.insert(self.context(from)?).map(ContextId).map_err(|_| Errno::ENOMEM)
+        self.copy_context(from)
     }
 
     fn context_release(&self, context: ContextId) -> Result<()> {
-        self.contexts.remove(context.0).map(drop)
+        self.release_context(context)
+    }
+
+    fn context_share(&self, with: ContextId) -> Result<ContextId> {
+        self.share_context(with)
     }
 
     fn set_credentials(
         &self,
         context: ContextId,
-        uid: u32,
-        gid: u32,
-        real_uid: u32,
-        real_gid: u32,
+        identities: &[Identity; 2],
         groups: &[u32],
     ) -> Result<()> {
-        let groups = Arc::<[u32]>::from(groups);
-        self.change_context(context, |context| {
-            context.user = User { uid, gid, groups: groups.clone() };
-            context.real_user = User { uid: real_uid, gid: real_gid, groups };
-        })
+        self.set_users(context, identities, Arc::from(groups))
     }
 
     fn umask(&self, context: ContextId, mask: u32) -> Result<u32> {
@@ -49,13 +46,13 @@ impl Files for Fs {
 
     fn chdir(&self, at: At, path: &[u8]) -> Result<()> {
         let (_, place) = self.find_directory(at, path)?;
-        self.change_context(at.context, |context| context.cwd = place)
+        self.change_context(at.context, |context| context.cwd = place.clone())
     }
 
     fn chroot(&self, at: At, path: &[u8]) -> Result<()> {
         let (context, place) = self.find_directory(at, path)?;
-        context.user.require_root()?;
-        self.change_context(at.context, |context| context.root = place)
+        context.user.require(CAP_SYS_CHROOT)?;
+        self.change_context(at.context, |context| context.root = place.clone())
     }
 
     fn path_of(&self, at: At, mut into: LeaseMut<'_>) -> Result<usize> {
@@ -250,7 +247,7 @@ impl Files for Fs {
             Kind::Directory => return Err(Errno::EISDIR),
             _ => return Err(Errno::EINVAL),
         }
-        place.resize(size, context.user.is_root())
+        place.resize(size, context.user.keeps_set_id())
     }
 
     fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()> {

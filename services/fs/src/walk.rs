@@ -57,7 +57,10 @@ fn lookup(fs: &Fs, directory: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
 }
 
 pub fn read_link<'i>(fs: &Fs, user: &User, inode: &'i Inode) -> Result<Link<'i>> {
-    if inode.node.is_private() && !user.owns(inode) {
+    if inode.node.is_private()
+        && !user.is_owner(inode)
+        && !user.has(linux_raw_sys::general::CAP_SYS_PTRACE)
+    {
         return Err(Errno::EACCES);
     }
     inode.node.link(fs)

@@ -4,9 +4,9 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::{
-    CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP, CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET,
-    CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS, CLONE_PARENT, CLONE_SIGHAND,
-    CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
+    CAP_SYS_ADMIN, CAP_SYS_RESOURCE, CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP, CLONE_NEWCGROUP,
+    CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS,
+    CLONE_PARENT, CLONE_SIGHAND, CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
 };
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::{Pid, Result};
@@ -127,9 +127,11 @@ impl Table {
     }
 
     fn check_thread_limit(&self, creator: &Thread, limit: u64) -> Result<()> {
-        let user = creator.traits.credentials.user;
+        let credentials = &creator.traits.credentials;
+        let user = credentials.user;
         // A user cannot have more threads than the system has, so the count is seldom needed.
-        let exempt = user.real == 0 || user.effective == 0;
+        let exempt =
+            user.real == 0 || credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
         if exempt || (self.threads.iter().len() as u64) < limit {
             return Ok(());
         }

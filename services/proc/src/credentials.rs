@@ -1,13 +1,17 @@
-//! User and group ids, and who may act on whom. An effective user id of 0 has every privilege.
+//! User and group ids, and who may act on whom.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use linux_raw_sys::general::{CAP_KILL, CAP_SETGID, CAP_SETUID, CAP_SYS_NICE, CAP_SYS_PTRACE};
 use tessera_interfaces::Result;
+use tessera_interfaces::capabilities::Capabilities;
 use tessera_interfaces::processes::{IdChange, KEEP_ID};
 use tessera_runtime::{Errno, ThreadId};
 
+use crate::capabilities::ROOTS;
 use crate::table::Table;
+use crate::task::{Process, Thread};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ids {
@@ -56,45 +60,88 @@ impl Ids {
     }
 }
 
-/// A thread's, as on Linux. The default is root's.
-#[derive(Clone, Default)]
+/// A thread's, as on Linux.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
     pub user: Ids,
     pub group: Ids,
     /// Sorted.
     pub groups: Arc<Vec<u32>>,
+    pub capabilities: Capabilities,
+    pub secure_bits: u8,
+}
+
+impl Default for Credentials {
+    /// Root's.
+    fn default() -> Self {
+        let (user, group, groups) = Default::default();
+        Self { user, group, groups, capabilities: ROOTS, secure_bits: 0 }
+    }
+}
+
+/// Which of the caller's ids and capabilities a check uses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acting {
+    /// In a system call.
+    #[allow(dead_code)]
+    AsItself,
+    /// Through a file in procfs.
+    ThroughFiles,
 }
 
 impl Credentials {
-    pub fn is_privileged(&self) -> bool {
-        self.user.effective == 0
+    /// Whether a `CAP_*` is in effect.
+    pub fn has(&self, capability: u32) -> bool {
+        self.capabilities.effective.has(capability)
     }
 
-    pub fn require_privilege(&self) -> Result<()> {
-        if self.is_privileged() { Ok(()) } else { Err(Errno::EPERM) }
+    pub fn require(&self, capability: u32) -> Result<()> {
+        self.capabilities.effective.require(capability)
     }
 
     pub fn may_signal(&self, target: &Self) -> bool {
         let owners = [target.user.real, target.user.saved];
-        self.is_privileged()
+        self.has(CAP_KILL)
             || owners.contains(&self.user.real)
             || owners.contains(&self.user.effective)
     }
 
     pub fn may_schedule(&self, target: &Self) -> bool {
-        self.is_privileged()
+        self.has(CAP_SYS_NICE)
             || [target.user.real, target.user.effective].contains(&self.user.effective)
+                && self.capabilities.permitted.contains(target.capabilities.permitted)
     }
 
-    /// Whether `target` holds no id but the caller's real ones.
-    pub fn may_inspect(&self, target: &Self) -> bool {
+    /// Whether these are its real, effective and saved ids alike.
+    pub fn holds_only(&self, uid: u32, gid: u32) -> bool {
         let only = |ids: Ids, id| [ids.real, ids.effective, ids.saved] == [id; 3];
-        self.is_privileged()
-            || only(target.user, self.user.real) && only(target.group, self.group.real)
+        only(self.user, uid) && only(self.group, gid)
     }
 }
 
 impl Table {
+    /// Whether `caller` may look into `process`, whose thread has `target`, or take it over:
+    /// "Ptrace access mode checking" in ptrace(2).
+    pub fn may_inspect(
+        caller: &Thread,
+        acting: Acting,
+        process: &Process,
+        target: &Credentials,
+    ) -> bool {
+        let own = &*caller.traits.credentials;
+        let (uid, gid, held) = match acting {
+            Acting::AsItself => (own.user.real, own.group.real, own.capabilities.permitted),
+            Acting::ThroughFiles => {
+                (own.user.file_system, own.group.file_system, own.capabilities.effective)
+            }
+        };
+        caller.process == process.pid
+            || own.has(CAP_SYS_PTRACE)
+            || target.holds_only(uid, gid)
+                && held.contains(target.capabilities.permitted)
+                && (process.dumpable || process.is_zombie())
+    }
+
     pub fn set_ids(
         &mut self,
         caller: ThreadId,
@@ -102,31 +149,48 @@ impl Table {
         change: IdChange,
         arguments: [u32; 3],
     ) -> Result<()> {
+        self.change_credentials(caller, |new| {
+            if group {
+                new.group = new.group.changed(change, arguments, new.has(CAP_SETGID))?;
+            } else {
+                let old = new.user;
+                new.user = old.changed(change, arguments, new.has(CAP_SETUID))?;
+                new.follow_user(old, change == IdChange::FileSystem);
+            }
+            Ok(())
+        })
+    }
+
+    /// Nothing changes if `change` fails.
+    pub fn change_credentials<R>(
+        &mut self,
+        caller: ThreadId,
+        change: impl FnOnce(&mut Credentials) -> Result<R>,
+    ) -> Result<R> {
         let mut new = self.credentials(caller)?.clone();
-        let privileged = new.is_privileged();
-        let ids = if group { &mut new.group } else { &mut new.user };
-        *ids = ids.changed(change, arguments, privileged)?;
+        let outcome = change(&mut new)?;
         self.replace_credentials(caller, new);
-        Ok(())
+        Ok(outcome)
     }
 
-    pub fn set_groups(&mut self, caller: ThreadId, groups: Vec<u32>) -> Result<()> {
-        let old = self.credentials(caller)?;
-        let new = Credentials { groups: Arc::new(groups), ..*old };
-        self.replace_credentials(caller, new);
-        Ok(())
-    }
-
-    pub fn replace_credentials(&mut self, id: ThreadId, new: Credentials) {
+    /// Returns whether they differ from the old ones.
+    pub fn replace_credentials(&mut self, id: ThreadId, new: Credentials) -> bool {
         let thread = &mut self.threads[id];
+        let old = &*thread.traits.credentials;
+        if new == *old {
+            return false;
+        }
         let acting = |c: &Credentials| [c.user, c.group].map(|i| (i.effective, i.file_system));
-        if acting(&new) != acting(&thread.traits.credentials) {
+        if acting(&new) != acting(old)
+            || !old.capabilities.permitted.contains(new.capabilities.permitted)
+        {
             let process = &mut self.processes[thread.process];
             process.dumpable = false;
             process.parent_death_signal = None;
         }
         thread.traits.credentials = Arc::new(new);
         thread.publish_credentials();
+        true
     }
 }
 

@@ -9,6 +9,7 @@
 extern crate alloc;
 
 mod arch;
+mod capabilities;
 mod clone;
 mod control;
 mod credentials;

@@ -4,8 +4,8 @@ use core::ops::{Index, IndexMut};
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    RLIM_NLIMITS, RLIMIT_CORE, RLIMIT_CPU, RLIMIT_MEMLOCK, RLIMIT_MSGQUEUE, RLIMIT_NICE,
-    RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
+    CAP_SYS_RESOURCE, RLIM_NLIMITS, RLIMIT_CORE, RLIMIT_CPU, RLIMIT_MEMLOCK, RLIMIT_MSGQUEUE,
+    RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::processes::{Limit, Persona};
@@ -78,8 +78,9 @@ impl Table {
     ) -> Result<Limit> {
         let (own, process) = (self.threads.get(caller)?, self.named_process(caller, target)?);
         let (pid, credentials) = (process.pid, &own.traits.credentials);
-        if pid != own.process && !credentials.may_inspect(&self.traits_of(process).credentials) {
-            return Err(Errno::EPERM);
+        let (uid, gid) = (credentials.user.real, credentials.group.real);
+        if pid != own.process && !self.traits_of(process).credentials.holds_only(uid, gid) {
+            credentials.require(CAP_SYS_RESOURCE)?;
         }
         if resource >= RLIM_NLIMITS {
             return Err(Errno::EINVAL);
@@ -93,7 +94,7 @@ impl Table {
             return Err(Errno::EPERM);
         }
         if new.hard > old.hard {
-            credentials.require_privilege()?;
+            credentials.require(CAP_SYS_RESOURCE)?;
         }
         self.threads_of(process)
             .for_each(|t| t.persona.limits[resource as usize].store(new.soft, Relaxed));

@@ -1,5 +1,6 @@
 //! The names of threads and of the machine.
 
+use linux_raw_sys::general::CAP_SYS_ADMIN;
 use tessera_interfaces::Result;
 use tessera_interfaces::processes::Name;
 use tessera_runtime::{Errno, ThreadId};
@@ -50,7 +51,7 @@ impl Table {
             Name::Host => &mut self.node.host,
             Name::Domain => &mut self.node.domain,
         };
-        self.threads.get(caller)?.traits.credentials.require_privilege()?;
+        self.threads.get(caller)?.traits.credentials.require(CAP_SYS_ADMIN)?;
         if name.len() > MAX_NAME {
             return Err(Errno::EINVAL);
         }

@@ -3,7 +3,7 @@
 
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::{PRIO_PGRP, PRIO_PROCESS, PRIO_USER, RLIMIT_NICE};
+use linux_raw_sys::general::{CAP_SYS_NICE, PRIO_PGRP, PRIO_PROCESS, PRIO_USER, RLIMIT_NICE};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::abi::token::ThreadUpdate;
 use tessera_runtime::native::threads;
@@ -53,7 +53,7 @@ impl Table {
                 (20 - nice) as u64 <= self.processes[thread.process].limits[RLIMIT_NICE].soft;
             if !credentials.may_schedule(&thread.traits.credentials) {
                 result = Err(Errno::EPERM);
-            } else if nice < thread.traits.nice && !within_limit && !credentials.is_privileged() {
+            } else if nice < thread.traits.nice && !within_limit && !credentials.has(CAP_SYS_NICE) {
                 result = Err(Errno::EACCES);
             } else {
                 thread.traits.nice = nice;

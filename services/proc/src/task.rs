@@ -56,9 +56,8 @@ impl Thread {
     }
 
     pub fn publish_credentials(&self) {
-        let Credentials { user, group, .. } = &*self.traits.credentials;
-        let all = (2 << linux_raw_sys::general::CAP_LAST_CAP) - 1;
-        self.persona.capabilities.store(if user.effective == 0 { all } else { 0 }, Relaxed);
+        let Credentials { user, group, capabilities, .. } = &*self.traits.credentials;
+        self.persona.capabilities.store(capabilities.effective.0, Relaxed);
         for (fields, ids) in [(&self.persona.uids, user), (&self.persona.gids, group)] {
             fields.iter().zip(ids.to_array()).for_each(|(field, id)| field.store(id, Relaxed));
         }

@@ -89,7 +89,8 @@ impl Tty {
         if caller.process == caller.session && terminal.controlling(&caller).is_some() {
             return Ok(());
         }
-        if !may_acquire || terminal.session.is_some() && !(steal && caller.euid == 0) {
+        let may_steal = steal && caller.capabilities.has(linux_raw_sys::general::CAP_SYS_ADMIN);
+        if !may_acquire || terminal.session.is_some() && !may_steal {
             return Err(Errno::EPERM);
         }
         terminal.take_control(&caller);

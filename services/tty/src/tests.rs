@@ -52,8 +52,14 @@ impl Jobs for Proc {
 
 impl Proc {
     fn run(&self, id: u32, deaf_to: u64) {
-        *self.caller.lock().unwrap() =
-            Caller { process: Pid(id), group: Pid(id), session: Pid(SHELL), euid: 0, deaf_to };
+        *self.caller.lock().unwrap() = Caller {
+            process: Pid(id),
+            group: Pid(id),
+            session: Pid(SHELL),
+            euid: 0,
+            capabilities: tessera_interfaces::capabilities::CapabilitySet::ALL,
+            deaf_to,
+        };
     }
 
     fn signals(&self) -> Vec<(u32, u32)> {

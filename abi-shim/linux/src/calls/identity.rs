@@ -3,9 +3,10 @@
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tessera_interfaces::processes::{IdChange, KEEP_ID, MAX_GROUPS};
-use tessera_runtime::{Lease, LeaseMut};
+use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::IntoBytes;
 
+use crate::signal::force_segmentation_fault;
 use crate::task::Task;
 use crate::user::{UserPtr, require, zeroed};
 use crate::{FILES, PROCESSES, Result};
@@ -25,18 +26,25 @@ fn ids(task: &Task, group: bool) -> &[AtomicU32; 4] {
 }
 
 pub fn tell_files(task: &Task) -> Result<()> {
-    let mut groups = zeroed::<u32>(PROCESSES.groups(LeaseMut::new(&mut []))?)?;
+    let mut identities = Default::default();
+    let mut groups = zeroed::<u32>(PROCESSES.identities(&mut identities)?)?;
     if !groups.is_empty() {
         PROCESSES.groups(LeaseMut::new(groups.as_mut_bytes()))?;
     }
-    let both = |which: usize| [USER, GROUP].map(|group| ids(task, group)[which].load(Relaxed));
-    let ([uid, gid], [real_uid, real_gid]) = (both(FILE_SYSTEM), both(REAL));
-    FILES.set_credentials(task.context.0, uid, gid, real_uid, real_gid, &groups)
+    FILES.set_credentials(task.context.0, &identities, &groups)
 }
 
-fn change(task: &Task, group: bool, how: IdChange, [a, b, c]: [u32; 3]) -> Result<()> {
-    PROCESSES.set_ids(group, how, a, b, c)?;
-    tell_files(task)
+/// Makes a call to proc that may change the task's credentials.
+pub fn changing<R>(task: &mut Task, call: impl FnOnce() -> Result<R>) -> Result<R> {
+    task.unshare_credentials()?;
+    let outcome = call()?;
+    // A task must not go on with more privilege over files than proc says that it has.
+    tell_files(task).map_err(|_| force_segmentation_fault(true))?;
+    Ok(outcome)
+}
+
+fn change(task: &mut Task, group: bool, how: IdChange, [a, b, c]: [u32; 3]) -> Result<()> {
+    changing(task, || PROCESSES.set_ids(group, how, a, b, c))
 }
 
 pub fn get_real<const KIND: bool>(task: &mut Task) -> Result<u32> {
@@ -67,10 +75,10 @@ pub fn set_res<const KIND: bool>(task: &mut Task, r: u32, e: u32, s: u32) -> Res
 /// Linux returns the old id, whether or not it allowed the change.
 pub fn set_fs<const KIND: bool>(task: &mut Task, id: u32) -> Result<u32> {
     let old = ids(task, KIND)[FILE_SYSTEM].load(Relaxed);
-    if PROCESSES.set_ids(KIND, IdChange::FileSystem, id, KEEP_ID, KEEP_ID).is_ok() {
-        tell_files(task)?;
+    match change(task, KIND, IdChange::FileSystem, [id, KEEP_ID, KEEP_ID]) {
+        Ok(()) | Err(Errno::EPERM) => Ok(old),
+        Err(errno) => Err(errno),
     }
-    Ok(old)
 }
 
 pub fn getgroups(_: &mut Task, count: i32, into: UserPtr<u8>) -> Result<usize> {
@@ -80,6 +88,6 @@ pub fn getgroups(_: &mut Task, count: i32, into: UserPtr<u8>) -> Result<usize> {
 }
 
 pub fn setgroups(task: &mut Task, count: u32, from: UserPtr<u8>) -> Result<()> {
-    PROCESSES.set_groups(Lease::application(from.address(), count as usize * size_of::<u32>()))?;
-    tell_files(task)
+    let groups = Lease::application(from.address(), count as usize * size_of::<u32>());
+    changing(task, || PROCESSES.set_groups(groups))
 }

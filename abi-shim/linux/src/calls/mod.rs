@@ -1,6 +1,7 @@
 //! The system calls that every architecture has, by subject.
 
 pub mod attribute;
+pub mod capability;
 pub mod clock;
 pub mod clone;
 pub mod copy;

@@ -6,7 +6,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::{
     __WALL, __WCLONE, __WNOTHREAD, P_ALL, P_PGID, P_PID, WCONTINUED, WEXITED, WNOHANG, WUNTRACED,
 };
-use linux_raw_sys::prctl::{PR_GET_CHILD_SUBREAPER, PR_GET_NAME, PR_GET_PDEATHSIG, PR_SET_NAME};
+use linux_raw_sys::prctl::{
+    PR_GET_CHILD_SUBREAPER, PR_GET_NAME, PR_GET_PDEATHSIG, PR_SET_NAME, PR_SET_SECUREBITS,
+};
 use tessera_interfaces::processes::{Name, Waited};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::IntoBytes;
@@ -103,7 +105,15 @@ pub fn waitid(
     if info.is_null() { Ok(()) } else { info.write_slice(&waited.info.as_bytes()[..FILLED]) }
 }
 
-pub fn prctl(_: &mut Task, option: u32, argument: UserPtr<u8>) -> Result<u64> {
+pub fn prctl(
+    task: &mut Task,
+    option: u32,
+    argument: UserPtr<u8>,
+    b: u64,
+    c: u64,
+    d: u64,
+) -> Result<u64> {
+    let control = || PROCESSES.control(option, argument.address(), b, c, d);
     match option {
         PR_SET_NAME => set_name(argument),
         PR_GET_NAME => {
@@ -111,10 +121,9 @@ pub fn prctl(_: &mut Task, option: u32, argument: UserPtr<u8>) -> Result<u64> {
             PROCESSES.name(Name::Thread, LeaseMut::new(&mut name[..NAME_SIZE - 1]))?;
             argument.write_slice(&name)
         }
-        PR_GET_PDEATHSIG | PR_GET_CHILD_SUBREAPER => {
-            argument.cast().write(&(PROCESSES.control(option, 0)? as u32))
-        }
-        _ => return PROCESSES.control(option, argument.address()),
+        PR_GET_PDEATHSIG | PR_GET_CHILD_SUBREAPER => argument.cast().write(&(control()? as u32)),
+        PR_SET_SECUREBITS => return super::identity::changing(task, control),
+        _ => return control(),
     }
     .map(|()| 0)
 }

@@ -50,7 +50,9 @@ impl Client {
 
     fn user(self, id: u32) -> Self {
         let context = self.fs.context_clone(self.at.context).unwrap();
-        self.fs.set_credentials(context, id, id, id, id, &[]).unwrap();
+        let identity =
+            tessera_interfaces::files::Identity { uid: id, gid: id, ..Default::default() };
+        self.fs.set_credentials(context, &[identity; 2], &[]).unwrap();
         Self { at: At { context, ..self.at }, ..self }
     }
 

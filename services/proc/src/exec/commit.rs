@@ -7,19 +7,25 @@ use tessera_interfaces::Result;
 use tessera_interfaces::processes::Program;
 use tessera_runtime::{Errno, Instant, ThreadId, Wait};
 
+use super::file::Grant;
 use crate::Proc;
-use crate::credentials::Credentials;
+use crate::capabilities::Restraint;
 use crate::signal::Signal;
+use crate::table::Table;
 use crate::task::Image;
 
 pub struct Loaded {
     pub program: Program,
     pub image: Image,
     pub name: [u8; 16],
-    /// If they change.
-    pub credentials: Option<Credentials>,
-    /// It runs with ids that its caller does not have.
-    pub secure: bool,
+    pub grant: Grant,
+}
+
+impl Table {
+    pub(super) fn restraint(&self, caller: ThreadId) -> Restraint {
+        let thread = &self.threads[caller];
+        if thread.traits.no_new_privileges { Restraint::NoNewPrivileges } else { Restraint::None }
+    }
 }
 
 impl Proc {
@@ -52,18 +58,18 @@ impl Proc {
             table.threads[caller].persona.tid.store(pid.0, Relaxed);
         }
         table.threads[caller].traits.name = loaded.name;
-        if let Some(credentials) = loaded.credentials {
-            table.replace_credentials(caller, credentials);
-        }
+        let old = &table.threads[caller].traits.credentials;
+        let (credentials, secure) = old.after_exec(loaded.grant.ids, table.restraint(caller));
+        table.processes[pid].dumpable = !secure && loaded.grant.readable;
+        let ids_changed = table.replace_credentials(caller, credentials).into();
         let process = &mut table.processes[pid];
         process.last_traits = None;
         process.space = loaded.program.space;
         process.image = Arc::new(loaded.image);
         process.has_executed = true;
         process.exit_signal = Some(Signal::CHILD);
-        process.dumpable = !loaded.secure;
-        process.parent_death_signal.take_if(|_| loaded.secure);
+        process.parent_death_signal.take_if(|_| secure);
         process.dispositions.forget_handlers();
-        Ok(loaded.program)
+        Ok(Program { ids_changed, ..loaded.program })
     }
 }

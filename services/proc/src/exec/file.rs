@@ -3,7 +3,7 @@
 use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::{S_ISGID, S_ISUID, S_IXGRP};
+use linux_raw_sys::general::{R_OK, S_ISGID, S_ISUID, S_IXGRP};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, FileId, Files, IoFlags, OpenFlags, Stat, StatFs};
 use tessera_runtime::{Errno, LeaseMut};
@@ -16,6 +16,14 @@ use crate::zeros;
 const HEAD: usize = 1024;
 const SHORT_PATH: usize = 128;
 const ST_NOSUID: u64 = 2;
+
+/// What running a file gives to a thread.
+pub struct Grant {
+    /// The user and the group that it sets.
+    pub ids: (Option<u32>, Option<u32>),
+    /// If not, the caller must not get at its contents through the process either.
+    pub readable: bool,
+}
 
 pub struct Executable<'a> {
     files: &'a dyn Files,
@@ -60,8 +68,7 @@ impl<'a> Executable<'a> {
         Ok(bytes)
     }
 
-    /// The user and the group that running it sets.
-    pub fn set_ids(&self) -> Result<(Option<u32>, Option<u32>)> {
+    pub fn grant(&self, no_new_privileges: bool) -> Result<Grant> {
         let mut stat = Stat::default();
         self.files.stat(self.at, b"", true, &mut stat)?;
         let has = |bits| stat.mode & bits == bits;
@@ -70,7 +77,9 @@ impl<'a> Executable<'a> {
         if ids != (None, None) {
             self.files.stat_fs(self.at, b"", &mut mount)?;
         }
-        Ok(if mount.flags & ST_NOSUID == 0 { ids } else { (None, None) })
+        let refused = no_new_privileges || mount.flags & ST_NOSUID != 0;
+        let readable = has(0o444) || self.files.access(self.at, b"", R_OK, true, true).is_ok();
+        Ok(Grant { ids: if refused { (None, None) } else { ids }, readable })
     }
 
     /// Its absolute path, or nothing if it has none.

@@ -91,10 +91,10 @@ impl Proc {
         strings: &[u8],
         request: &ExecRequest,
     ) -> Result<Loaded> {
-        let (traits, stack_limit) = {
+        let (traits, restraint, stack_limit) = {
             let table = self.table.lock();
             let limit = table.process_of(caller)?.limits[RLIMIT_STACK].soft;
-            (table.threads[caller].traits.clone(), limit)
+            (table.threads[caller].traits.clone(), table.restraint(caller), limit)
         };
         let path = until_nul(strings);
         let rest = strings.get(path.len() + 1..).ok_or(Errno::EINVAL)?;
@@ -116,10 +116,9 @@ impl Proc {
         let mut layout =
             Layout::new((&binary, file.id()), linker.as_ref().map(|(elf, file)| (elf, file.id())))?;
 
-        let (owner, group) = if traits.no_new_privileges { (None, None) } else { file.set_ids()? };
-        let old = &*traits.credentials;
-        let (user, group) = (old.user.after_exec(owner), old.group.after_exec(group));
-        let secure = user.effective != user.real || group.effective != group.real;
+        let grant = file.grant(traits.no_new_privileges)?;
+        let (Credentials { user, group, .. }, secure) =
+            traits.credentials.after_exec(grant.ids, restraint);
         let vector = [
             (aux::AT_HWCAP, request.hwcap[0]),
             (aux::AT_PAGESZ, PAGE),
@@ -145,22 +144,15 @@ impl Proc {
         let space = self.memory.create(&layout.segments, layout.brk)?;
         (self.memory.write(space, stack.pointer, Lease::new(&stack.bytes)))
             .inspect_err(|_| _ = self.memory.release(space))?;
-        let ids_changed = (user, group) != (old.user, old.group);
         Ok(Loaded {
-            program: Program {
-                entry: layout.entry,
-                stack: stack.pointer,
-                space,
-                ids_changed: ids_changed.into(),
-            },
+            program: Program { entry: layout.entry, stack: stack.pointer, space, ids_changed: 0 },
             image: Image {
                 path: file.path(),
                 arguments: stack.arguments,
                 environment: stack.environment,
             },
             name: padded(name.rsplit(|&byte| byte == b'/').next().unwrap_or_default()),
-            credentials: ids_changed.then(|| Credentials { user, group, ..old.clone() }),
-            secure,
+            grant,
         })
     }
 }

@@ -17,6 +17,7 @@ impl Jobs for Proc {
             group: process.group,
             session: process.session,
             euid: thread.traits.credentials.user.effective,
+            capabilities: thread.traits.credentials.capabilities.effective,
             deaf_to: thread.blocked() | process.dispositions.ignored(),
         };
         Ok(())

@@ -4,6 +4,8 @@ use tessera_interfaces::process_info::{ProcessInfo, Status, Text};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, LeaseMut, thread};
 
+use crate::credentials::Acting;
+use crate::table::Table;
 use crate::task::Job;
 use crate::{Proc, usage};
 
@@ -60,11 +62,9 @@ impl ProcessInfo for Proc {
         let table = self.table.lock();
         let process = table.processes.get(pid)?;
         let reader = table.threads.get(thread::current())?;
-        let credentials = &reader.traits.credentials;
+        let target = &table.traits_of(process).credentials;
         let allowed = which == Text::CommandLine
-            || reader.process == pid
-            || credentials.is_privileged()
-            || process.dumpable && credentials.may_inspect(&table.traits_of(process).credentials);
+            || Table::may_inspect(reader, Acting::ThroughFiles, process, target);
         if !allowed {
             return Err(Errno::EACCES);
         }

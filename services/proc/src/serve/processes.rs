@@ -1,11 +1,12 @@
 //! Processes and threads, for the shim.
 
 use linux_raw_sys::general::{
-    LINUX_REBOOT_CMD_CAD_OFF, LINUX_REBOOT_CMD_CAD_ON, LINUX_REBOOT_CMD_HALT,
-    LINUX_REBOOT_CMD_POWER_OFF, LINUX_REBOOT_CMD_RESTART, LINUX_REBOOT_CMD_RESTART2,
-    RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD,
+    CAP_SETGID, CAP_SYS_BOOT, LINUX_REBOOT_CMD_CAD_OFF, LINUX_REBOOT_CMD_CAD_ON,
+    LINUX_REBOOT_CMD_HALT, LINUX_REBOOT_CMD_POWER_OFF, LINUX_REBOOT_CMD_RESTART,
+    LINUX_REBOOT_CMD_RESTART2, RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD,
 };
-use tessera_interfaces::files::At;
+use tessera_interfaces::capabilities::Capabilities;
+use tessera_interfaces::files::{At, Identity};
 use tessera_interfaces::processes::{
     ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Processes, Program, TimerSetting,
     Usage, Waited,
@@ -91,7 +92,7 @@ impl Processes for Proc {
     }
 
     fn set_groups(&self, groups: Lease<'_>) -> Result<()> {
-        self.table.lock().credentials(current())?.require_privilege()?;
+        self.table.lock().credentials(current())?.require(CAP_SETGID)?;
         let count = groups.len() / size_of::<u32>();
         if count > MAX_GROUPS {
             return Err(Errno::EINVAL);
@@ -102,7 +103,10 @@ impl Processes for Proc {
             return Err(Errno::EINVAL);
         }
         list.sort_unstable();
-        self.table.lock().set_groups(current(), list)
+        self.table.lock().change_credentials(current(), |new| {
+            new.groups = list.into();
+            Ok(())
+        })
     }
 
     fn groups(&self, mut into: LeaseMut<'_>) -> Result<usize> {
@@ -113,6 +117,28 @@ impl Processes for Proc {
             _ => into.write_all(groups.as_bytes())?,
         }
         Ok(groups.len())
+    }
+
+    fn identities(&self, identities: &mut [Identity; 2]) -> Result<usize> {
+        let table = self.table.lock();
+        let credentials = table.credentials(current())?;
+        *identities = credentials.identities();
+        Ok(credentials.groups.len())
+    }
+
+    fn capabilities(&self, thread: i32, capabilities: &mut Capabilities) -> Result<()> {
+        let table = self.table.lock();
+        let traits = match table.named_thread(current(), thread) {
+            Ok(thread) => &thread.traits,
+            Err(_) => table.traits_of(table.named_process(current(), thread)?),
+        };
+        *capabilities = traits.credentials.capabilities;
+        Ok(())
+    }
+
+    fn set_capabilities(&self, effective: u64, permitted: u64, inheritable: u64) -> Result<()> {
+        let sets = [effective, permitted, inheritable];
+        self.table.lock().change_credentials(current(), |new| new.set_capabilities(sets))
     }
 
     fn limit(
@@ -202,12 +228,12 @@ impl Processes for Proc {
         self.table.lock().set_name(current(), which, bytes)
     }
 
-    fn control(&self, option: u32, argument: u64) -> Result<u64> {
-        self.table.lock().control(current(), option, argument)
+    fn control(&self, option: u32, a: u64, b: u64, c: u64, d: u64) -> Result<u64> {
+        self.table.lock().control(current(), option, [a, b, c, d])
     }
 
     fn reboot(&self, command: u32) -> Result<()> {
-        self.table.lock().credentials(current())?.require_privilege()?;
+        self.table.lock().credentials(current())?.require(CAP_SYS_BOOT)?;
         match command {
             LINUX_REBOOT_CMD_POWER_OFF | LINUX_REBOOT_CMD_HALT => Err(power::off(false)),
             LINUX_REBOOT_CMD_RESTART | LINUX_REBOOT_CMD_RESTART2 => Err(power::off(true)),
