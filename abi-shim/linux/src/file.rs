@@ -110,6 +110,21 @@ impl OpenFile {
         }
     }
 
+    /// As [`write`](Self::write), under a limit on the size of files.
+    #[cold]
+    pub fn write_within(
+        &self,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+        limit: u64,
+    ) -> Result<(usize, u32)> {
+        match self.object {
+            None => FILES.write_within(self.id, from, offset, flags, limit),
+            Some(_) => self.write(from, offset, flags),
+        }
+    }
+
     pub fn ioctl(
         &self,
         command: u32,

@@ -11,8 +11,11 @@ pub const CALLS: &[Call] = calls! {
     __NR_dup => descriptor::dup;
     __NR_dup3 => descriptor::dup3;
     __NR_pipe2 => descriptor::pipe2, lacks "O_DIRECT";
-    __NR_fcntl => descriptor::fcntl, lacks "open-file locks, leases, seals, owners, notification";
+    __NR_fcntl => descriptor::fcntl, lacks "open-file locks, leases, owners, notification";
     __NR_flock => descriptor::flock;
+
+    __NR_eventfd2 => anonymous::eventfd2;
+    __NR_memfd_create => anonymous::memfd_create, lacks "MFD_HUGETLB";
 
     __NR_ioctl => ioctl::ioctl;
 
@@ -24,8 +27,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_writev => io::writev;
     __NR_preadv => io::preadv;
     __NR_pwritev => io::pwritev;
-    __NR_preadv2 => io::preadv2, lacks "RWF_APPEND";
-    __NR_pwritev2 => io::pwritev2, lacks "RWF_APPEND";
+    __NR_preadv2 => io::preadv2;
+    __NR_pwritev2 => io::pwritev2;
     __NR_lseek => io::lseek;
     __NR_getdents64 => io::getdents64;
     __NR_ftruncate => io::ftruncate;

@@ -83,6 +83,9 @@ bitflags::bitflags! {
     pub struct IoFlags: u8 {
         /// Act as if the file were non-blocking: for the later parts of a `readv`.
         const NO_WAIT = 1;
+        /// Act as if the file had `O_APPEND`, or had not.
+        const APPEND = 2;
+        const NO_APPEND = 4;
     }
 }
 
@@ -276,8 +279,9 @@ pub trait Files {
     fn set_flags(&self, file: FileId, flags: OpenFlags) -> Result<()>;
     /// `F_GETPIPE_SZ` for 0, otherwise `F_SETPIPE_SZ`.
     fn pipe_size(&self, file: FileId, size: u32) -> Result<u32>;
-    fn truncate_file(&self, file: FileId, size: u64) -> Result<()>;
-    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64) -> Result<()>;
+    /// Here and below, `limit` is `RLIMIT_FSIZE`: growing past it gives `EFBIG`.
+    fn truncate_file(&self, file: FileId, size: u64, limit: u64) -> Result<()>;
+    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64, limit: u64) -> Result<()>;
     fn sync(&self, file: FileId) -> Result<()>;
     /// `flock`, with its `LOCK_*` operation.
     fn lock_file(&self, file: FileId, operation: u32) -> Result<()>;
@@ -304,7 +308,7 @@ pub trait Files {
     fn unlink(&self, at: At, path: &[u8], directory: bool) -> Result<()>;
     /// `flags` are `RENAME_*`.
     fn rename(&self, from: At, from_path: &[u8], to: At, to_path: &[u8], flags: u32) -> Result<()>;
-    fn truncate(&self, at: At, path: &[u8], size: u64) -> Result<()>;
+    fn truncate(&self, at: At, path: &[u8], size: u64, limit: u64) -> Result<()>;
     fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()>;
     /// `u32::MAX` leaves an id as it is.
     fn set_owner(&self, at: At, path: &[u8], follow: bool, uid: u32, gid: u32) -> Result<()>;
@@ -313,4 +317,26 @@ pub trait Files {
     /// `flags` are `MS_*`, and `options` is `mount`'s data.
     fn mount(&self, at: At, path: &[u8], kind: &[u8], flags: u64, options: &[u8]) -> Result<()>;
     fn unmount(&self, at: At, path: &[u8], flags: u32) -> Result<()>;
+
+    /// As [`write`](Self::write), but a regular file takes nothing from the offset `limit` on.
+    fn write_within(
+        &self,
+        file: FileId,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+        limit: u64,
+    ) -> Result<(usize, u32)>;
+    fn eventfd(
+        &self,
+        context: ContextId,
+        count: u32,
+        semaphore: bool,
+        nonblocking: bool,
+    ) -> Result<FileId>;
+    /// `flags` are `MFD_*`, without `MFD_CLOEXEC`.
+    fn memfd(&self, context: ContextId, name: &[u8], flags: u32) -> Result<FileId>;
+    /// Its `F_SEAL_*`.
+    fn seals(&self, file: FileId) -> Result<u32>;
+    fn add_seals(&self, file: FileId, seals: u32) -> Result<()>;
 }

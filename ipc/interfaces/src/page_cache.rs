@@ -51,6 +51,11 @@ pub trait Frames {
     fn object_adopt(&self, object: ObjectId, first: Frame, count: u32) -> Result<()>;
     /// How many pages the object's index holds.
     fn object_resident(&self, object: ObjectId) -> Result<u64>;
+    /// The first page from `page` on that the index holds, or `u64::MAX`.
+    fn object_next(&self, object: ObjectId, page: u64) -> Result<u64>;
+    /// Denies write access to every later shared mapping. With `strictly`, it gives `EBUSY` if one
+    /// that has or could gain it exists.
+    fn object_seal(&self, object: ObjectId, strictly: bool) -> Result<()>;
 }
 
 /// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.

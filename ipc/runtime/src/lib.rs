@@ -24,6 +24,7 @@ pub mod token;
 mod word;
 
 pub use arch::info;
+pub use heap::heap_usage;
 pub use image::Service;
 pub use lease::{Faults, Lease, LeaseMut};
 pub use peer::Peer;

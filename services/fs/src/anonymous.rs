@@ -8,12 +8,12 @@ use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{Anonymous, ContextId, FileId, OpenFlags, StatFs};
 
-use crate::Fs;
 use crate::file::{Backing, OpenFile};
 use crate::filesystem::{FileSystem, Node};
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::{Mount, Place, Volume};
-use crate::tmpfs::Directory;
+use crate::tmpfs::{Directory, Tmpfs};
+use crate::{FrameSource, Fs};
 
 /// A file system whose files have no names.
 struct Nameless {
@@ -36,10 +36,12 @@ pub struct NamelessMounts {
     pub pipes: Arc<Mount>,
     sockets: Arc<Mount>,
     pub others: Arc<Mount>,
+    /// The tmpfs behind `memfd_create`.
+    pub memory: Arc<Mount>,
 }
 
 impl NamelessMounts {
-    pub fn new() -> Self {
+    pub fn new(frames: FrameSource) -> Self {
         let mount = |kind, magic| {
             let root =
                 Inode::detached(Attributes::new(Kind::Directory, 0o600), Directory::default());
@@ -49,6 +51,7 @@ impl NamelessMounts {
             pipes: mount("pipefs", PIPEFS_MAGIC),
             sockets: mount("sockfs", SOCKFS_MAGIC),
             others: mount("anon_inodefs", ANON_INODE_FS_MAGIC),
+            memory: Mount::new(Volume::new("tmpfs", Tmpfs::unlimited(frames)), None, 0),
         }
     }
 
@@ -78,7 +81,30 @@ impl Node for StandIn {
     }
 }
 
+struct Labelled(&'static str);
+
+impl Node for Labelled {
+    fn label(&self) -> Option<&'static str> {
+        Some(self.0)
+    }
+}
+
 impl Fs {
+    /// Opens a nameless file that is all in its `backing`.
+    pub(crate) fn open_labelled(
+        &self,
+        context: ContextId,
+        label: &'static str,
+        backing: Backing,
+        flags: OpenFlags,
+    ) -> Result<FileId> {
+        self.context(context)?;
+        crate::budget::admit(0)?;
+        let inode = Inode::detached(Attributes::new(Kind::Unknown, 0o600), Labelled(label));
+        let place = Place { inode, mount: self.mounts.nameless.others.clone() };
+        self.install(OpenFile::new(place, backing, flags, false))
+    }
+
     pub(crate) fn open_stand_in(
         &self,
         context: ContextId,

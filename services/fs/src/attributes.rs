@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    CAP_CHOWN, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID, UTIME_NOW,
-    UTIME_OMIT,
+    CAP_CHOWN, F_SEAL_EXEC, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID,
+    UTIME_NOW, UTIME_OMIT,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{Stat, StatFs, Timestamp};
@@ -81,11 +81,11 @@ impl Place {
         self.inode.mark_modified();
     }
 
-    pub fn resize(&self, size: u64, keeps_set_id: bool) -> Result<()> {
+    pub fn resize(&self, size: u64, limit: u64, keeps_set_id: bool) -> Result<()> {
         if size > MAX_SIZE {
             return Err(Errno::EINVAL);
         }
-        self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size)?;
+        self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size, limit)?;
         self.mark_written(keeps_set_id);
         Ok(())
     }
@@ -101,6 +101,11 @@ impl Place {
         self.check_changeable()?;
         if inode.kind == Kind::Symlink {
             return Err(Errno::EOPNOTSUPP);
+        }
+        if (inode.permissions.load(Relaxed) ^ mode) & 0o111 != 0
+            && inode.node.data().is_some_and(|data| data.seals() & F_SEAL_EXEC != 0)
+        {
+            return Err(Errno::EPERM);
         }
         inode.change(|_, _| {
             if !user.owns(inode) {

@@ -79,12 +79,12 @@ pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
     Ok(volume.clone())
 }
 
-pub fn mount_terminals(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
+pub fn mount_terminals(_: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
     let (mut ownership, mut master_mode) = (Ownership::default(), None);
     let [mode, uid, gid] = ownership.fields();
     options::parse(options, &mut [mode, uid, gid, ("ptmxmode", 8, &mut master_mode)])?;
     let master = device(master_mode.unwrap_or(0), 0);
-    let master = tmpfs::create(fs.frames, master, Content::Device(MASTER))?;
+    let master = tmpfs::device_node(master, MASTER);
     let terminals = Terminals { known: Mutex::default(), ownership };
     let root = Inode::detached(Attributes::new(Kind::Directory, 0o755), terminals);
     root.add_child(MASTER_NAME, &master)?;
@@ -130,7 +130,7 @@ impl Terminals {
         }
         for (name, node) in current().filter(|(name, _)| known.get(name).is_none()) {
             let attributes = self.ownership.apply(device(node.mode, node.gid));
-            let inode = tmpfs::create(fs.frames, attributes, Content::Device(node.number))?;
+            let inode = tmpfs::device_node(attributes, node.number);
             inode.links.store(1, Relaxed);
             inode.set_home(this, name.into());
             known.insert(name.into(), inode)?;

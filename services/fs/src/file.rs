@@ -1,5 +1,6 @@
 //! Open file descriptions, and I/O on them.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,6 +22,7 @@ use crate::attributes::MAX_SIZE;
 use crate::context::{READ, WRITE};
 use crate::copy::partial;
 use crate::devices::Builtin;
+use crate::eventfd::Counter;
 use crate::filesystem::Data;
 use crate::inode::Kind;
 use crate::mount::Place;
@@ -43,6 +45,7 @@ pub enum Backing {
     Generated(Mutex<Option<Arc<Vec<u8>>>>),
     Directory,
     Pipe(End),
+    Counter(Box<Counter>),
     Builtin(Builtin),
     Device(&'static dyn Device, DeviceHandle),
     /// Another service does its I/O.
@@ -102,7 +105,7 @@ impl OpenFile {
     }
 
     #[inline]
-    fn data(&self) -> Result<&dyn Data> {
+    pub fn data(&self) -> Result<&dyn Data> {
         self.place.inode.node.data().ok_or(Errno::EINVAL)
     }
 
@@ -130,7 +133,7 @@ impl OpenFile {
     #[inline]
     fn check_transfer(&self, access: u32, offset: u64) -> Result<()> {
         if offset != CURRENT_OFFSET
-            && matches!(self.backing, Backing::Pipe(_) | Backing::Device(..))
+            && matches!(self.backing, Backing::Pipe(_) | Backing::Device(..) | Backing::Counter(_))
         {
             return Err(Errno::ESPIPE);
         }
@@ -156,6 +159,7 @@ impl OpenFile {
                 self.at(offset, |position| self.data()?.read(into, position))
             }
             Backing::Pipe(_) => self.pipe()?.read(into, self.nonblocking(flags)),
+            Backing::Counter(counter) => counter.read(into, self.nonblocking(flags)),
             Backing::Builtin(device) => device.read(into),
             Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
             Backing::Generated(text) => {
@@ -191,18 +195,21 @@ impl OpenFile {
         partial(copied, Errno::EFAULT)
     }
 
-    #[inline]
-    pub fn write(&self, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
+    #[inline(always)]
+    pub fn write(&self, from: Lease<'_>, offset: u64, flags: IoFlags, limit: u64) -> Result<usize> {
         self.check_transfer(WRITE, offset)?;
         match &self.backing {
             Backing::Stored if from.is_empty() => Ok(0),
             Backing::Stored => {
                 self.place.mount.check_writable()?;
                 self.place.mark_written(self.keeps_set_id);
-                let append = self.flags().contains(OpenFlags::APPEND);
-                self.at(offset, |position| self.data()?.write(from, position, append))
+                let append = flags.contains(IoFlags::APPEND)
+                    || self.flags().contains(OpenFlags::APPEND)
+                        && !flags.contains(IoFlags::NO_APPEND);
+                self.at(offset, |position| self.data()?.write(from, position, append, limit))
             }
             Backing::Pipe(_) => self.pipe()?.write(from, self.nonblocking(flags)),
+            Backing::Counter(counter) => counter.write(from, self.nonblocking(flags)),
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
             Backing::Generated(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
@@ -219,18 +226,13 @@ impl OpenFile {
             (Backing::StandIn, _) if self.place.inode.kind == Kind::Socket => {
                 return Err(Errno::ESPIPE);
             }
-            (Backing::Builtin(_) | Backing::StandIn, _) => return Ok(0),
+            (Backing::Builtin(_) | Backing::Counter(_) | Backing::StandIn, _) => return Ok(0),
             (_, SEEK_SET) => 0,
             (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
             (_, SEEK_CUR) => self.offset.load(Relaxed),
             (Backing::Stored, SEEK_END) => size(),
-            // lseek(2) lets a file system report the whole file as data.
             (Backing::Stored, SEEK_DATA | SEEK_HOLE) => {
-                let size = size();
-                if offset as u64 >= size {
-                    return Err(Errno::ENXIO);
-                }
-                if whence == SEEK_DATA { 0 } else { size - offset as u64 }
+                self.data()?.find(offset as u64, whence == SEEK_DATA)? - offset as u64
             }
             _ => return Err(Errno::EINVAL),
         };
@@ -242,6 +244,7 @@ impl OpenFile {
     pub fn watch(&self, list: ListId, on: bool) -> Result<PollEvents> {
         let ready = match &self.backing {
             Backing::Pipe(end) => self.pipe()?.watch(end, list, on),
+            Backing::Counter(counter) => counter.watch(list, on),
             Backing::Device(server, handle) => server.watch(*handle, list, on),
             _ => Err(Errno::EPERM),
         }?;
@@ -285,15 +288,15 @@ impl OpenFile {
         output.write_all(&waiting.to_ne_bytes()).map(|()| 0)
     }
 
-    pub fn truncate(&self, size: u64) -> Result<()> {
+    pub fn truncate(&self, size: u64, limit: u64) -> Result<()> {
         self.require(0)?;
         self.require(WRITE).map_err(|_| Errno::EINVAL)?;
         self.data()?;
         self.place.mount.check_writable()?;
-        self.place.resize(size, self.keeps_set_id)
+        self.place.resize(size, limit, self.keeps_set_id)
     }
 
-    pub fn allocate(&self, mode: u32, offset: u64, len: u64) -> Result<()> {
+    pub fn allocate(&self, mode: u32, offset: u64, len: u64, limit: u64) -> Result<()> {
         const PUNCH: u32 = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
         if offset > MAX_SIZE || len > MAX_SIZE || len == 0 {
             return Err(Errno::EINVAL);
@@ -307,6 +310,9 @@ impl OpenFile {
         self.place.mount.check_writable()?;
         let end = Some(offset + len).filter(|&end| end <= MAX_SIZE).ok_or(Errno::EFBIG)?;
         match mode {
+            0 | FALLOC_FL_KEEP_SIZE if end > limit && end > self.place.inode.node.size().bytes => {
+                return Err(Errno::EFBIG);
+            }
             0 | FALLOC_FL_KEEP_SIZE => data.allocate(offset, end, mode != 0)?,
             PUNCH => data.punch(offset, end)?,
             _ => return Err(Errno::EOPNOTSUPP),

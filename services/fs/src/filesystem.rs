@@ -14,6 +14,7 @@ use crate::Fs;
 use crate::inode::{Attributes, Inode, Kind, Name};
 use crate::mount::Place;
 use crate::pipe::Pipe;
+use crate::tmpfs::Space;
 
 pub trait FileSystem: Send + Sync {
     fn root(&self) -> &Arc<Inode>;
@@ -30,6 +31,16 @@ pub trait FileSystem: Send + Sync {
     fn create(&self, _attributes: Attributes, _content: Content<'_>) -> Result<Arc<Inode>> {
         Err(Errno::EPERM)
     }
+
+    /// Takes the options of a remount.
+    fn reconfigure(&self, options: &[u8]) -> Result<()> {
+        crate::options::parse(options, &mut [])
+    }
+
+    /// Its quotas, if it is a tmpfs.
+    fn space(&self) -> Option<&Arc<Space>> {
+        None
+    }
 }
 
 /// What a new inode holds.
@@ -38,6 +49,8 @@ pub enum Content<'a> {
     Empty,
     Target(&'a [u8]),
     Device(DeviceNumber),
+    /// Nothing yet, with these `F_SEAL_*`.
+    Sealed(u32),
 }
 
 /// Where a symbolic link leads.
@@ -133,8 +146,20 @@ pub trait Node: Send + Sync + 'static {
 /// The bytes of a regular file. A transfer reads and advances `position` under the file's lock.
 pub trait Data {
     fn read(&self, into: LeaseMut<'_>, position: &AtomicU64) -> Result<usize>;
-    fn write(&self, from: Lease<'_>, position: &AtomicU64, append: bool) -> Result<usize>;
-    fn resize(&self, size: u64) -> Result<()>;
+    /// It stops at the offset `limit`, and gives `EFBIG` if it starts there.
+    fn write(
+        &self,
+        from: Lease<'_>,
+        position: &AtomicU64,
+        append: bool,
+        limit: u64,
+    ) -> Result<usize>;
+    /// `EFBIG` if that would make it grow past `limit`.
+    fn resize(&self, size: u64, limit: u64) -> Result<()>;
+    /// The start of the first data, or of the first hole, from `offset` on.
+    fn find(&self, offset: u64, data: bool) -> Result<u64>;
+    fn seals(&self) -> u32;
+    fn add_seals(&self, seals: u32) -> Result<()>;
     fn allocate(&self, offset: u64, end: u64, keep_size: bool) -> Result<()>;
     fn punch(&self, offset: u64, end: u64) -> Result<()>;
     /// The object that mem maps.

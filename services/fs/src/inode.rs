@@ -11,6 +11,7 @@ use tessera_runtime::sync::Mutex;
 use tessera_runtime::time;
 
 use crate::filesystem::Node;
+use crate::tmpfs::InodeShare;
 
 pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
 pub const NAME_MAX: usize = 255;
@@ -89,6 +90,7 @@ pub struct State {
     pub home: Home,
     /// It may be linked although it has no name: `O_TMPFILE` without `O_EXCL`.
     pub linkable: bool,
+    pub share: Option<InodeShare>,
 }
 
 /// The directory and name that an inode was last given or reached by. A directory has no other.
@@ -146,6 +148,7 @@ impl Inode {
                 changed: time,
                 home: Home::default(),
                 linkable: false,
+                share: None,
             }),
             node,
         })

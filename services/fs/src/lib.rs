@@ -9,15 +9,18 @@ extern crate alloc;
 
 mod anonymous;
 mod attributes;
+mod budget;
 mod context;
 mod copy;
 mod devfs;
 mod devices;
+mod eventfd;
 mod file;
 mod filesystem;
 mod inode;
 mod listing;
 mod locks;
+mod memfd;
 mod mount;
 mod names;
 mod open;
@@ -95,7 +98,7 @@ impl Service for Fs {
         let root = self.mounts.root();
         if info().root_frames != 0 {
             let archive = Lease::frames(info().root, 0, info().root_frames as usize * PAGE_SIZE);
-            tmpfs::archive::adopt(self.frames, &root.inode, archive, info().root)?;
+            tmpfs::archive::adopt(&*root.mount.volume.system, archive, info().root)?;
         }
         devfs::add_boot_nodes(self, &root.mount.volume)
     }

@@ -126,6 +126,7 @@ fn acquire(file: &OpenFile, lock: Lock, wait: bool) -> Result<()> {
         }
         woken?;
     }
+    crate::budget::admit(0).map_err(|_| Errno::ENOLCK)?;
     table.set(inode, lock, true)
 }
 

@@ -131,7 +131,7 @@ impl Mounts {
     pub fn new(frames: FrameSource) -> Self {
         let tree = Tmpfs::new(frames, Attributes::new(Kind::Directory, 0o755));
         let root = Mount::new(Volume::new("tmpfs", tree), None, 0);
-        Self { list: Mutex::new(vec![root.clone()]), root, nameless: NamelessMounts::new() }
+        Self { list: Mutex::new(vec![root.clone()]), root, nameless: NamelessMounts::new(frames) }
     }
 
     pub fn root(&self) -> Place {
@@ -219,9 +219,10 @@ impl Fs {
             return Err(Errno::EINVAL);
         }
         if flags & MS_REMOUNT != 0 {
-            if !point.is_top() || !options.is_empty() {
+            if !point.is_top() {
                 return Err(Errno::EINVAL);
             }
+            point.mount.volume.system.reconfigure(options)?;
             point.mount.flags.store(flags & KEPT_FLAGS, Relaxed);
             return Ok(());
         }

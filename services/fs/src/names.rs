@@ -132,6 +132,7 @@ impl Fs {
             if source.inode.is_directory() {
                 return Err(Errno::EPERM);
             }
+            crate::budget::admit_stored(0)?;
             if source.inode.is_removed()
                 && !core::mem::take(&mut source.inode.state.lock().linkable)
             {

@@ -150,7 +150,7 @@ impl Fs {
         }
         let backing = self.backing(&place, flags)?;
         if matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new {
-            place.resize(0, keeps_set_id)?;
+            place.resize(0, 0, keeps_set_id)?;
         }
         self.install(OpenFile::new(place, backing, flags, keeps_set_id))
     }
@@ -181,6 +181,7 @@ impl Fs {
         if !OpenFlags::NONBLOCK.contains(flags) {
             return Err(Errno::EINVAL);
         }
+        crate::budget::admit(0).map_err(|_| Errno::ENFILE)?;
         let user = &self.context(context)?.user;
         let attributes =
             Attributes { uid: user.uid, gid: user.gid, ..Attributes::new(Kind::Fifo, 0o600) };

@@ -54,9 +54,11 @@ impl Pager for Fs {
         let Entry::Occupied(mut entry) = attached.entry(key) else { return Err(Errno::EINVAL) };
         let left = entry.get().1.checked_sub(count.into()).ok_or(Errno::EINVAL)?;
         entry.get_mut().1 = left;
-        let _last = (left == 0).then(|| entry.remove());
+        let last = (left == 0).then(|| entry.remove());
         // The file may go with its last attachment, which is better done unlocked.
         drop(attached);
+        // Counting its pages charges those that faults have added.
+        last.iter().for_each(|(place, _)| _ = place.inode.node.size());
         Ok(())
     }
 

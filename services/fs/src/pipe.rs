@@ -30,6 +30,7 @@ impl Ring {
     #[cold]
     fn grow(&mut self, needed: usize) -> Result<()> {
         let size = needed.next_power_of_two().max(MIN_BUFFER);
+        crate::budget::admit(size)?;
         let mut bytes = room_for(size)?;
         bytes.extend_from_slice(&self.bytes[self.head..]);
         bytes.extend_from_slice(&self.bytes[..self.head]);
@@ -132,8 +133,9 @@ pub struct End {
     awaits_writer: Option<u64>,
 }
 
+/// Sleeps until `change` is notified, unless the caller must not wait.
 #[inline]
-fn wait(change: &Condvar, state: &mut MutexGuard<'_, State>, nonblocking: bool) -> Result<()> {
+pub fn wait<T>(change: &Condvar, state: &mut MutexGuard<'_, T>, nonblocking: bool) -> Result<()> {
     if nonblocking {
         return Err(Errno::EAGAIN);
     }

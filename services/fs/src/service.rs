@@ -11,6 +11,7 @@ use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
+use crate::attributes::MAX_SIZE;
 use crate::context::WRITE;
 use crate::copy::unpadded;
 use crate::filesystem::Content;
@@ -80,6 +81,30 @@ impl Files for Fs {
         self.open_stand_in(context, kind, nonblocking)
     }
 
+    fn eventfd(
+        &self,
+        context: ContextId,
+        count: u32,
+        semaphore: bool,
+        nonblocking: bool,
+    ) -> Result<FileId> {
+        let mut flags = OpenFlags::READ_WRITE;
+        flags.set(OpenFlags::NONBLOCK, nonblocking);
+        self.open_counter(context, count, semaphore, flags)
+    }
+
+    fn memfd(&self, context: ContextId, name: &[u8], flags: u32) -> Result<FileId> {
+        self.open_memfd(context, name, flags)
+    }
+
+    fn seals(&self, file: FileId) -> Result<u32> {
+        Ok(self.files.get(file.0)?.data()?.seals())
+    }
+
+    fn add_seals(&self, file: FileId, seals: u32) -> Result<()> {
+        self.files.get(file.0)?.add_seals(seals)
+    }
+
     fn close(&self, file: FileId) -> Result<()> {
         self.files.remove(file.0).map(|file| file.unwatch())
     }
@@ -97,8 +122,20 @@ impl Files for Fs {
         offset: u64,
         flags: IoFlags,
     ) -> Result<(usize, u32)> {
+        self.write_within(file, from, offset, flags, MAX_SIZE)
+    }
+
+    #[inline(always)]
+    fn write_within(
+        &self,
+        file: FileId,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+        limit: u64,
+    ) -> Result<(usize, u32)> {
         let file = self.files.get(file.0)?;
-        let written = file.write(from, offset, flags)?;
+        let written = file.write(from, offset, flags, limit.min(MAX_SIZE))?;
         let broken = written < from.len() && file.pipe().is_ok_and(|pipe| pipe.is_broken());
         Ok((written, if broken { BROKEN_PIPE } else { 0 }))
     }
@@ -140,12 +177,12 @@ impl Files for Fs {
         file.pipe()?.resize(size)
     }
 
-    fn truncate_file(&self, file: FileId, size: u64) -> Result<()> {
-        self.files.get(file.0)?.truncate(size)
+    fn truncate_file(&self, file: FileId, size: u64, limit: u64) -> Result<()> {
+        self.files.get(file.0)?.truncate(size, limit)
     }
 
-    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64) -> Result<()> {
-        self.files.get(file.0)?.allocate(mode, offset, len)
+    fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64, limit: u64) -> Result<()> {
+        self.files.get(file.0)?.allocate(mode, offset, len, limit)
     }
 
     fn sync(&self, file: FileId) -> Result<()> {
@@ -240,14 +277,14 @@ impl Files for Fs {
         self.move_name(&context.user, &from, &self.find_last(to, to_path)?.1, flags)
     }
 
-    fn truncate(&self, at: At, path: &[u8], size: u64) -> Result<()> {
+    fn truncate(&self, at: At, path: &[u8], size: u64, limit: u64) -> Result<()> {
         let (context, place) = self.find(at, path, true)?;
         match place.inode.kind {
             Kind::Regular => place.check(&context.user, WRITE)?,
             Kind::Directory => return Err(Errno::EISDIR),
             _ => return Err(Errno::EINVAL),
         }
-        place.resize(size, context.user.keeps_set_id())
+        place.resize(size, limit, context.user.keeps_set_id())
     }
 
     fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()> {

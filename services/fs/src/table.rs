@@ -10,6 +10,8 @@ use tessera_runtime::sync::{Mutex, Once};
 const INDEX_BITS: u32 = 17;
 const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
+/// Roughly what a value keeps alive.
+const FOOTPRINT: usize = 512;
 
 /// A value and its handle.
 type Slot<T> = Mutex<Option<(u32, T)>>;
@@ -48,6 +50,7 @@ impl<T: Clone> Table<T> {
         let index = free.used as usize;
         let chunk = self.chunks.get(index / CHUNK).ok_or(Errno::ENFILE)?;
         if chunk.get().is_none() {
+            crate::budget::admit(CHUNK * FOOTPRINT)?;
             free.handles.try_reserve(index + CHUNK).map_err(|_| Errno::ENOMEM)?;
             let mut slots = crate::copy::room_for(CHUNK)?;
             slots.resize_with(CHUNK, Slot::default);

@@ -4,6 +4,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::{Frames, ObjectId};
 use tessera_runtime::{Errno, Frame};
 
+use crate::regions::{Region, Traits};
 use crate::state::Copies;
 use crate::{Mem, PAGE, SHARED_CACHE};
 
@@ -95,6 +96,28 @@ impl Frames for Mem {
             index.fill(page.into(), &batch[..BATCH.min((count - page) as usize)], drop);
         }
         Ok(())
+    }
+
+    fn object_next(&self, id: ObjectId, page: u64) -> Result<u64> {
+        let mut state = self.state.lock();
+        let next = state.objects.file(id)?.index.iter(page..u64::MAX).next();
+        Ok(next.map_or(u64::MAX, |(page, _)| page))
+    }
+
+    fn object_seal(&self, id: ObjectId, strictly: bool) -> Result<()> {
+        let mut state = self.state.lock();
+        let may_write = |region: &Region| {
+            region.object == Some(id)
+                && region.is_shared()
+                && !region.traits.contains(Traits::READ_ONLY)
+        };
+        for user in 0..state.objects.file(id)?.users.len() {
+            let (space, _) = state.objects.file(id)?.users[user];
+            if strictly && state.regions(space)?.iter().any(may_write) {
+                return Err(Errno::EBUSY);
+            }
+        }
+        state.objects.file(id).map(|object| object.sealed = true)
     }
 
     fn object_resident(&self, id: ObjectId) -> Result<u64> {

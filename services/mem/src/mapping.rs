@@ -187,8 +187,17 @@ impl Editor<'_> {
         }
     }
 
-    fn mmap(&mut self, request: &Request, attachment: Attachment) -> Result<u64> {
+    fn mmap(&mut self, request: &Request, mut attachment: Attachment) -> Result<u64> {
         let (Request { len, access, .. }, shared) = (*request, request.is_shared());
+        if shared
+            && let Some((object, may_write)) = &mut attachment
+            && self.objects.file(*object)?.sealed
+        {
+            if access.contains(Access::WRITE) {
+                return Err(Errno::EPERM);
+            }
+            *may_write = false;
+        }
         let takes_memory =
             if shared { attachment.is_none() } else { access.contains(Access::WRITE) };
         if takes_memory && !request.has(MAP_NORESERVE) {

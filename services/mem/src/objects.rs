@@ -24,6 +24,8 @@ pub struct Object {
     pub generation: u64,
     /// How many bytes each space maps, which splitting and merging regions does not change.
     pub users: Vec<(SpaceId, u64)>,
+    /// New shared mappings cannot write to it.
+    pub sealed: bool,
     attachments: u32,
 }
 
@@ -90,8 +92,15 @@ impl Objects {
         reserve_heap(size_of::<Object>())?;
         let id = self.unused.pop().ok_or(Errno::ENOMEM)?;
         let (index, generation, users) = (PageIndex::default(), self.new_generation(), Vec::new());
-        self.table[slot(id)] =
-            Some(Box::new(Object { key, size, index, generation, users, attachments: 0 }));
+        self.table[slot(id)] = Some(Box::new(Object {
+            key,
+            size,
+            index,
+            generation,
+            users,
+            sealed: false,
+            attachments: 0,
+        }));
         Ok(id)
     }
 

@@ -50,7 +50,9 @@ pub fn fchownat(
 
 pub fn truncate(task: &mut Task, path: Path, size: i64) -> Result<()> {
     let size = io::position(size)?;
-    task.locate_path(path, |at, path| FILES.truncate(at, path, size))
+    io::within_size_limit(task, |limit| {
+        task.locate_path(path, |at, path| FILES.truncate(at, path, size, limit))
+    })
 }
 
 pub fn utimensat(

@@ -42,7 +42,7 @@ impl Cursor {
 }
 
 /// Reads at explicit offsets, so that what a short write leaves over is not consumed.
-fn pump(from: &Cursor, to: &OpenFile, to_offset: u64, len: usize) -> Result<usize> {
+fn pump(task: &Task, from: &Cursor, to: &OpenFile, to_offset: u64, len: usize) -> Result<usize> {
     let len = len.min(MAX_TRANSFER);
     let mut buffer = zeroed::<u8>(len.min(BOUNCE_SIZE))?;
     let mut done = 0;
@@ -52,7 +52,7 @@ fn pump(from: &Cursor, to: &OpenFile, to_offset: u64, len: usize) -> Result<usiz
         let step = step.and_then(|got| {
             let data = Lease::new(&buffer).slice(0, got);
             let offset = to_offset.saturating_add(done as u64);
-            Ok((got, write_file(to, data, offset, IoFlags::empty())?.min(data.len())))
+            Ok((got, write_file(task, to, data, offset, IoFlags::empty())?.min(data.len())))
         });
         match step {
             Ok((got, written)) => {
@@ -77,7 +77,7 @@ pub fn sendfile(
     let (from, to) = (task.descriptors.file(from)?, task.descriptors.file(to)?);
     require(len <= isize::MAX as usize && !FILES.flags(to.id)?.contains(OpenFlags::APPEND))?;
     let source = Cursor::new(from.id, offset)?;
-    let done = pump(&source, &to, CURRENT_OFFSET, len)
+    let done = pump(task, &source, &to, CURRENT_OFFSET, len)
         .map_err(|errno| if errno == Errno::EISDIR { Errno::EINVAL } else { errno })?;
     source.advance(done).map(|()| done)
 }
@@ -108,6 +108,6 @@ pub fn copy_file_range(
     let (source, target) = (Cursor::new(from.id, from_offset)?, Cursor::new(to.id, to_offset)?);
     let len = original.size.saturating_sub(source.start).min(len as u64);
     require(original.inode != copy.inode || source.start.abs_diff(target.start) >= len)?;
-    let done = pump(&source, &to, target.start, len as usize)?;
+    let done = pump(task, &source, &to, target.start, len as usize)?;
     source.advance(done).and(target.advance(done)).map(|()| done)
 }

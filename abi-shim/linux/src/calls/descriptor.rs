@@ -1,9 +1,9 @@
 //! Calls that make, copy, change and close descriptors.
 
 use linux_raw_sys::general::{
-    F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_GETFL, F_GETLK, F_GETPIPE_SZ, F_SETFD, F_SETFL, F_SETLK,
-    F_SETLKW, F_SETPIPE_SZ, FD_CLOEXEC, O_CLOEXEC, O_DIRECT, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW,
-    O_NONBLOCK,
+    F_ADD_SEALS, F_DUPFD, F_DUPFD_CLOEXEC, F_GET_SEALS, F_GETFD, F_GETFL, F_GETLK, F_GETPIPE_SZ,
+    F_SETFD, F_SETFL, F_SETLK, F_SETLKW, F_SETPIPE_SZ, FD_CLOEXEC, O_CLOEXEC, O_DIRECT,
+    O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK,
 };
 use tessera_interfaces::files::{FileId, OpenFlags, RecordLock};
 use tessera_runtime::Errno;
@@ -117,6 +117,8 @@ pub fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: u64) -> Result<u32
         F_SETFL => descriptors.file(fd)?.set_flags(decode_flags(value)).map(|()| 0),
         F_GETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, 0),
         F_SETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, value.max(1)),
+        F_GET_SEALS => FILES.seals(descriptors.file(fd)?.id),
+        F_ADD_SEALS => FILES.add_seals(descriptors.file(fd)?.id, value).map(|()| 0),
         F_GETLK | F_SETLK | F_SETLKW => {
             lock_record(task, fd, command, UserPtr::new(argument)).map(|()| 0)
         }

@@ -2,7 +2,10 @@
 
 use core::mem::MaybeUninit;
 
-use linux_raw_sys::general::{RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFIFO, UIO_MAXIOV};
+use linux_raw_sys::general::{
+    RLIMIT_FSIZE, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFIFO, SIGXFSZ,
+    UIO_MAXIOV,
+};
 use tessera_interfaces::files::{BROKEN_PIPE, CURRENT_OFFSET, IoFlags};
 use tessera_runtime::{Errno, Lease};
 use zerocopy::{FromBytes, IntoBytes};
@@ -12,10 +15,11 @@ use crate::descriptors::Fd;
 use crate::file::OpenFile;
 use crate::task::Task;
 use crate::user::{MAX_TRANSFER, UserPtr, only, require};
-use crate::{FILES, Result, signal};
+use crate::{FILES, Result, SIGNALS, signal};
 
 /// A write to a pipe of up to this much is never split.
 const PIPE_BUF: usize = 4096;
+const RWF_NOAPPEND: u32 = 0x20;
 /// Vectors this short need no allocation.
 const FEW_PARTS: usize = 8;
 
@@ -34,10 +38,29 @@ pub fn position(offset: i64) -> Result<u64> {
     u64::try_from(offset).map_err(|_| Errno::EINVAL)
 }
 
+/// Runs `grow` with the limit on the size of files, and raises `SIGXFSZ` if that stops it.
+pub fn within_size_limit<R>(task: &Task, grow: impl FnOnce(u64) -> Result<R>) -> Result<R> {
+    let limit = task.limit(RLIMIT_FSIZE);
+    grow(limit).inspect_err(|&errno| {
+        if errno == Errno::EFBIG && limit < i64::MAX as u64 {
+            let _ = SIGNALS.raise(SIGXFSZ);
+        }
+    })
+}
+
 /// Writes, and raises `SIGPIPE` if nobody is left to read.
 #[inline]
-pub fn write_file(file: &OpenFile, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-    let outcome = file.write(from, offset, flags);
+pub fn write_file(
+    task: &Task,
+    file: &OpenFile,
+    from: Lease<'_>,
+    offset: u64,
+    flags: IoFlags,
+) -> Result<usize> {
+    let outcome = match task.limit(RLIMIT_FSIZE) {
+        u64::MAX => file.write(from, offset, flags),
+        _ => within_size_limit(task, |limit| file.write_within(from, offset, flags, limit)),
+    };
     if matches!(outcome, Err(Errno::EPIPE) | Ok((_, BROKEN_PIPE))) {
         signal::raise_broken_pipe();
     }
@@ -51,7 +74,7 @@ pub fn read(task: &mut Task, fd: Fd, into: Buffer, len: usize) -> Result<usize> 
 
 pub fn write(task: &mut Task, fd: Fd, from: Buffer, len: usize) -> Result<usize> {
     let file = task.descriptors.file(fd)?;
-    write_file(&file, from.lend(len)?, CURRENT_OFFSET, IoFlags::empty())
+    write_file(task, &file, from.lend(len)?, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn pread(task: &mut Task, fd: Fd, into: Buffer, len: usize, offset: i64) -> Result<usize> {
@@ -61,7 +84,7 @@ pub fn pread(task: &mut Task, fd: Fd, into: Buffer, len: usize, offset: i64) -> 
 
 pub fn pwrite(task: &mut Task, fd: Fd, from: Buffer, len: usize, offset: i64) -> Result<usize> {
     let (offset, file) = (position(offset)?, task.descriptors.file(fd)?);
-    write_file(&file, from.lend(len)?, offset, IoFlags::empty())
+    write_file(task, &file, from.lend(len)?, offset, IoFlags::empty())
 }
 
 /// Runs `body` on a checked vector and its total length.
@@ -124,6 +147,7 @@ fn read_parts(
 }
 
 fn write_parts(
+    task: &Task,
     file: &OpenFile,
     vector: Parts,
     count: usize,
@@ -132,13 +156,13 @@ fn write_parts(
 ) -> Result<usize> {
     with_parts(vector, count, |parts, total| {
         if total <= PIPE_BUF && !parts.iter().any(|part| part.len == total) {
-            return write_gathered(file, parts, total, offset, flags);
+            return write_gathered(task, file, parts, total, offset, flags);
         }
         if total == 0 {
-            return write_file(file, Lease::new(&[]), offset, flags);
+            return write_file(task, file, Lease::new(&[]), offset, flags);
         }
         each_part(parts, offset, |part, offset, _| {
-            write_file(file, Buffer::new(part.base).lend(part.len)?, offset, flags)
+            write_file(task, file, Buffer::new(part.base).lend(part.len)?, offset, flags)
         })
     })
 }
@@ -146,6 +170,7 @@ fn write_parts(
 /// Joins small parts into one write, which no other writer's data can then come between.
 #[inline(never)]
 fn write_gathered(
+    task: &Task,
     file: &OpenFile,
     parts: &[Part],
     total: usize,
@@ -157,7 +182,7 @@ fn write_gathered(
     let len = each_part(parts, 0, |part, _, done| {
         Buffer::new(part.base).read_slice(&mut joined[done..][..part.len]).map(|()| part.len)
     })?;
-    write_file(file, Lease::new(&joined[..len]), offset, flags)
+    write_file(task, file, Lease::new(&joined[..len]), offset, flags)
 }
 
 pub fn readv(task: &mut Task, fd: Fd, vector: Parts, count: usize) -> Result<usize> {
@@ -165,7 +190,7 @@ pub fn readv(task: &mut Task, fd: Fd, vector: Parts, count: usize) -> Result<usi
 }
 
 pub fn writev(task: &mut Task, fd: Fd, vector: Parts, count: usize) -> Result<usize> {
-    write_parts(&*task.descriptors.file(fd)?, vector, count, CURRENT_OFFSET, IoFlags::empty())
+    write_parts(task, &*task.descriptors.file(fd)?, vector, count, CURRENT_OFFSET, IoFlags::empty())
 }
 
 pub fn preadv(task: &mut Task, fd: Fd, vector: Parts, count: usize, offset: i64) -> Result<usize> {
@@ -179,8 +204,14 @@ pub fn pwritev(task: &mut Task, fd: Fd, vector: Parts, count: usize, offset: i64
 /// The offset, where -1 is the file's own, and the `RWF_*` flags of `preadv2` and `pwritev2`.
 fn decode_options(offset: i64, flags: u32) -> Result<(u64, IoFlags)> {
     let offset = if offset == -1 { CURRENT_OFFSET } else { position(offset)? };
-    only(flags, RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT).map_err(|_| Errno::EOPNOTSUPP)?;
-    Ok((offset, if flags & RWF_NOWAIT != 0 { IoFlags::NO_WAIT } else { IoFlags::empty() }))
+    let known = RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND | RWF_NOAPPEND;
+    only(flags, known).map_err(|_| Errno::EOPNOTSUPP)?;
+    let mut options = IoFlags::empty();
+    options.set(IoFlags::NO_WAIT, flags & RWF_NOWAIT != 0);
+    options.set(IoFlags::APPEND, flags & RWF_APPEND != 0);
+    options.set(IoFlags::NO_APPEND, flags & RWF_NOAPPEND != 0);
+    require(!options.contains(IoFlags::APPEND | IoFlags::NO_APPEND))?;
+    Ok((offset, options))
 }
 
 pub fn preadv2(
@@ -206,7 +237,7 @@ pub fn pwritev2(
     flags: u32,
 ) -> Result<usize> {
     let ((offset, io_flags), file) = (decode_options(offset, flags)?, task.descriptors.file(fd)?);
-    let written = write_parts(&file, vector, count, offset, io_flags)?;
+    let written = write_parts(task, &file, vector, count, offset, io_flags)?;
     if flags & (RWF_DSYNC | RWF_SYNC) != 0 {
         // `EINVAL` says that the file has nothing to make durable.
         FILES.sync(file.id).or_else(|errno| require(errno == Errno::EINVAL).or(Err(errno)))?;
@@ -223,15 +254,15 @@ pub fn getdents64(task: &mut Task, fd: Fd, into: Buffer, len: u32) -> Result<usi
 }
 
 pub fn ftruncate(task: &mut Task, fd: Fd, size: i64) -> Result<()> {
-    let size = position(size)?;
-    FILES.truncate_file(task.descriptors.file(fd)?.id, size)
+    let (size, file) = (position(size)?, task.descriptors.file(fd)?);
+    within_size_limit(task, |limit| FILES.truncate_file(file.id, size, limit))
 }
 
 pub fn fallocate(task: &mut Task, fd: Fd, mode: u32, offset: i64, len: i64) -> Result<()> {
     let file = task.descriptors.file(fd)?;
     require(offset >= 0 && len > 0)?;
     offset.checked_add(len).ok_or(Errno::EFBIG)?;
-    FILES.allocate(file.id, mode, offset as u64, len as u64)
+    within_size_limit(task, |limit| FILES.allocate(file.id, mode, offset as u64, len as u64, limit))
 }
 
 pub fn fsync(task: &mut Task, fd: Fd) -> Result<()> {

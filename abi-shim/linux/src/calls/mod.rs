@@ -1,5 +1,6 @@
 //! The system calls that every architecture has, by subject.
 
+pub mod anonymous;
 pub mod attribute;
 pub mod capability;
 pub mod clock;

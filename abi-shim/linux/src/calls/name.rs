@@ -112,12 +112,13 @@ pub fn renameat2(
     })
 }
 
-/// A string that may be absent, and is invalid if it does not fit.
-fn optional_string(string: UserPtr<u8>, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
-    if string.is_null() {
-        return Ok(&[]);
-    }
+/// A string that is invalid if it does not fit.
+pub fn bounded_string(string: UserPtr<u8>, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
     string.read_string(into).map_err(|errno| require(errno == Errno::EFAULT).err().unwrap_or(errno))
+}
+
+fn optional_string(string: UserPtr<u8>, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
+    if string.is_null() { Ok(&[]) } else { bounded_string(string, into) }
 }
 
 pub fn mount(

@@ -76,6 +76,14 @@ impl Frames for Peers {
         Ok(())
     }
 
+    fn object_next(&self, _: ObjectId, _: u64) -> Result<u64> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn object_seal(&self, _: ObjectId, _: bool) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
     fn object_resident(&self, _: ObjectId) -> Result<u64> {
         Err(Errno::ENOSYS)
     }

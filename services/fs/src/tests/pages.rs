@@ -37,8 +37,8 @@ fn an_archived_file_keeps_its_frames_until_its_last_use() {
     let header = Header { magic: MAGIC, entries: 5, names_len: 4 };
     let mut bytes = [header.as_bytes(), entries.as_bytes(), b"dfhl"].concat();
     bytes.resize(3 * 4096, 0);
-    let root = c.fs.mounts.root().inode;
-    crate::tmpfs::archive::adopt(c.fs.frames, &root, Lease::new(&bytes), Frame(100)).unwrap();
+    let root = c.fs.mounts.root().mount;
+    crate::tmpfs::archive::adopt(&*root.volume.system, Lease::new(&bytes), Frame(100)).unwrap();
     assert_eq!(c.stat("l").map(|s| (s.size, s.links, s.blocks)), Ok((5000, 2, 16)));
 
     let key = attach(c, "d/f");
@@ -59,7 +59,7 @@ fn an_archived_file_keeps_its_frames_until_its_last_use() {
 #[cfg(not(feature = "shared-page-cache"))]
 fn a_sparse_file_holds_only_the_pages_that_were_touched() {
     let c = Client::new(&["f"]);
-    c.fs.truncate(c.at, b"f", 1 << 40).unwrap();
+    c.fs.truncate(c.at, b"f", 1 << 40, u64::MAX).unwrap();
     let file = c.open("f", OpenFlags::READ_WRITE).unwrap();
     assert_eq!(c.read(file, 300_000), Ok("\0".repeat(300_000)));
     let (key, mut frames) = (attach(c, "f"), [Frame::NONE; 3]);
@@ -68,9 +68,9 @@ fn a_sparse_file_holds_only_the_pages_that_were_touched() {
     }
     assert_eq!(frames, [Frame(3), Frame(1), Frame::NONE]);
     assert_eq!(c.stat("f").unwrap().blocks, 3 * 8);
-    c.fs.allocate(file, 3, 16 * 4096, 4096).unwrap();
+    c.fs.allocate(file, 3, 16 * 4096, 4096, u64::MAX).unwrap();
     assert_eq!(c.peers.state().released, [1]);
-    c.fs.truncate_file(file, 16 * 4096).unwrap();
+    c.fs.truncate_file(file, 16 * 4096, u64::MAX).unwrap();
     assert_eq!(c.peers.state().released, [1, 2]);
     assert_eq!(c.fs.pages(key, 16, &mut frames), Ok(0));
 }

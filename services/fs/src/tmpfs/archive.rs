@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
+use linux_raw_sys::general::F_SEAL_SEAL;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{DeviceNumber, Timestamp};
 use tessera_runtime::abi::archive::{Entry, Header, MAGIC};
@@ -12,9 +13,9 @@ use zerocopy::IntoBytes;
 
 use super::pages::{PAGE, Run};
 use super::regular::Regular;
-use crate::FrameSource;
+use super::space::{Space, UNLIMITED};
 use crate::copy::room_for;
-use crate::filesystem::Content;
+use crate::filesystem::{Content, FileSystem};
 use crate::inode::{Attributes, Inode, Kind, NAME_MAX};
 
 /// Entries in one copy.
@@ -34,7 +35,7 @@ fn text(names: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
     names.get(offset as usize..).and_then(|rest| rest.get(..len as usize)).ok_or(Errno::EINVAL)
 }
 
-fn build(frames: FrameSource, entry: &Entry, names: &[u8], archive: Run) -> Result<Arc<Inode>> {
+fn build(space: &Arc<Space>, entry: &Entry, names: &[u8], archive: Run) -> Result<Arc<Inode>> {
     let attributes = attributes(entry)?;
     let content = match attributes.kind {
         Kind::Regular if entry.size != 0 => {
@@ -43,7 +44,8 @@ fn build(frames: FrameSource, entry: &Entry, names: &[u8], archive: Run) -> Resu
                 return Err(Errno::EINVAL);
             }
             let run = Run { first: Frame(archive.first.0 + page as u32), count: count as u32 };
-            return Ok(Inode::new(attributes, Regular::new(frames, run, entry.size)));
+            let file = Regular::new(space.clone(), run, entry.size, F_SEAL_SEAL);
+            return space.new_inode(attributes, file);
         }
         Kind::Symlink => Content::Target(text(names, entry.data, entry.size)?),
         Kind::Character | Kind::Block => Content::Device(DeviceNumber {
@@ -52,16 +54,13 @@ fn build(frames: FrameSource, entry: &Entry, names: &[u8], archive: Run) -> Resu
         }),
         _ => Content::Empty,
     };
-    super::create(frames, attributes, content)
+    space.create(attributes, content)
 }
 
-/// Fills the empty `root` from `archive`, whose bytes lie in the frames from `first` on.
-pub fn adopt(
-    frames: FrameSource,
-    root: &Arc<Inode>,
-    archive: Lease<'_>,
-    first: Frame,
-) -> Result<()> {
+/// Fills the empty `system` from `archive`, whose bytes lie in the frames from `first` on.
+pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Result<()> {
+    let (root, space) = (system.root(), system.space().ok_or(Errno::EINVAL)?);
+    space.inodes.set_limit(UNLIMITED);
     let mut header = Header::default();
     archive.read_exact(header.as_mut_bytes())?;
     let (count, names_len) = (header.entries as usize, header.names_len as usize);
@@ -98,12 +97,15 @@ pub fn adopt(
                 return Err(Errno::EINVAL);
             }
             let inode = match entry.link {
-                0 => build(frames, entry, &names, whole)?,
+                0 => build(space, entry, &names, whole)?,
                 link => earlier(link, false)?.clone(),
             };
             earlier(entry.parent, true)?.add_child(name, &inode)?;
             inodes.push(inode);
         }
     }
-    Run { first, count: header_len.div_ceil(PAGE_SIZE) as u32 }.release(frames)
+    // What the root starts with does not count against it. It gets half of the rest.
+    let more = super::ram_pages().saturating_sub(space.pages.used()) / 2;
+    [&space.pages, &space.inodes].iter().for_each(|quota| quota.set_limit(quota.used() + more));
+    Run { first, count: header_len.div_ceil(PAGE_SIZE) as u32 }.release(space.frames)
 }

@@ -3,6 +3,7 @@
 //! A file from the root archive starts as one run of frames, and stays so until that will not do.
 //! After that the index is fs's own, or with `shared-page-cache` mem's object.
 
+use alloc::sync::Arc;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -11,7 +12,8 @@ use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
-use crate::FrameSource;
+use super::space::Space;
+use crate::{FrameSource, budget};
 
 pub const PAGE: u64 = PAGE_SIZE as u64;
 /// The most frames in one call to mem.
@@ -40,6 +42,12 @@ impl Run {
 
 pub struct Pages {
     frames: FrameSource,
+    space: Arc<Space>,
+    /// How many pages the quota counts. mem fills a shared cache's holes without asking, so this
+    /// can lag until [`resident`](Self::resident) looks.
+    charged: u64,
+    /// `F_SEAL_*`.
+    pub seals: u32,
     key: u64,
     size: u64,
     /// Pages 0 on. While it has any, the index has none.
@@ -50,10 +58,14 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(frames: FrameSource, run: Run, size: u64) -> Self {
+    pub fn new(space: Arc<Space>, run: Run, size: u64, seals: u32) -> Self {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(1);
+        space.pages.adjust(0, run.count.into());
         Self {
-            frames,
+            frames: space.frames,
+            space,
+            charged: run.count.into(),
+            seals,
             key: NEXT_KEY.fetch_add(1, Relaxed),
             size,
             run,
@@ -71,8 +83,29 @@ impl Pages {
         self.size
     }
 
-    pub fn resident(&self) -> u64 {
-        u64::from(self.run.count) + self.indexed()
+    pub fn resident(&mut self) -> u64 {
+        let resident = u64::from(self.run.count) + self.indexed();
+        self.space.pages.adjust(core::mem::replace(&mut self.charged, resident), resident);
+        resident
+    }
+
+    /// The most pages that it could ever have.
+    pub fn capacity(&self) -> u64 {
+        self.space.pages.limit().min(super::ram_pages())
+    }
+
+    /// Refuses shared mappings that can write from now on. With `strictly`, there must be none.
+    pub fn seal(&mut self, strictly: bool) -> Result<()> {
+        let object = self.object()?;
+        self.frames.object_seal(object, strictly)
+    }
+
+    /// The first page from `page` on that has a frame.
+    pub fn next_present(&self, page: u64) -> Result<Option<u64>> {
+        match self.run.count {
+            0 => self.next_indexed(page),
+            count => Ok((page < count.into()).then_some(page)),
+        }
     }
 
     /// The object that mem maps.
@@ -99,7 +132,16 @@ impl Pages {
             }
             self.index_run()?;
         }
-        self.look_up(page, fill, into)
+        self.look_up(page, false, into)?;
+        if fill && into.contains(&Frame::NONE) { self.fill(page, into) } else { Ok(()) }
+    }
+
+    fn fill(&mut self, page: u64, frames: &mut [Frame]) -> Result<()> {
+        let holes = frames.iter().filter(|&&frame| frame == Frame::NONE).count() as u64;
+        budget::admit_stored(0)?;
+        self.space.pages.take(holes)?;
+        self.charged += holes;
+        self.look_up(page, true, frames).inspect_err(|_| _ = self.resident())
     }
 
     /// Sets the size. If it does not grow, whole pages past it go.
@@ -116,7 +158,7 @@ impl Pages {
             self.run.count = pages as u32;
             cut.release(self.frames)?;
         }
-        self.forget(pages..u64::MAX)
+        self.forget(pages..u64::MAX).map(|()| _ = self.resident())
     }
 
     pub fn punch(&mut self, pages: Range<u64>) -> Result<()> {
@@ -124,12 +166,13 @@ impl Pages {
         if let Some(object) = self.object {
             self.frames.object_punch(object, pages.start, pages.end - pages.start)?;
         }
-        self.forget(pages)
+        self.forget(pages).map(|()| _ = self.resident())
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        self.space.pages.adjust(self.charged, 0);
         let destroyed = self.object.map_or(Ok(()), |object| self.frames.object_destroy(object));
         let freed = destroyed.and(self.run.release(self.frames)).and(self.forget(0..u64::MAX));
         if let Err(errno) = freed {
@@ -142,6 +185,11 @@ impl Drop for Pages {
 impl Pages {
     fn indexed(&self) -> u64 {
         self.object.and_then(|object| self.frames.object_resident(object).ok()).unwrap_or(0)
+    }
+
+    fn next_indexed(&self, page: u64) -> Result<Option<u64>> {
+        let next = self.object.map(|object| self.frames.object_next(object, page)).transpose()?;
+        Ok(next.filter(|&next| next != u64::MAX))
     }
 
     fn index_run(&mut self) -> Result<()> {
@@ -200,16 +248,26 @@ mod private {
             self.index.resident
         }
 
+        pub(super) fn next_indexed(&self, first: u64) -> Result<Option<u64>> {
+            let groups = self.index.groups.range(first / GROUP..);
+            let mut pages = groups.flat_map(|(number, group)| (number * GROUP..).zip(group));
+            Ok(pages.find(|&(page, &frame)| page >= first && frame != Frame::NONE).map(|it| it.0))
+        }
+
         pub(super) fn index_run(&mut self) -> Result<()> {
             let run = core::mem::take(&mut self.run);
             (0..run.count.into()).for_each(|page| self.index.set(page, run.get(page)));
             Ok(())
         }
 
+        /// With `fill`, `into` already holds what there is.
         pub(super) fn look_up(&mut self, page: u64, fill: bool, into: &mut [Frame]) -> Result<()> {
-            self.index.get(page, into);
+            if !fill {
+                self.index.get(page, into);
+                return Ok(());
+            }
             let mut at = 0;
-            while fill && let Some(skip) = into[at..].iter().position(|&f| f == Frame::NONE) {
+            while let Some(skip) = into[at..].iter().position(|&f| f == Frame::NONE) {
                 at += skip;
                 let len = into[at..].iter().take_while(|&&frame| frame == Frame::NONE).count();
                 let hole = &mut into[at..at + len];

@@ -1,7 +1,9 @@
 //! Regular files in RAM. Whatever follows the end of a file in its frames is zeros.
 
+use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use linux_raw_sys::general::{F_SEAL_GROW, F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_WRITE};
 use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::layout::PAGE_SIZE;
@@ -9,16 +11,16 @@ use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Faults, Frame, Lease, LeaseMut};
 
 use super::pages::{BATCH, PAGE, Pages, Run};
-use crate::FrameSource;
-use crate::attributes::MAX_SIZE;
+use super::space::Space;
 use crate::copy::{Retries, clear, partial};
 use crate::filesystem::{Data, Node, Size};
+use crate::memfd::WRITE_SEALS;
 
 pub struct Regular(Mutex<Pages>);
 
 impl Regular {
-    pub fn new(frames: FrameSource, run: Run, size: u64) -> Self {
-        Self(Mutex::new(Pages::new(frames, run, size)))
+    pub fn new(space: Arc<Space>, run: Run, size: u64, seals: u32) -> Self {
+        Self(Mutex::new(Pages::new(space, run, size, seals)))
     }
 }
 
@@ -44,13 +46,18 @@ fn transfer(
     fill: bool,
     mut copy: impl FnMut(Extent, usize) -> usize,
 ) -> Result<usize> {
-    let (mut room, mut done) = ([Frame::NONE; BATCH], 0);
+    let (mut room, mut batch, mut done) = ([Frame::NONE; BATCH], BATCH, 0);
     while done < len {
         let at = offset + done as u64;
         let mut skip = (at % PAGE) as usize;
-        let frames = &mut room[..(skip + len - done).div_ceil(PAGE_SIZE).min(BATCH)];
+        let frames = &mut room[..(skip + len - done).div_ceil(PAGE_SIZE).min(batch).min(BATCH)];
         if let Err(errno) = pages.get(at / PAGE, fill, frames) {
-            return partial(done, out_of_space(errno));
+            if frames.len() == 1 {
+                return partial(done, out_of_space(errno));
+            }
+            // Some of the pages may still fit.
+            batch = 1;
+            continue;
         }
         let follows = |a: &Frame, b: &Frame| b.0 == if *a == Frame::NONE { 0 } else { a.0 + 1 };
         for run in frames.chunk_by(follows) {
@@ -75,6 +82,20 @@ fn zero(pages: &mut Pages, start: u64, end: u64) -> Result<()> {
     if cleared == len { Ok(()) } else { Err(Errno::EIO) }
 }
 
+fn refuse_if_sealed(pages: &Pages, seals: u32) -> Result<()> {
+    if pages.seals & seals == 0 { Ok(()) } else { Err(Errno::EPERM) }
+}
+
+/// How much of a write a sealed file takes. Like Linux, it judges each page's part as a whole.
+#[cold]
+fn unsealed_part(pages: &Pages, offset: u64, len: usize) -> Result<usize> {
+    refuse_if_sealed(pages, WRITE_SEALS)?;
+    if offset + len as u64 <= pages.size() {
+        return Ok(len);
+    }
+    partial((pages.size() / PAGE * PAGE).saturating_sub(offset) as usize, Errno::EPERM)
+}
+
 impl Regular {
     /// Reads until a page of `into` is missing. Returns how much, and whether that is all there is.
     #[inline]
@@ -97,12 +118,21 @@ impl Regular {
 
     /// Writes until a page of `from` is missing or frames run out.
     #[inline]
-    fn write_some(&self, from: Lease<'_>, position: &AtomicU64, append: bool) -> Result<usize> {
+    fn write_some(
+        &self,
+        from: Lease<'_>,
+        position: &AtomicU64,
+        append: bool,
+        limit: u64,
+    ) -> Result<usize> {
         let mut pages = self.0.lock();
         let offset = if append { pages.size() } else { position.load(Relaxed) };
-        let len = MAX_SIZE.saturating_sub(offset).min(from.len() as u64) as usize;
+        let mut len = limit.saturating_sub(offset).min(from.len() as u64) as usize;
         if len == 0 {
             return Err(Errno::EFBIG);
+        }
+        if pages.seals & (WRITE_SEALS | F_SEAL_GROW) != 0 {
+            len = unsealed_part(&pages, offset, len)?;
         }
         let copied = transfer(&mut pages, offset, len, true, |extent, done| {
             LeaseMut::frames(extent.frame, extent.offset, extent.len)
@@ -121,7 +151,7 @@ impl Regular {
 
 impl Node for Regular {
     fn size(&self) -> Size {
-        let pages = self.0.lock();
+        let mut pages = self.0.lock();
         Size { bytes: pages.size(), pages: pages.resident() }
     }
 
@@ -145,10 +175,16 @@ impl Data for Regular {
         }
     }
 
-    fn write(&self, from: Lease<'_>, position: &AtomicU64, append: bool) -> Result<usize> {
+    fn write(
+        &self,
+        from: Lease<'_>,
+        position: &AtomicU64,
+        append: bool,
+        limit: u64,
+    ) -> Result<usize> {
         let (mut done, mut retries) = (0, Retries::default());
         loop {
-            match self.write_some(from.slice(done, usize::MAX), position, append) {
+            match self.write_some(from.slice(done, usize::MAX), position, append, limit) {
                 Ok(copied) if done + copied == from.len() => return Ok(from.len()),
                 Ok(copied) => done += copied,
                 Err(errno) => return partial(done, errno),
@@ -159,18 +195,62 @@ impl Data for Regular {
         }
     }
 
-    fn resize(&self, size: u64) -> Result<()> {
+    fn resize(&self, size: u64, limit: u64) -> Result<()> {
         let mut pages = self.0.lock();
+        if size > pages.size().max(limit) {
+            return Err(Errno::EFBIG);
+        }
+        if size != pages.size() {
+            let seal = if size > pages.size() { F_SEAL_GROW } else { F_SEAL_SHRINK };
+            refuse_if_sealed(&pages, seal)?;
+        }
         // When it grows, a mapping may have written past the old end.
         let end = size.min(pages.size());
         pages.resize(size)?;
         zero(&mut pages, end, end.next_multiple_of(PAGE))
     }
 
+    fn find(&self, offset: u64, data: bool) -> Result<u64> {
+        let mut pages = self.0.lock();
+        let (size, mut page) = (pages.size(), offset / PAGE);
+        if offset >= size {
+            return Err(Errno::ENXIO);
+        }
+        if data {
+            let found = pages.next_present(page)?.map(|page| offset.max(page * PAGE));
+            return found.filter(|&found| found < size).ok_or(Errno::ENXIO);
+        }
+        let mut frames = [Frame::NONE; BATCH];
+        loop {
+            pages.get(page, false, &mut frames)?;
+            match frames.iter().position(|&frame| frame == Frame::NONE) {
+                Some(skip) => return Ok(((page + skip as u64) * PAGE).clamp(offset, size)),
+                None => page += BATCH as u64,
+            }
+        }
+    }
+
+    fn seals(&self) -> u32 {
+        self.0.lock().seals
+    }
+
+    fn add_seals(&self, seals: u32) -> Result<()> {
+        let mut pages = self.0.lock();
+        refuse_if_sealed(&pages, F_SEAL_SEAL)?;
+        if seals & !pages.seals & WRITE_SEALS != 0 {
+            pages.seal(seals & F_SEAL_WRITE != 0)?;
+        }
+        pages.seals |= seals;
+        Ok(())
+    }
+
     fn allocate(&self, offset: u64, end: u64, keep_size: bool) -> Result<()> {
         let mut pages = self.0.lock();
         let (size, len) = (pages.size(), (end - offset) as usize);
-        if len as u64 > tessera_runtime::info().ram {
+        if end > size {
+            refuse_if_sealed(&pages, F_SEAL_GROW)?;
+        }
+        if len as u64 / PAGE > pages.capacity() {
             return Err(Errno::ENOSPC);
         }
         if transfer(&mut pages, offset, len, true, |extent, _| extent.len)? < len {
@@ -182,6 +262,7 @@ impl Data for Regular {
 
     fn punch(&self, offset: u64, end: u64) -> Result<()> {
         let mut pages = self.0.lock();
+        refuse_if_sealed(&pages, WRITE_SEALS)?;
         let whole = offset.div_ceil(PAGE)..end / PAGE;
         if whole.is_empty() {
             return zero(&mut pages, offset, end);

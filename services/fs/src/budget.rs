@@ -1,0 +1,40 @@
+//! Keeping callers from exhausting the heap. Most small allocations cannot fail softly, so whatever
+//! adds an object that outlives its call asks here first.
+
+use tessera_interfaces::Result;
+use tessera_runtime::{Errno, heap_usage, info};
+
+use crate::copy::room_for;
+
+/// Kept free for the small allocations of the calls in progress.
+const SLACK: usize = 256 << 10;
+
+/// The heap comes out of a pool that every service and every page table shares.
+#[inline]
+fn ceiling() -> usize {
+    (info().ram as usize / 8).clamp(32 << 20, 128 << 20)
+}
+
+#[inline]
+fn fits(bytes: usize, limit: usize) -> bool {
+    let (used, spare) = heap_usage();
+    used + bytes <= limit && (spare >= bytes + SLACK || grow(bytes + 2 * SLACK))
+}
+
+#[cold]
+fn grow(bytes: usize) -> bool {
+    core::hint::black_box(room_for::<u8>(bytes)).is_ok()
+}
+
+/// Admits something that ends with its process: an open file, a pipe's buffer or a lock. `bytes`
+/// need only count what is large.
+#[inline]
+pub fn admit(bytes: usize) -> Result<()> {
+    if fits(bytes, ceiling()) { Ok(()) } else { Err(Errno::ENOMEM) }
+}
+
+/// Admits something that stays, such as a name. It gets less, so that `rm` can still run.
+#[inline]
+pub fn admit_stored(bytes: usize) -> Result<()> {
+    if fits(bytes, ceiling() / 4 * 3) { Ok(()) } else { Err(Errno::ENOSPC) }
+}

@@ -1,0 +1,82 @@
+//! How many pages and inodes one tmpfs has, and may have.
+
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tessera_interfaces::Result;
+use tessera_runtime::Errno;
+
+use crate::FrameSource;
+
+pub const UNLIMITED: u64 = u64::MAX;
+
+pub struct Quota {
+    used: AtomicU64,
+    limit: AtomicU64,
+}
+
+impl Quota {
+    fn new(limit: u64) -> Self {
+        Self { used: AtomicU64::new(0), limit: limit.into() }
+    }
+
+    #[inline]
+    pub fn take(&self, count: u64) -> Result<()> {
+        let within = |used| Some(used + count).filter(|&sum| sum <= self.limit());
+        self.used.try_update(Relaxed, Relaxed, within).map(drop).map_err(|_| Errno::ENOSPC)
+    }
+
+    /// Notes that a holder of `old` now has `new`, whatever the limit.
+    #[inline]
+    pub fn adjust(&self, old: u64, new: u64) {
+        if old != new {
+            self.used.fetch_add(new.wrapping_sub(old), Relaxed);
+        }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: u64) {
+        self.limit.store(limit, Relaxed);
+    }
+
+    /// The total and what is free, as `statfs` gives them.
+    pub fn figures(&self) -> (u64, u64) {
+        match self.limit() {
+            UNLIMITED => (0, 0),
+            limit => (limit, limit.saturating_sub(self.used())),
+        }
+    }
+}
+
+pub struct Space {
+    pub frames: FrameSource,
+    pub pages: Quota,
+    pub inodes: Quota,
+}
+
+impl Space {
+    pub fn new(frames: FrameSource, limit: u64) -> Arc<Self> {
+        Arc::new(Self { frames, pages: Quota::new(limit), inodes: Quota::new(limit) })
+    }
+
+    pub fn take_inode(self: &Arc<Self>) -> Result<InodeShare> {
+        self.inodes.take(1).map(|()| InodeShare(self.clone()))
+    }
+}
+
+/// One inode's part of the quota, which it keeps as long as it lives.
+pub struct InodeShare(Arc<Space>);
+
+impl Drop for InodeShare {
+    fn drop(&mut self) {
+        self.0.inodes.adjust(1, 0);
+    }
+}
