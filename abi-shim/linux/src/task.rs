@@ -2,14 +2,14 @@
 
 use alloc::sync::Arc;
 use core::ops::ControlFlow;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
 use tessera_interfaces::processes::Persona;
 use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, token};
 
-use crate::calls::futex::{self, RobustList};
+use crate::calls::futex;
 use crate::completion::Completion;
 use crate::descriptors::{Descriptor, Descriptors, Fd};
 use crate::file::OpenFile;
@@ -24,17 +24,21 @@ pub struct Space {
     pub id: SpaceId,
     /// The address of the code that returns from a signal handler, or 0 if none is mapped.
     pub trampoline: AtomicU64,
+    /// The `membarrier` commands that have registered it.
+    pub barriers: AtomicU32,
 }
 
 impl Space {
     pub fn new(id: SpaceId, trampoline: u64) -> Arc<Self> {
-        Arc::new(Self { id, trampoline: AtomicU64::new(trampoline) })
+        Arc::new(Self { id, trampoline: AtomicU64::new(trampoline), barriers: AtomicU32::new(0) })
     }
 
     pub fn fork(&self) -> Result<Arc<Self>> {
         // Read first: one that another thread maps meanwhile may not be in the copy.
         let trampoline = self.trampoline.load(Relaxed);
-        Ok(Self::new(MEMORY.fork(self.id)?, trampoline))
+        let copy = Self::new(MEMORY.fork(self.id)?, trampoline);
+        copy.barriers.store(self.barriers.load(Relaxed), Relaxed);
+        Ok(copy)
     }
 }
 
@@ -58,7 +62,6 @@ pub struct Task {
     pub resumed_deadline: Option<Instant>,
     /// Cleared and woken when the task leaves its space.
     pub tid_word: UserPtr<u32>,
-    pub robust_list: UserPtr<RobustList>,
     /// What the parent of a `vfork` waits for.
     pub vfork: Option<Arc<Completion>>,
     pub exit_code: u8,
@@ -85,7 +88,6 @@ impl Task {
             signals: SignalState::default(),
             resumed_deadline: None,
             tid_word: UserPtr::NULL,
-            robust_list: UserPtr::NULL,
             vfork: None,
             exit_code: 0,
         })
@@ -118,11 +120,12 @@ impl Task {
         let code = self.exit_code;
         drop(self);
         let _ = PROCESSES.exit_thread(code);
+        futex::inherit::thread_has_ended();
     }
 
     /// Releases whoever waits for the thread `tid` to be done with its address space.
     pub fn leave_program(&mut self, tid: Pid) {
-        futex::abandon(self, tid);
+        futex::robust::abandon(self, tid);
         if let Some(parent) = self.vfork.take() {
             parent.complete(Ok(()));
         }

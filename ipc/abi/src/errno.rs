@@ -54,6 +54,7 @@ impl From<Error> for Errno {
             Error::Interrupted => Self::EINTR,
             Error::TimedOut => Self::ETIMEDOUT,
             Error::ServerDied => Self::EIO,
+            Error::Deadlock => Self::EDEADLK,
         }
     }
 }

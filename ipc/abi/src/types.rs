@@ -152,13 +152,15 @@ pub enum Error {
     TimedOut,
     /// The server faulted during the call, or is not running.
     ServerDied,
+    /// The wait could never end.
+    Deadlock,
 }
 
 impl Error {
     /// The error behind a status that is not 0; a server's own errors are `Invalid`.
     pub fn from_status(status: u16) -> Self {
         use Error::*;
-        [Denied, Invalid, BadAddress, NoMemory, Busy, Interrupted, TimedOut, ServerDied]
+        [Denied, Invalid, BadAddress, NoMemory, Busy, Interrupted, TimedOut, ServerDied, Deadlock]
             .get(usize::from(status.wrapping_sub(Denied as u16)))
             .copied()
             .unwrap_or(Invalid)

@@ -29,6 +29,8 @@ pub struct Persona {
     pub capabilities: AtomicU64,
     /// The soft limits, by `RLIMIT_*`.
     pub limits: [AtomicU64; 16],
+    /// The address of its list of robust futexes, which the shim writes. It is 0 when the thread ends.
+    pub robust_list: AtomicU64,
     pub pid: AtomicU32,
     pub tid: AtomicU32,
     pub parent: AtomicU32,
@@ -113,6 +115,34 @@ pub struct Limit {
 pub struct TimerSetting {
     pub interval: u64,
     pub value: u64,
+}
+
+/// How a thread is scheduled.
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+pub struct Policy {
+    /// A `SCHED_*`.
+    pub kind: u32,
+    /// From 1 to 99 for the real-time kinds, and otherwise 0.
+    pub priority: u32,
+    pub nice: i32,
+    /// 0 or 1.
+    pub reset_on_fork: u32,
+}
+
+impl Policy {
+    /// The nanoseconds after which it makes way for an equal; 0 for never.
+    pub fn turn(&self) -> u32 {
+        const FIFO: u32 = 1;
+        const ROUND_ROBIN: u32 = 2;
+        match self.kind {
+            FIFO => 0,
+            ROUND_ROBIN => 100_000_000,
+            _ => 4_000_000,
+        }
+    }
 }
 
 /// Which call of the `set*id` family, and so how many of the three ids count.
@@ -240,6 +270,11 @@ pub trait Processes {
     fn nice(&self, which: u32, who: u32) -> Result<i32>;
     /// `setpriority`.
     fn set_nice(&self, which: u32, who: u32, nice: i32) -> Result<()>;
+    fn policy(&self, thread: i32, policy: &mut Policy) -> Result<()>;
+    /// `sched_setattr`.
+    fn set_policy(&self, thread: i32, policy: &Policy) -> Result<()>;
+    /// The live thread with this id. With `inspecting`, `EPERM` if the caller may not look into it.
+    fn find_thread(&self, id: Pid, inspecting: bool) -> Result<ThreadId>;
     /// `sched_getaffinity`, as a mask of cores.
     fn affinity(&self, thread: i32) -> Result<u64>;
     fn set_affinity(&self, thread: i32, cores: u64) -> Result<()>;

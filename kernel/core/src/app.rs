@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use tessera_abi::token::Table;
-use tessera_abi::{Access, Errno, Error, Instant, SpaceId, Wait};
+use tessera_abi::{Access, Errno, Error, Instant, SpaceId, ThreadId, Wait};
 use tessera_hal::{self as hal, UserTrap};
 pub use tessera_hal::{
     Exception, FpState, UserRegs, hardware_capabilities, load_fp, save_fp, set_tls, tls,
@@ -13,8 +13,8 @@ pub use crate::copy::{compare_exchange, read, read_string, write};
 pub use crate::sched::{preemption_point, synchronize_cores};
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};
-pub use crate::wait::{Key, requeue};
-use crate::{Result, copy, fault, sched, space, token, wait};
+pub use crate::wait::Key;
+use crate::{Result, copy, fault, sched, space, thread, token, wait};
 
 /// Why an application needs IC0.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +96,15 @@ pub fn clear_interruption() {
     current().clear_interruption();
 }
 
+/// The address of an application's word, and what it is expected to hold.
+pub type Expectation = (u64, u32);
+
+#[inline]
+fn holds((address, expected): Expectation) -> Result<()> {
+    let found = hal::load_checked(address).ok_or(Error::BadAddress)?;
+    if found == expected { Ok(()) } else { Err(Error::Busy) }
+}
+
 /// Sleeps on `key` until woken, if the word at `address` is `expected`; otherwise it is `Busy`.
 pub fn wait(
     key: Key,
@@ -105,13 +114,7 @@ pub fn wait(
     mode: Wait,
     deadline: Instant,
 ) -> Result<()> {
-    let unchanged = || {
-        if hal::load_checked(address).ok_or(Error::BadAddress)? == expected {
-            Ok(())
-        } else {
-            Err(Error::Busy)
-        }
-    };
+    let unchanged = || holds((address, expected));
     copy::with_word(address, Access::READ, || wait::wait(key, mask, mode, deadline, unchanged))
 }
 
@@ -120,4 +123,51 @@ pub fn wake(key: Key, count: usize, mask: u32) -> usize {
     let woken = wait::wake(key, count, mask);
     sched::preempt_if_asked();
     woken
+}
+
+/// Wakes some of the threads on the first key, and moves some more to the second. Returns how many of
+/// both. If a word is given and is not as expected, it is `Busy`.
+pub fn requeue(keys: [Key; 2], counts: [usize; 2], word: Option<Expectation>) -> Result<usize> {
+    let attempt = || wait::requeue(keys, counts, || word.map_or(Ok(()), holds));
+    let outcome =
+        word.map_or_else(attempt, |(address, _)| copy::with_word(address, Access::READ, attempt));
+    sched::preempt_if_asked();
+    outcome
+}
+
+/// As an interruptible [`wait`], but lends `holder` the caller's priority, and may end early. It is
+/// also `Busy` unless `valid`, and `Deadlock` if `holder` waits for the caller.
+pub fn wait_for_lock(
+    key: Key,
+    word: Expectation,
+    tag: u32,
+    holder: ThreadId,
+    deadline: Instant,
+    valid: impl Fn() -> bool,
+) -> Result<()> {
+    let holder = thread::get(holder)?;
+    let check = || {
+        holds(word)?;
+        valid().then_some(()).ok_or(Error::Busy)?;
+        if wait::lock::leads_to_caller(holder) { Err(Error::Deadlock) } else { Ok(()) }
+    };
+    copy::with_word(word.0, Access::READ, || {
+        wait::lock::wait(key, Some(holder), tag, Wait::Interruptible, deadline, check)
+    })
+}
+
+/// Wakes the most urgent thread in [`wait_for_lock`], and in the same step changes the word to what
+/// `successor` makes of that thread's tag. It is `Busy` if the word is not as expected.
+pub fn hand_over_lock(
+    key: Key,
+    (address, expected): Expectation,
+    successor: impl Fn(Option<u32>) -> u32,
+) -> Result<()> {
+    let commit = |tag| match copy::exchange_if_present(address, expected, successor(tag))? {
+        found if found == expected => Ok(true),
+        _ => Err(Error::Busy),
+    };
+    let outcome = copy::with_word(address, Access::WRITE, || wait::lock::wake(key, commit));
+    sched::preempt_if_asked();
+    outcome
 }

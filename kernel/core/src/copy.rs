@@ -290,10 +290,16 @@ pub fn read_string(address: u64, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> 
 
 /// Atomically replaces `expected` at an application's aligned address. Returns what was there.
 pub fn compare_exchange(address: u64, expected: u32, new: u32) -> Result<u32> {
-    with_word(address, Access::WRITE, || {
-        // SAFETY: `with_word` has checked that this is the application's memory.
-        unsafe { hal::compare_exchange_checked(address, expected, new) }.ok_or(Error::BadAddress)
-    })
+    with_word(address, Access::WRITE, || exchange_if_present(address, expected, new))
+}
+
+/// The same, but it takes no fault.
+pub fn exchange_if_present(address: u64, expected: u32, new: u32) -> Result<u32> {
+    if !is_user(address, 4) || !address.is_multiple_of(4) {
+        return Err(Error::BadAddress);
+    }
+    // SAFETY: it is the application's memory.
+    unsafe { hal::compare_exchange_checked(address, expected, new) }.ok_or(Error::BadAddress)
 }
 
 /// Runs `attempt` on an application's word, faulting its page in for as long as that says `BadAddress`.

@@ -74,6 +74,7 @@ impl List {
     }
 
     /// Puts `thread` just before another that is in the list, or else last.
+    #[inline]
     pub fn insert(&mut self, links: &Links, thread: ThreadId, before: Option<ThreadId>) {
         let Some(next) = before.map(node) else { return self.push(links, thread) };
         let (node, previous) = (node(thread), links.link(next, PREVIOUS).load(Relaxed));

@@ -12,7 +12,7 @@ use tessera_interfaces::processes::Persona;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, SpaceId, ThreadId, time};
 
-use crate::scheduling::confine;
+use crate::scheduling;
 use crate::signal::{Pending, Signal};
 use crate::table::{INIT, Table};
 use crate::task::{Job, Process, Thread, Traits};
@@ -83,11 +83,10 @@ impl Table {
             return Err(Errno::EINTR);
         }
         self.check_thread_limit(creator, process.limits[RLIMIT_NPROC].soft)?;
-        if let Some(cores) = creator.traits.affinity {
-            confine(recruit.id, cores)?;
-        }
+        let mut traits = creator.traits.clone();
+        scheduling::bequeath(&mut traits, recruit.id)?;
 
-        let (pid, traits, blocked) = (process.pid, creator.traits.clone(), creator.blocked());
+        let (pid, blocked) = (process.pid, creator.blocked());
         let tid = self.allocate_pid()?;
         if same_process {
             self.add_thread(recruit, tid, pid, traits, blocked);

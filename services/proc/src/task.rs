@@ -24,7 +24,7 @@ pub struct Traits {
     pub credentials: Arc<Credentials>,
     /// Padded with NUL bytes.
     pub name: [u8; 16],
-    pub nice: i32,
+    pub policy: tessera_interfaces::processes::Policy,
     /// The cores that it has been confined to.
     pub affinity: Option<u32>,
     pub no_new_privileges: bool,

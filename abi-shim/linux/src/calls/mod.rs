@@ -2,6 +2,7 @@
 
 pub mod anonymous;
 pub mod attribute;
+pub mod barrier;
 pub mod capability;
 pub mod clock;
 pub mod clone;

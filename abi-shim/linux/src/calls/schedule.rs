@@ -1,11 +1,17 @@
-//! Calls on the scheduler. Every thread's policy is `SCHED_OTHER`.
+//! Calls on the scheduler.
 
 use linux_raw_sys::general::{
-    SCHED_BATCH, SCHED_DEADLINE, SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR,
+    SCHED_BATCH, SCHED_DEADLINE, SCHED_FIFO, SCHED_FLAG_ALL, SCHED_FLAG_KEEP_PARAMS,
+    SCHED_FLAG_KEEP_POLICY, SCHED_FLAG_RESET_ON_FORK, SCHED_FLAG_UTIL_CLAMP, SCHED_IDLE,
+    SCHED_NORMAL, SCHED_RESET_ON_FORK, SCHED_RR,
 };
+use tessera_interfaces::processes::Policy;
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, thread};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::task::Task;
+use crate::timespec::Timespec;
 use crate::user::{UserPtr, require};
 use crate::{PROCESSES, Result};
 
@@ -41,26 +47,97 @@ pub fn setpriority(_: &mut Task, which: u32, who: u32, nice: i32) -> Result<()> 
     PROCESSES.set_nice(which, who, nice)
 }
 
-pub fn getscheduler(_: &mut Task, thread: i32) -> Result<u32> {
+/// The first version of `struct sched_attr`, and the fields that the second adds.
+#[repr(C)]
+#[derive(Default, FromBytes, IntoBytes, Immutable)]
+pub struct Attributes {
+    size: u32,
+    policy: u32,
+    flags: u64,
+    nice: i32,
+    priority: u32,
+    deadline: [u64; 3],
+    clamps: [u32; 2],
+}
+
+const FIRST_SIZE: usize = 48;
+
+fn policy_of(thread: i32) -> Result<Policy> {
+    let mut policy = Policy::default();
     require(thread >= 0)?;
-    PROCESSES.affinity(thread).and(Ok(SCHED_NORMAL))
+    PROCESSES.policy(thread, &mut policy).map(|()| policy)
 }
 
-pub fn setscheduler(task: &mut Task, thread: i32, policy: u32, from: UserPtr<u32>) -> Result<()> {
-    require(!from.is_null())?;
-    let priority = from.read()?;
-    let current = getscheduler(task, thread)?;
-    require((priority_min(task, policy)?..=priority_max(task, policy)?).contains(&priority))?;
-    if policy == current { Ok(()) } else { Err(Errno::EPERM) }
+pub fn getscheduler(_: &mut Task, thread: i32) -> Result<u32> {
+    policy_of(thread).map(|policy| policy.kind | (policy.reset_on_fork * SCHED_RESET_ON_FORK))
 }
 
-pub fn getparam(task: &mut Task, thread: i32, into: UserPtr<u32>) -> Result<()> {
+pub fn setscheduler(_: &mut Task, thread: i32, kind: u32, from: UserPtr<u32>) -> Result<()> {
+    require(kind as i32 >= 0 && thread >= 0 && !from.is_null())?;
+    let (priority, reset_on_fork) = (from.read()?, (kind & SCHED_RESET_ON_FORK != 0).into());
+    let kind = kind & !SCHED_RESET_ON_FORK;
+    PROCESSES.set_policy(thread, &Policy { kind, priority, reset_on_fork, ..policy_of(thread)? })
+}
+
+pub fn getparam(_: &mut Task, thread: i32, into: UserPtr<u32>) -> Result<()> {
     require(!into.is_null())?;
-    getscheduler(task, thread).and_then(|_| into.write(&0))
+    into.write(&policy_of(thread)?.priority)
 }
 
-pub fn setparam(task: &mut Task, thread: i32, from: UserPtr<u32>) -> Result<()> {
-    setscheduler(task, thread, SCHED_NORMAL, from)
+pub fn setparam(_: &mut Task, thread: i32, from: UserPtr<u32>) -> Result<()> {
+    require(!from.is_null())?;
+    PROCESSES.set_policy(thread, &Policy { priority: from.read()?, ..policy_of(thread)? })
+}
+
+pub fn getattr(_: &mut Task, thread: i32, into: UserPtr<u8>, size: u32, flags: u32) -> Result<()> {
+    require(!into.is_null() && flags == 0 && (FIRST_SIZE..=PAGE_SIZE).contains(&(size as usize)))?;
+    let Policy { kind, priority, nice, reset_on_fork } = policy_of(thread)?;
+    let size = size.min(size_of::<Attributes>() as u32);
+    let nice = if priority == 0 { nice } else { 0 };
+    let attributes = Attributes {
+        size,
+        policy: kind,
+        flags: reset_on_fork.into(),
+        nice,
+        priority,
+        ..Attributes::default()
+    };
+    into.write_slice(&attributes.as_bytes()[..size as usize])
+}
+
+pub fn setattr(_: &mut Task, thread: i32, from: UserPtr<u8>, flags: u32) -> Result<()> {
+    require(!from.is_null() && thread >= 0 && flags == 0)?;
+    let size = match from.cast::<u32>().read()? {
+        0 => FIRST_SIZE,
+        size => size as usize,
+    };
+    let (mut new, known) = (Attributes::default(), size.min(size_of::<Attributes>()));
+    if !(FIRST_SIZE..=PAGE_SIZE).contains(&size)
+        || from.at(known).read_vec(size - known)?.iter().any(|&byte| byte != 0)
+    {
+        let _ = from.cast().write(&(size_of::<Attributes>() as u32));
+        return Err(Errno::E2BIG);
+    }
+    from.read_slice(&mut new.as_mut_bytes()[..known])?;
+    let (mut policy, has) = (policy_of(thread)?, |flag: u32| new.flags & u64::from(flag) != 0);
+    require(new.flags & !u64::from(SCHED_FLAG_ALL) == 0)?;
+    if has(SCHED_FLAG_UTIL_CLAMP) {
+        return Err(Errno::EOPNOTSUPP);
+    }
+    if !has(SCHED_FLAG_KEEP_POLICY) {
+        (policy.kind, policy.reset_on_fork) = (new.policy, has(SCHED_FLAG_RESET_ON_FORK).into());
+    }
+    if !has(SCHED_FLAG_KEEP_PARAMS) {
+        policy.priority = new.priority;
+        if matches!(policy.kind, SCHED_NORMAL | SCHED_BATCH) {
+            policy.nice = new.nice.clamp(-20, 19);
+        }
+    }
+    PROCESSES.set_policy(thread, &policy)
+}
+
+pub fn interval(_: &mut Task, thread: i32, into: UserPtr<Timespec>) -> Result<()> {
+    into.write(&Timespec::from_nanos(policy_of(thread)?.turn().into()))
 }
 
 pub fn priority_max(_: &mut Task, policy: u32) -> Result<u32> {

@@ -55,11 +55,13 @@ pub fn lock_wait(request: Request) -> Result<Reply> {
     let holder =
         Some(thread(holder)?).filter(|it| it.is_inside(request.caller) || request.caller.is_core());
     let (key, check) = word(request.caller, address, expected)?;
-    wait::unless_changed(wait::lock::wait(key, holder, check)).map(|()| DONE)
+    let outcome =
+        wait::lock::wait(key, holder, wait::ANY, Wait::Uninterruptible, Instant::NEVER, check);
+    wait::unless_changed(outcome).map(|()| DONE)
 }
 
 pub fn lock_wake(request: Request) -> Result<Reply> {
-    wait::lock::wake(Key::in_domain(request.caller, request.words()[0]));
+    wait::lock::wake(Key::in_domain(request.caller, request.words()[0]), |_| Ok(false))?;
     Ok(DONE)
 }
 

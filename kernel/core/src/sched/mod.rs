@@ -191,11 +191,11 @@ pub fn lend_priority(holder: &Thread, lent: u8) -> bool {
     raised
 }
 
-/// Returns whether the caller had been lent any.
-pub fn return_priority() -> bool {
-    let lowered = current().sched.inherited.swap(0, Relaxed) != 0;
+/// Returns whether the thread had been lent any.
+pub fn return_priority(thread: &Thread) -> bool {
+    let lowered = thread.sched.inherited.swap(0, Relaxed) != 0;
     if lowered {
-        ask_to_preempt(Cpu::current().index());
+        reconsider(thread);
     }
     lowered
 }

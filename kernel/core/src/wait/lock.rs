@@ -1,4 +1,4 @@
-//! Waiting for a service's lock, with priority inheritance.
+//! Waiting for a lock, a service's or an application's, with priority inheritance.
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -6,7 +6,7 @@ use core::sync::atomic::fence;
 
 use tessera_abi::{Instant, Wait};
 
-use super::{ANY, Key, LINKS, bucket, join, leave, release};
+use super::{Key, LINKS, bucket, join, leave, release};
 use crate::thread::{self, Thread, current};
 use crate::{Result, sched};
 
@@ -16,13 +16,16 @@ use crate::{Result, sched};
 pub fn wait(
     key: Key,
     holder: Option<&'static Thread>,
+    tag: u32,
+    mode: Wait,
+    deadline: Instant,
     check: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let me = current();
     let mut list = bucket(key.bucket()).lock();
     check()?;
     me.waiter.holder.set(holder);
-    // Pairs with the fence in `wake`.
+    // Pairs with the fence in `reassess`.
     fence(SeqCst);
     let lent = sched::priority(me);
     if let Some(holder) = holder.filter(|&holder| sched::lend_priority(holder, lent)) {
@@ -30,43 +33,65 @@ pub fn wait(
         fence(SeqCst);
         sched::wake(holder);
     }
-    me.waiter.mask.store(ANY, Relaxed);
+    me.waiter.mask.store(tag, Relaxed);
     join(&mut list, me, key);
     drop(list);
-    let outcome = sched::sleep(Wait::Uninterruptible, Instant::NEVER, || {
+    let outcome = sched::sleep(mode, deadline, || {
         fence(SeqCst);
         me.waiter.bucket.load(SeqCst) == 0 || sched::priority(me) > lent
     });
     leave(me);
+    let holder = me.waiter.holder.get();
     me.waiter.holder.set(None);
+    if mode != Wait::Uninterruptible {
+        holder.into_iter().for_each(reassess);
+    }
     outcome
 }
 
-/// The caller has let go of a lock. Wakes the most urgent waiter, or of several the oldest, and
-/// gives up the priority that came through that lock.
-pub fn wake(key: Key) {
-    let me = current();
-    let lends_to_me =
-        |thread: &Thread| thread.waiter.holder.get().is_some_and(|it| ptr::eq(it, me));
-    let (mut list, mut chosen) = (bucket(key.bucket()).lock(), None);
-    for thread in list.iter(&LINKS).map(thread::listed).filter(|it| it.waiter.key() == key) {
-        if lends_to_me(thread) {
-            thread.waiter.holder.set(None);
+fn lends_to(thread: &Thread, holder: &Thread) -> bool {
+    thread.waiter.holder.get().is_some_and(|it| ptr::eq(it, holder))
+}
+
+/// Whether `holder` waits for the caller, through any chain of locks.
+pub fn leads_to_caller(holder: &'static Thread) -> bool {
+    /// Linux's default `max_lock_depth`. It also ends a walk round a cycle of others.
+    const LONGEST: usize = 1024;
+    let chain = core::iter::successors(Some(holder), |thread| thread.waiter.holder.get());
+    chain.take(LONGEST).any(|thread| ptr::eq(thread, current()))
+}
+
+/// Leaves `holder` only the priority that those who still wait for it lend.
+fn reassess(holder: &Thread) {
+    if sched::return_priority(holder) {
+        // Either a new waiter for another of its locks is seen here, or that one sees the loss.
+        fence(SeqCst);
+        if let Some(most) =
+            thread::all().filter(|it| lends_to(it, holder)).map(sched::priority).max()
+        {
+            sched::lend_priority(holder, most);
         }
-        if Some(sched::priority(thread)) > chosen.map(sched::priority) {
-            chosen = Some(thread);
-        }
+    }
+}
+
+/// The caller lets go of a lock. Wakes the most urgent waiter, or of several the oldest, and gives up
+/// the priority that came through that lock.
+///
+/// `commit` first gets that waiter's tag, and says whether it has made it the owner. If it fails,
+/// nothing changes.
+pub fn wake(key: Key, commit: impl FnOnce(Option<u32>) -> Result<bool>) -> Result<()> {
+    let (me, mut list) = (current(), bucket(key.bucket()).lock());
+    let waiters = || list.iter(&LINKS).map(thread::listed).filter(|it| it.waiter.key() == key);
+    let chosen = waiters().min_by_key(|thread| core::cmp::Reverse(sched::priority(thread)));
+    let handed_over = commit(chosen.map(|thread| thread.waiter.mask.load(Relaxed)))?;
+    for thread in waiters().filter(|thread| lends_to(thread, me)) {
+        thread.waiter.holder.set(chosen.filter(|&owner| handed_over && !ptr::eq(owner, thread)));
     }
     if let Some(thread) = chosen {
         list.remove(&LINKS, thread.id);
         release(thread);
     }
     drop(list);
-    if sched::return_priority() {
-        // Either a new waiter for another of its locks is seen here, or that one sees the loss.
-        fence(SeqCst);
-        if let Some(most) = thread::all().filter(|it| lends_to_me(it)).map(sched::priority).max() {
-            sched::lend_priority(me, most);
-        }
-    }
+    reassess(me);
+    Ok(())
 }

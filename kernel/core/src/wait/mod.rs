@@ -5,7 +5,8 @@ pub mod lock;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use tessera_abi::{Error, Instant, Wait};
+use tessera_abi::call::DEFAULT_PRIORITY;
+use tessera_abi::{Error, Instant, ThreadId, Wait};
 use tessera_hal::{SpinLock, StaticRef};
 use tessera_structures::list::{Links, List};
 
@@ -73,7 +74,11 @@ fn join(list: &mut List, thread: &Thread, key: Key) {
     thread.waiter.object.store(key.object, Relaxed);
     thread.waiter.offset.store(key.offset, Relaxed);
     thread.waiter.bucket.store(key.bucket(), Relaxed);
-    list.push(&LINKS, thread.id);
+    // The more urgent go first.
+    let priority = sched::priority(thread);
+    let yields = |&other: &ThreadId| sched::priority(thread::listed(other)) < priority;
+    let before = if priority > DEFAULT_PRIORITY { list.iter(&LINKS).find(yields) } else { None };
+    list.insert(&LINKS, thread.id, before);
 }
 
 /// Sleeps until woken, unless `check` fails. It runs under the lock that wakers take.
@@ -130,7 +135,7 @@ fn leave(thread: &Thread) -> bool {
     }
 }
 
-/// Removes up to `count` of the `chosen` waiters from `list`, oldest first. Returns how many.
+/// Removes up to `count` of the `chosen` waiters from `list`, in order. Returns how many.
 #[inline]
 fn take(
     list: &mut List,
@@ -173,23 +178,31 @@ pub fn wake_object(object: u64) {
     }
 }
 
-/// Makes up to `count` waiters on `from` wait on `to` instead, and returns how many.
-pub fn requeue(from: Key, to: Key, count: usize) -> usize {
+/// Unless `check` fails, wakes up to `woken` waiters on `from`, and makes up to `moved` more wait on
+/// `to` instead. Returns how many of both.
+pub fn requeue(
+    [from, to]: [Key; 2],
+    [woken, moved]: [usize; 2],
+    check: impl FnOnce() -> Result<()>,
+) -> Result<usize> {
     let chosen = |waiter: &Waiter| waiter.key() == from;
-    if from.bucket() == to.bucket() {
-        let list = bucket(from.bucket()).lock();
-        let waiters =
-            list.iter(&LINKS).map(|id| &thread::listed(id).waiter).filter(|waiter| chosen(waiter));
-        return waiters.take(count).fold(0, |moved, waiter| {
-            waiter.object.store(to.object, Relaxed);
-            waiter.offset.store(to.offset, Relaxed);
-            moved + 1
-        });
-    }
     // The lower bucket's lock comes first.
     let mut low = bucket(from.bucket().min(to.bucket())).lock();
-    let mut high = bucket(from.bucket().max(to.bucket())).lock();
-    let (source, target) =
-        if from.bucket() < to.bucket() { (&mut *low, &mut *high) } else { (&mut *high, &mut *low) };
-    take(source, count, chosen, |thread| join(target, thread, to))
+    let mut high =
+        (from.bucket() != to.bucket()).then(|| bucket(from.bucket().max(to.bucket())).lock());
+    check()?;
+    let (source, target) = match high.as_deref_mut() {
+        Some(high) if from.bucket() > to.bucket() => (high, Some(&mut *low)),
+        high => (&mut *low, high),
+    };
+    let woken = take(source, woken, chosen, release);
+    if let Some(target) = target {
+        return Ok(woken + take(source, moved, chosen, |thread| join(target, thread, to)));
+    }
+    let waiters = source.iter(&LINKS).map(|id| &thread::listed(id).waiter).filter(|it| chosen(it));
+    Ok(waiters.take(moved).fold(woken, |count, waiter| {
+        waiter.object.store(to.object, Relaxed);
+        waiter.offset.store(to.offset, Relaxed);
+        count + 1
+    }))
 }

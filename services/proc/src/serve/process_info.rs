@@ -46,7 +46,7 @@ impl ProcessInfo for Proc {
             threads: process.threads.len().max(1) as u32,
             thread: first.map(|thread| thread.id).unwrap_or_default(),
             space: process.space,
-            nice: traits.nice.into(),
+            nice: traits.policy.nice.into(),
             started: process.started.0,
             cpu_time: table.usage_of(process).cpu_time,
             children_time: process.children_usage.cpu_time,

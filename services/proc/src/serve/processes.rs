@@ -8,8 +8,8 @@ use linux_raw_sys::general::{
 use tessera_interfaces::capabilities::Capabilities;
 use tessera_interfaces::files::{At, Identity};
 use tessera_interfaces::processes::{
-    ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Processes, Program, TimerSetting,
-    Usage, Waited,
+    ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Policy, Processes, Program,
+    TimerSetting, Usage, Waited,
 };
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::native::power;
@@ -19,8 +19,10 @@ use tessera_runtime::{Errno, Lease, LeaseMut, SpaceId, ThreadId, token};
 use zerocopy::IntoBytes;
 
 use crate::clone::Recruit;
+use crate::credentials::Acting;
 use crate::names::{MAX_NAME, until_nul};
 use crate::scheduling::all_cores;
+use crate::table::Table;
 use crate::timers::Kind;
 use crate::{Proc, usage, zeros};
 
@@ -203,6 +205,25 @@ impl Processes for Proc {
 
     fn set_nice(&self, which: u32, who: u32, nice: i32) -> Result<()> {
         self.table.lock().set_nice(current(), which, who, nice)
+    }
+
+    fn policy(&self, thread: i32, policy: &mut Policy) -> Result<()> {
+        *policy = self.table.lock().named_thread(current(), thread)?.traits.policy;
+        Ok(())
+    }
+
+    fn set_policy(&self, thread: i32, policy: &Policy) -> Result<()> {
+        self.table.lock().set_policy(current(), thread, *policy)
+    }
+
+    fn find_thread(&self, id: Pid, inspecting: bool) -> Result<ThreadId> {
+        let table = self.table.lock();
+        let (caller, found) = (table.threads.get(current())?, table.threads.find(id)?);
+        let (process, acting) = (&table.processes[found.process], Acting::AsItself);
+        if inspecting && !Table::may_inspect(caller, acting, process, &found.traits.credentials) {
+            return Err(Errno::EPERM);
+        }
+        Ok(found.id)
     }
 
     fn affinity(&self, thread: i32) -> Result<u64> {

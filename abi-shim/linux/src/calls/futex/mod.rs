@@ -1,33 +1,28 @@
-//! Futexes, on the core's wait queues, and what an ending thread does to those it holds.
+//! Futexes, on the core's wait queues.
+
+pub mod inherit;
+pub mod robust;
+pub mod vector;
 
 use linux_raw_sys::general::{
-    FUTEX_BITSET_MATCH_ANY as ANY, FUTEX_CLOCK_REALTIME, FUTEX_CMP_REQUEUE, FUTEX_OP_ADD,
-    FUTEX_OP_ANDN, FUTEX_OP_CMP_EQ, FUTEX_OP_CMP_GE, FUTEX_OP_CMP_GT, FUTEX_OP_CMP_LE,
-    FUTEX_OP_CMP_LT, FUTEX_OP_CMP_NE, FUTEX_OP_OPARG_SHIFT, FUTEX_OP_OR, FUTEX_OP_SET,
-    FUTEX_OP_XOR, FUTEX_OWNER_DIED, FUTEX_PRIVATE_FLAG, FUTEX_REQUEUE, FUTEX_TID_MASK, FUTEX_WAIT,
-    FUTEX_WAIT_BITSET, FUTEX_WAITERS, FUTEX_WAKE, FUTEX_WAKE_BITSET, FUTEX_WAKE_OP,
-    ROBUST_LIST_LIMIT,
+    FUTEX_BITSET_MATCH_ANY as ANY, FUTEX_CLOCK_REALTIME, FUTEX_CMP_REQUEUE, FUTEX_CMP_REQUEUE_PI,
+    FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_OP_ADD, FUTEX_OP_ANDN, FUTEX_OP_CMP_EQ, FUTEX_OP_CMP_GE,
+    FUTEX_OP_CMP_GT, FUTEX_OP_CMP_LE, FUTEX_OP_CMP_LT, FUTEX_OP_CMP_NE, FUTEX_OP_OPARG_SHIFT,
+    FUTEX_OP_OR, FUTEX_OP_SET, FUTEX_OP_XOR, FUTEX_PRIVATE_FLAG, FUTEX_REQUEUE, FUTEX_TRYLOCK_PI,
+    FUTEX_UNLOCK_PI, FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAIT_REQUEUE_PI, FUTEX_WAKE,
+    FUTEX_WAKE_BITSET, FUTEX_WAKE_OP,
 };
 use tessera_core::app::{self, Key};
 use tessera_runtime::abi::Error;
 use tessera_runtime::{Errno, Instant, Wait};
-use zerocopy::{FromBytes, IntoBytes};
 
+use crate::signal::restart;
 use crate::task::Task;
 use crate::timespec::{Timespec, at_wall_clock};
 use crate::user::{UserPtr, require};
-use crate::{MEMORY, Pid, Result};
+use crate::{MEMORY, Result};
 
 type Word = UserPtr<u32>;
-
-/// `struct robust_list_head`. The lowest bit of a link marks a priority-inheritance futex.
-#[repr(C)]
-#[derive(FromBytes, IntoBytes)]
-pub struct RobustList {
-    first: u64,
-    word_offset: u64,
-    pending: u64,
-}
 
 fn key(task: &Task, word: Word, private: bool) -> Result<Key> {
     require(word.address().is_multiple_of(4))?;
@@ -44,7 +39,36 @@ fn key(task: &Task, word: Word, private: bool) -> Result<Key> {
 
 /// Linux wakes one waiter even when asked for none.
 fn wake(key: Key, count: u32, mask: u32) -> usize {
-    app::wake(key, (count as i32).max(1) as usize, mask)
+    let count = (count as i32).max(1) as usize;
+    let woken = app::wake(key, count, mask);
+    woken + vector::wake(key, count - woken)
+}
+
+fn requeue(
+    from: Key,
+    to: Key,
+    expected: Option<(Word, u32)>,
+    wake: u32,
+    moved: u32,
+) -> Result<usize> {
+    require(wake as i32 >= 0 && moved as i32 >= 0)?;
+    let (wake, moved) = (wake as usize, moved as usize);
+    let expected = expected.map(|(word, value)| (word.address(), value));
+    match app::requeue([from, to], [wake, moved], expected) {
+        // Those in `futex_waitv` cannot move, and may wake early.
+        Ok(count) => Ok(count + vector::wake(from, wake + moved - count)),
+        Err(Error::Busy) => Err(Errno::EAGAIN),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The deadline for an absolute timeout on the wall clock, or else the monotonic one.
+fn absolute(timeout: UserPtr<Timespec>, wall: bool) -> Result<Instant> {
+    Ok(match timeout.read_optional()? {
+        Some(time) if wall => at_wall_clock(time.nanos()?),
+        Some(time) => Instant(time.nanos()?),
+        None => Instant::NEVER,
+    })
 }
 
 /// Changes a word atomically, unless `change` declines, and returns what it held.
@@ -76,13 +100,18 @@ pub fn futex(
     let timeout = UserPtr::<Timespec>::new(fourth);
     match command {
         FUTEX_WAIT_BITSET => {
-            let deadline = match timeout.read_optional()? {
-                Some(time) if wall => at_wall_clock(time.nanos()?),
-                Some(time) => Instant(time.nanos()?),
-                None => Instant::NEVER,
-            };
+            let deadline = absolute(timeout, wall)?;
             require(third != 0)?;
             wait(task, word, private, value, third, deadline)
+        }
+        FUTEX_LOCK_PI2 => inherit::lock(task, word, private, Some(absolute(timeout, wall)?)),
+        FUTEX_WAIT_REQUEUE_PI => {
+            let deadline = absolute(timeout, wall)?;
+            require(key(task, word, private)? != key(task, other, private)?)?;
+            wait(task, word, private, value, ANY, deadline)?;
+            let locked = inherit::lock(task, other, private, Some(deadline));
+            // Once it has been requeued, it cannot start again.
+            locked.map_err(|errno| if errno == restart::ALWAYS { Errno::EAGAIN } else { errno })
         }
         _ if wall => Err(Errno::ENOSYS),
         FUTEX_WAIT => {
@@ -95,14 +124,19 @@ pub fn futex(
             Ok(wake(key(task, word, private)?, value, third))
         }
         FUTEX_REQUEUE | FUTEX_CMP_REQUEUE => {
-            require(value as i32 >= 0 && fourth as i32 >= 0)?;
             let (from, to) = (key(task, word, private)?, key(task, other, private)?);
-            if command == FUTEX_CMP_REQUEUE && word.read()? != third {
-                return Err(Errno::EAGAIN);
-            }
-            let woken = app::wake(from, value as usize, ANY);
-            Ok(woken + app::requeue(from, to, fourth as u32 as usize))
+            let expected = (command == FUTEX_CMP_REQUEUE).then_some((word, third));
+            requeue(from, to, expected, value, fourth as u32)
         }
+        // Each waiter is woken, and then queues for the lock itself.
+        FUTEX_CMP_REQUEUE_PI => {
+            let (from, to) = (key(task, word, private)?, key(task, other, private)?);
+            require(value == 1 && fourth as i32 >= 0 && from != to)?;
+            requeue(from, to, Some((word, third)), (fourth as i32).saturating_add(1) as u32, 0)
+        }
+        FUTEX_LOCK_PI => inherit::lock(task, word, private, Some(absolute(timeout, true)?)),
+        FUTEX_TRYLOCK_PI => inherit::lock(task, word, private, None),
+        FUTEX_UNLOCK_PI => inherit::unlock(task, word, private),
         FUTEX_WAKE_OP => {
             let (first, second) = (key(task, word, private)?, key(task, other, private)?);
             let both = operate(other, third)?;
@@ -154,75 +188,4 @@ fn operate(word: Word, encoded: u32) -> Result<bool> {
         FUTEX_OP_CMP_GE => Ok(old >= bound),
         _ => Err(Errno::ENOSYS),
     }
-}
-
-pub fn set_tid_address(task: &mut Task, word: Word) -> Result<Pid> {
-    task.tid_word = word;
-    Ok(task.tid())
-}
-
-pub fn set_robust_list(task: &mut Task, list: UserPtr<RobustList>, len: usize) -> Result<()> {
-    require(len == size_of::<RobustList>())?;
-    task.robust_list = list;
-    Ok(())
-}
-
-pub fn get_robust_list(
-    task: &mut Task,
-    thread: u32,
-    list: UserPtr<u64>,
-    len: UserPtr<usize>,
-) -> Result<()> {
-    if thread != 0 && thread != task.tid().0 {
-        return Err(Errno::EPERM);
-    }
-    len.write(&size_of::<RobustList>())?;
-    list.write(&task.robust_list.address())
-}
-
-/// Tells those who wait on the thread `tid`, or on its locks, that it is leaving its address space.
-pub fn abandon(task: &mut Task, tid: Pid) {
-    let list = core::mem::replace(&mut task.robust_list, UserPtr::NULL);
-    if !list.is_null() {
-        let _ = abandon_locks(task, tid, list);
-    }
-    let word = core::mem::replace(&mut task.tid_word, UserPtr::NULL);
-    if !word.is_null() && task.shares_space() && word.write(&0).is_ok() {
-        let _ = wake_one(task, word);
-    }
-}
-
-fn wake_one(task: &Task, word: Word) -> Result<()> {
-    wake(key(task, word, false)?, 1, ANY);
-    Ok(())
-}
-
-fn abandon_locks(task: &Task, tid: Pid, list: UserPtr<RobustList>) -> Result<()> {
-    let RobustList { first, word_offset, pending } = list.read()?;
-    let abandon_lock = |link: u64| {
-        let word = Word::new((link & !1).wrapping_add(word_offset));
-        require(word.address().is_multiple_of(4))?;
-        let held = |value| value & FUTEX_TID_MASK == tid.0;
-        let old = update(word, |old| held(old).then_some(old & FUTEX_WAITERS | FUTEX_OWNER_DIED))?;
-        // A pending lock with no owner was released, but its waiter perhaps not yet woken.
-        let released = link == pending && old & FUTEX_TID_MASK == 0;
-        if released || held(old) && old & FUTEX_WAITERS != 0 {
-            wake_one(task, word)
-        } else {
-            Ok(())
-        }
-    };
-    let mut link = first;
-    for _ in 0..ROBUST_LIST_LIMIT {
-        if link & !1 == list.address() {
-            break;
-        }
-        let next = UserPtr::<u64>::new(link & !1).read();
-        if link != pending {
-            abandon_lock(link)?;
-        }
-        link = next?;
-        app::preemption_point();
-    }
-    if pending == 0 { Ok(()) } else { abandon_lock(pending) }
 }
