@@ -8,6 +8,7 @@
 extern crate alloc;
 
 mod arch;
+pub mod handles;
 #[doc(hidden)]
 pub mod heap;
 #[doc(hidden)]
@@ -21,6 +22,7 @@ pub mod sync;
 pub mod thread;
 pub mod time;
 pub mod token;
+pub mod transfer;
 mod word;
 
 pub use arch::info;

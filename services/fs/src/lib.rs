@@ -31,7 +31,6 @@ mod procfs;
 mod service;
 mod synthetic;
 mod sysfs;
-mod table;
 #[cfg(test)]
 mod tests;
 mod tmpfs;
@@ -45,6 +44,7 @@ use tessera_interfaces::linux::Linux;
 use tessera_interfaces::memory::Memory;
 use tessera_interfaces::page_cache::Frames;
 use tessera_interfaces::process_info::ProcessInfo;
+use tessera_runtime::handles::Table;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Lease, Peer, Service, info};
 
@@ -53,7 +53,6 @@ use crate::devices::Devices;
 use crate::file::OpenFile;
 use crate::mount::Mounts;
 use crate::pager::Attachments;
-use crate::table::Table;
 
 /// Lives for ever, because a file gives its frames back whenever it is dropped.
 type FrameSource = &'static Peer<dyn Frames>;

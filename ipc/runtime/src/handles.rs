@@ -3,9 +3,10 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use tessera_interfaces::Result;
-use tessera_runtime::Errno;
-use tessera_runtime::sync::{Mutex, Once};
+use crate::Errno;
+use crate::sync::{Mutex, Once};
+
+type Result<T> = core::result::Result<T, Errno>;
 
 const INDEX_BITS: u32 = 17;
 const CAPACITY: u32 = 1 << INDEX_BITS;
@@ -26,6 +27,12 @@ struct Free {
     /// Has room for every slot, so that closing never allocates.
     handles: Vec<u32>,
     used: u32,
+}
+
+impl<T: Clone> Default for Table<T> {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl<T: Clone> Table<T> {
@@ -52,7 +59,7 @@ impl<T: Clone> Table<T> {
         if chunk.get().is_none() {
             crate::budget::admit(CHUNK * FOOTPRINT)?;
             free.handles.try_reserve(index + CHUNK).map_err(|_| Errno::ENOMEM)?;
-            let mut slots = crate::copy::room_for(CHUNK)?;
+            let mut slots = crate::transfer::room_for(CHUNK)?;
             slots.resize_with(CHUNK, Slot::default);
             chunk.get_or_init(|| slots);
         }
