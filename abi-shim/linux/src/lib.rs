@@ -26,6 +26,7 @@ mod user;
 
 use tessera_interfaces::files::Files;
 use tessera_interfaces::memory::Memory;
+use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::processes::Processes;
 use tessera_interfaces::signals::Signals;
 use tessera_interfaces::{Pid, Result};
@@ -36,4 +37,5 @@ pub use service::Shim;
 static FILES: Peer<dyn Files> = Peer::new();
 static MEMORY: Peer<dyn Memory> = Peer::new();
 static PROCESSES: Peer<dyn Processes> = Peer::new();
+static HANDLES: Peer<dyn ProcessHandles> = Peer::new();
 static SIGNALS: Peer<dyn Signals> = Peer::new();

@@ -102,8 +102,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_msync => memory::msync;
     __NR_brk => memory::brk;
 
-    __NR_clone => clone::clone, lacks "namespaces, pidfds";
-    __NR_clone3 => clone::clone3, lacks "namespaces, pidfds, chosen ids, control groups";
+    __NR_clone => clone::clone, lacks "namespaces";
+    __NR_clone3 => clone::clone3, lacks "namespaces, control groups";
     __NR_unshare => clone::unshare, lacks "namespaces";
 
     __NR_execve => exec::execve;
@@ -112,7 +112,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_exit => process::exit;
     __NR_exit_group => process::exit_group;
     __NR_wait4 => process::wait4;
-    __NR_waitid => process::waitid, lacks "pidfds";
+    __NR_waitid => process::waitid;
     __NR_getpid => process::getpid;
     __NR_gettid => process::gettid;
     __NR_getppid => process::getppid;
@@ -120,7 +120,19 @@ pub const CALLS: &[Call] = calls! {
     __NR_setpgid => process::setpgid;
     __NR_getsid => process::getsid;
     __NR_setsid => process::setsid;
-    __NR_prctl => process::prctl, lacks "most options";
+
+    __NR_prctl => control::prctl, lacks "seccomp, PR_SET_MM, PR_SET_VMA, PR_SET_MDWE, CPU features";
+    __NR_personality => control::personality, lacks "PER_LINUX32 and the flags for old programs";
+    __NR_ioprio_get => control::ioprio_get;
+    __NR_ioprio_set => control::ioprio_set;
+
+    __NR_pidfd_open => pidfd::open;
+    __NR_pidfd_send_signal => pidfd::send_signal, lacks "directories of /proc";
+    __NR_pidfd_getfd => pidfd::getfd;
+
+    __NR_kcmp => inspect::kcmp, lacks "KCMP_IO, KCMP_SYSVSEM, KCMP_EPOLL_TFD";
+    __NR_process_vm_readv => inspect::transfer::<false>;
+    __NR_process_vm_writev => inspect::transfer::<true>;
 
     __NR_futex => futex::futex;
     __NR_futex_waitv => futex::vector::waitv;

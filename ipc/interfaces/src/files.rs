@@ -221,6 +221,8 @@ pub trait Files {
     /// A context that shares its root, working directory and umask with `with` from now on, but
     /// not its credentials.
     fn context_share(&self, with: ContextId) -> Result<ContextId>;
+    /// A number that is the same for contexts that [share](Self::context_share), and for no others.
+    fn context_family(&self, context: ContextId) -> Result<u32>;
     /// The first identity is for every check but `access`, which uses the second.
     fn set_credentials(
         &self,

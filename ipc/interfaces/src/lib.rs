@@ -16,6 +16,7 @@ pub mod linux;
 pub mod memory;
 pub mod page_cache;
 pub mod ping;
+pub mod process_handles;
 pub mod process_info;
 pub mod processes;
 pub mod readiness;

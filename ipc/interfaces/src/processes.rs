@@ -11,6 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capabilities::Capabilities;
 use crate::files::{At, Identity};
+use crate::process_handles::Handle;
 use crate::signals::SignalInfo;
 use crate::{Pid, Result};
 
@@ -190,11 +191,18 @@ pub trait Processes {
     fn adopt(&self) -> Result<Pid>;
     /// Records `thread`, which has not started, as the result of `clone` with these `CLONE_*` flags
     /// (the exit signal in the low byte), running in `space`. It fills in the thread's [`Persona`],
-    /// `blocked` included, and returns its tid. proc may interrupt the thread before it starts, and
+    /// `blocked` included, and returns its handle. Its tid is `chosen`, unless that is 0.
+    /// proc may interrupt the thread before it starts, and
     /// that must not be lost. It cannot be undone: the shim must start the thread.
     ///
     /// `EINTR` means that the caller's process is stopping or ending; always restart the call.
-    fn clone_thread(&self, flags: u64, thread: ThreadId, space: SpaceId) -> Result<Pid>;
+    fn clone_thread(
+        &self,
+        flags: u64,
+        thread: ThreadId,
+        space: SpaceId,
+        chosen: Pid,
+    ) -> Result<Handle>;
     /// `execveat`. `strings` holds the path, the arguments and the environment, each ending with a
     /// NUL. An empty path names `at.directory`. On failure nothing has changed, unless the caller
     /// is being killed. On success the process's other threads have called `exit_thread`, the
@@ -212,10 +220,10 @@ pub trait Processes {
     /// Every thread's last call, after the shim has closed its files and before its [`ThreadId`]
     /// can be reused. `code` is ignored if the whole process is ending already.
     fn exit_thread(&self, code: u8) -> Result<()>;
-    /// `waitid`: `kind` is `P_ALL`, `P_PID` or `P_PGID` (where `id` 0 is the caller's group), and
-    /// `options` are its `W*` and `__W*` flags; for `wait4`, add `WEXITED`. With `WNOHANG` and
+    /// `waitid`: `kind` is `P_ALL`, `P_PID`, `P_PGID` (where `id` 0 is the caller's group) or
+    /// `P_PIDFD` (where it is a [`Handle`]), and `options` are its `W*` and `__W*` flags; for `wait4`, add `WEXITED`. With `WNOHANG` and
     /// nothing to report, `waited` is all zeros. `EINTR` is restartable.
-    fn wait(&self, kind: u32, id: i32, options: u32, waited: &mut Waited) -> Result<()>;
+    fn wait(&self, kind: u32, id: i64, options: u32, waited: &mut Waited) -> Result<()>;
 
     /// `setsid`.
     fn new_session(&self) -> Result<Pid>;
@@ -286,6 +294,14 @@ pub trait Processes {
     /// `prctl`, for the options that take no pointer; any other is `EINVAL`. A `PR_GET_*` returns
     /// the value, and the shim stores it if that option wants it stored.
     fn control(&self, option: u32, a: u64, b: u64, c: u64, d: u64) -> Result<u64>;
+    /// `personality`.
+    fn personality(&self, new: u32) -> Result<u32>;
+    /// `ioprio_get`.
+    fn io_priority(&self, which: u32, who: u32) -> Result<u32>;
+    /// `ioprio_set`.
+    fn set_io_priority(&self, which: u32, who: u32, priority: u32) -> Result<()>;
+    /// Whether the caller is the only thread with its signal handlers.
+    fn is_alone(&self) -> Result<bool>;
     /// `reboot`, with its `LINUX_REBOOT_CMD_*`. The shim checks the magic numbers.
     fn reboot(&self, command: u32) -> Result<()>;
     /// How many threads there are, for `sysinfo`.

@@ -181,6 +181,11 @@ impl Fs {
         self.add_context(self.context(with)?).inspect(|&id| members.push(id))
     }
 
+    pub(crate) fn family_number(&self, id: ContextId) -> Result<u32> {
+        let eldest = self.context(id)?.family.as_ref().and_then(|all| all.lock().first().copied());
+        Ok(eldest.unwrap_or(id).0)
+    }
+
     pub(crate) fn release_context(&self, id: ContextId) -> Result<()> {
         if let Some(family) = &self.contexts.remove(id.0)?.family {
             family.lock().retain(|&member| member != id);

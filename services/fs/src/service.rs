@@ -32,6 +32,10 @@ impl Files for Fs {
         self.share_context(with)
     }
 
+    fn context_family(&self, context: ContextId) -> Result<u32> {
+        self.family_number(context)
+    }
+
     fn set_credentials(
         &self,
         context: ContextId,

@@ -4,9 +4,9 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::{
-    CAP_SYS_ADMIN, CAP_SYS_RESOURCE, CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP, CLONE_NEWCGROUP,
-    CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS,
-    CLONE_PARENT, CLONE_SIGHAND, CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
+    CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN, CAP_SYS_RESOURCE, CLONE_CLEAR_SIGHAND,
+    CLONE_INTO_CGROUP, CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID,
+    CLONE_NEWUSER, CLONE_NEWUTS, CLONE_PARENT, CLONE_SIGHAND, CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
 };
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::{Pid, Result};
@@ -36,9 +36,8 @@ pub struct Recruit {
 
 fn check_flags(flags: u64) -> Result<()> {
     let has = |flag: u32| flags & u64::from(flag) != 0;
-    // Only the threads of one process share handlers.
     let valid = flags & UNSUPPORTED == 0
-        && has(CLONE_THREAD) == has(CLONE_SIGHAND)
+        && (!has(CLONE_THREAD) || has(CLONE_SIGHAND))
         && (!has(CLONE_SIGHAND) || has(CLONE_VM) && flags & CLONE_CLEAR_SIGHAND == 0);
     if valid { Ok(()) } else { Err(Errno::EINVAL) }
 }
@@ -69,6 +68,7 @@ impl Table {
         flags: u64,
         recruit: Recruit,
         space: SpaceId,
+        chosen: Pid,
     ) -> Result<Pid> {
         check_flags(flags)?;
         self.check_unknown(recruit)?;
@@ -82,16 +82,30 @@ impl Table {
         if creator.killed || process.job != Job::Running {
             return Err(Errno::EINTR);
         }
-        self.check_thread_limit(creator, process.limits[RLIMIT_NPROC].soft)?;
+        let credentials = &creator.traits.credentials;
+        let exempt = credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
+        if !exempt && self.exceeds_thread_limit(creator, 1) {
+            return Err(Errno::EAGAIN);
+        }
+        if chosen != Pid(0) {
+            credentials.require(CAP_CHECKPOINT_RESTORE).or(credentials.require(CAP_SYS_ADMIN))?;
+            if !self.is_free(chosen) {
+                return Err(Errno::EEXIST);
+            }
+        }
         let mut traits = creator.traits.clone();
         scheduling::bequeath(&mut traits, recruit.id)?;
 
         let (pid, blocked) = (process.pid, creator.blocked());
-        let tid = self.allocate_pid()?;
+        let tid = if chosen == Pid(0) { self.allocate_pid()? } else { chosen };
         if same_process {
             self.add_thread(recruit, tid, pid, traits, blocked);
             return Ok(tid);
         }
+        let shared_handlers = (flags & u64::from(CLONE_SIGHAND) != 0).then(|| {
+            self.last_serial += 1;
+            *self.processes[pid].shared_handlers.get_or_insert(self.last_serial)
+        });
         let original = &self.processes[pid];
         let (parent, parent_thread, exit_signal) = if sibling {
             (original.parent, original.parent_thread, original.exit_signal)
@@ -108,7 +122,9 @@ impl Table {
             session: original.session,
             image: original.image.clone(),
             dispositions: original.dispositions.clone(),
+            shared_handlers,
             dumpable: original.dumpable,
+            refuses_huge_pages: original.refuses_huge_pages,
             limits: original.limits.clone(),
             ..Process::default()
         });
@@ -125,17 +141,18 @@ impl Table {
         if self.threads.get(recruit.id).is_ok() { Err(Errno::EINVAL) } else { Ok(()) }
     }
 
-    fn check_thread_limit(&self, creator: &Thread, limit: u64) -> Result<()> {
-        let credentials = &creator.traits.credentials;
-        let user = credentials.user;
-        // A user cannot have more threads than the system has, so the count is seldom needed.
-        let exempt =
-            user.real == 0 || credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
-        if exempt || (self.threads.iter().len() as u64) < limit {
-            return Ok(());
+    /// Whether the thread's real user is over `RLIMIT_NPROC`, given `more` threads. Zombies count.
+    pub fn exceeds_thread_limit(&self, thread: &Thread, more: usize) -> bool {
+        let user = thread.traits.credentials.user.real;
+        let limit = self.processes[thread.process].limits[RLIMIT_NPROC].soft;
+        // A user cannot have more than the system has, so the count is seldom needed.
+        let most = self.threads.iter().len() + self.processes.iter().len();
+        if user == 0 || (most + more) as u64 <= limit {
+            return false;
         }
-        let owned = self.threads.iter().filter(|t| t.traits.credentials.user.real == user.real);
-        if (owned.count() as u64) < limit { Ok(()) } else { Err(Errno::EAGAIN) }
+        let dead = self.processes.iter().filter_map(|process| process.last_traits.as_ref());
+        let all = self.threads.iter().map(|thread| &thread.traits).chain(dead);
+        (all.filter(|traits| traits.credentials.user.real == user).count() + more) as u64 > limit
     }
 
     fn add_process(&mut self, mut process: Box<Process>) {
@@ -150,6 +167,10 @@ impl Table {
     fn add_thread(&mut self, recruit: Recruit, tid: Pid, pid: Pid, traits: Traits, blocked: u64) {
         let Recruit { id, persona } = recruit;
         let process = &mut self.processes[pid];
+        self.last_serial += 1;
+        if tid == pid {
+            process.serial = self.last_serial;
+        }
         persona.pid.store(pid.0, Relaxed);
         persona.tid.store(tid.0, Relaxed);
         persona.parent.store(process.parent.0, Relaxed);
@@ -158,6 +179,7 @@ impl Table {
         let thread = Thread {
             id,
             tid,
+            serial: self.last_serial,
             process: pid,
             persona,
             traits,
@@ -165,6 +187,7 @@ impl Table {
             awaited: 0,
             stopped: false,
             killed: false,
+            over_limit: false,
         };
         thread.publish_credentials();
         thread.publish_pending(&process.pending);

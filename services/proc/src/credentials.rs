@@ -83,7 +83,6 @@ impl Default for Credentials {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Acting {
     /// In a system call.
-    #[allow(dead_code)]
     AsItself,
     /// Through a file in procfs.
     ThroughFiles,
@@ -149,6 +148,7 @@ impl Table {
         change: IdChange,
         arguments: [u32; 3],
     ) -> Result<()> {
+        let real = self.credentials(caller)?.user.real;
         self.change_credentials(caller, |new| {
             if group {
                 new.group = new.group.changed(change, arguments, new.has(CAP_SETGID))?;
@@ -158,7 +158,13 @@ impl Table {
                 new.follow_user(old, change == IdChange::FileSystem);
             }
             Ok(())
-        })
+        })?;
+        // Too many programs ignore a failed `setuid`, so it is the next `exec` that fails.
+        let thread = &self.threads[caller];
+        if thread.traits.credentials.user.real != real {
+            self.threads[caller].over_limit = self.exceeds_thread_limit(thread, 0);
+        }
+        Ok(())
     }
 
     /// Nothing changes if `change` fails.

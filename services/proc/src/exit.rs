@@ -51,8 +51,9 @@ impl Table {
     pub fn exit_thread(&mut self, caller: ThreadId, code: u8) -> Result<()> {
         let thread = self.threads.remove(caller)?;
         let pid = thread.process;
+        self.processes[pid].threads.retain(|&id| id != caller);
+        self.tell_watchers(thread.tid);
         let process = &mut self.processes[pid];
-        process.threads.retain(|&id| id != caller);
         usage::add(&mut process.past_usage, usage::of_thread(caller));
         if thread.tid == pid {
             process.last_traits = Some(thread.traits);
@@ -86,6 +87,7 @@ impl Table {
         if !ran {
             return self.release(pid);
         }
+        self.tell_watchers(pid);
         self.give_away_children(pid);
         self.hang_up_if_orphaned(group, session, parent);
         self.announce_death(pid, ending);
@@ -164,5 +166,6 @@ impl Table {
             parent.events.notify_all();
         }
         self.processes.remove(pid);
+        self.tell_watchers(pid);
     }
 }

@@ -16,6 +16,8 @@ mod credentials;
 mod exec;
 mod exit;
 mod groups;
+mod handles;
+mod io_priority;
 mod limits;
 mod names;
 mod scheduling;

@@ -90,7 +90,7 @@ impl Table {
         Ok(())
     }
 
-    fn select(&self, caller: ThreadId, which: u32, who: u32) -> Result<Vec<ThreadId>> {
+    pub fn select(&self, caller: ThreadId, which: u32, who: u32) -> Result<Vec<ThreadId>> {
         Ok(match which {
             PRIO_PROCESS => [self.named_thread(caller, who as i32)?.id].into(),
             PRIO_PGRP => {

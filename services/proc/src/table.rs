@@ -10,6 +10,7 @@ use tessera_runtime::{Errno, ThreadId};
 
 use crate::credentials::Credentials;
 use crate::groups::Groups;
+use crate::handles::Watchers;
 use crate::names::NodeNames;
 use crate::task::{Process, Thread, Traits};
 use crate::timers::Deadlines;
@@ -75,6 +76,14 @@ impl Processes {
         self.0.get_mut(&pid).map(Box::as_mut).ok_or(Errno::ESRCH)
     }
 
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Process> {
+        self.0.values().map(Box::as_ref)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.0.values_mut().map(Box::as_mut)
+    }
+
     pub fn pids_from(&self, first: Pid) -> impl Iterator<Item = Pid> {
         self.0.range(first..).map(|(&pid, _)| pid)
     }
@@ -118,19 +127,22 @@ pub struct Table {
     pub groups: Groups,
     pub deadlines: Deadlines,
     pub node: NodeNames,
+    pub watchers: Watchers,
+    /// How many threads there have been.
+    pub last_serial: u64,
     last_pid: u32,
 }
 
 impl Table {
-    /// An id that names no thread, process, group or session.
+    /// Whether it names no thread, process, group or session.
+    pub fn is_free(&self, id: Pid) -> bool {
+        self.threads.find(id).is_err() && self.processes.get(id).is_err() && !self.groups.uses(id)
+    }
+
     pub fn allocate_pid(&mut self) -> Result<Pid> {
         let last = self.last_pid.max(INIT.0);
-        let free = (last + 1..PID_LIMIT).chain(FIRST_REUSED_PID..=last).map(Pid).find(|&pid| {
-            self.threads.find(pid).is_err()
-                && self.processes.get(pid).is_err()
-                && !self.groups.uses(pid)
-        });
-        free.inspect(|pid| self.last_pid = pid.0).ok_or(Errno::EAGAIN)
+        let mut ids = (last + 1..PID_LIMIT).chain(FIRST_REUSED_PID..=last).map(Pid);
+        ids.find(|&id| self.is_free(id)).inspect(|pid| self.last_pid = pid.0).ok_or(Errno::EAGAIN)
     }
 
     pub fn process_of(&self, thread: ThreadId) -> Result<&Process> {

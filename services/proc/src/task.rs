@@ -28,11 +28,16 @@ pub struct Traits {
     /// The cores that it has been confined to.
     pub affinity: Option<u32>,
     pub no_new_privileges: bool,
+    pub personality: u32,
+    pub io_priority: u16,
+    /// `PR_SET_TIMERSLACK`'s nanoseconds, or 0 for the default. No timer is ever put off.
+    pub timer_slack: u64,
 }
 
 pub struct Thread {
     pub id: ThreadId,
     pub tid: Pid,
+    pub serial: u64,
     pub process: Pid,
     pub persona: &'static Persona,
     pub traits: Traits,
@@ -43,6 +48,8 @@ pub struct Thread {
     pub stopped: bool,
     /// It must exit: its process is ending, or another of its threads is in `exec`.
     pub killed: bool,
+    /// It has taken a real user id that had too many threads already.
+    pub over_limit: bool,
 }
 
 impl Thread {
@@ -97,6 +104,8 @@ pub enum Job {
 #[derive(Default)]
 pub struct Process {
     pub pid: Pid,
+    /// That of its first thread.
+    pub serial: u64,
     /// Always a live process, except for process 1, which has none.
     pub parent: Pid,
     /// The thread of the parent's that made or inherited it.
@@ -125,11 +134,15 @@ pub struct Process {
     pub ending: Option<Change>,
 
     pub dispositions: Dispositions,
+    /// Processes with the same number here keep the same dispositions.
+    pub shared_handlers: Option<u64>,
     pub pending: Pending,
     pub exit_signal: Option<Signal>,
     pub parent_death_signal: Option<Signal>,
     pub subreaper: bool,
     pub dumpable: bool,
+    /// `PR_SET_THP_DISABLE`. There are no huge pages either way.
+    pub refuses_huge_pages: bool,
 
     pub limits: Limits,
     pub timers: Timers,

@@ -42,7 +42,7 @@ impl World {
     fn clone(&mut self, by: u32, flags: u32) -> u32 {
         self.last += 1;
         let new = recruit(self.last);
-        self.table.clone_thread(ThreadId(by), flags.into(), new, SpaceId(1)).unwrap().0
+        self.table.clone_thread(ThreadId(by), flags.into(), new, SpaceId(1), Pid(0)).unwrap().0
     }
 
     fn exit(&mut self, thread: u32, code: u8) {
@@ -224,4 +224,16 @@ fn a_first_process_that_never_ran_leaves_its_pid_free() {
     table.adopt(recruit(5)).unwrap();
     table.exit_thread(ThreadId(5), 0).unwrap();
     assert_eq!(table.adopt(recruit(5)), Ok(INIT));
+}
+
+#[test]
+fn a_handle_does_not_pass_to_the_next_holder_of_its_id() {
+    let mut world = World::new();
+    let child = world.clone(2, SIGCHLD);
+    let handle = world.table.open_handle(Pid(child), false).unwrap();
+    world.exit(child, 0);
+    assert_eq!(world.table.resolve(handle), Ok(Pid(child)));
+    world.wait(2, WEXITED).unwrap();
+    let again = world.table.clone_thread(ThreadId(2), 0, recruit(9), SpaceId(1), Pid(child));
+    assert_eq!((again, world.table.resolve(handle)), (Ok(Pid(child)), Err(Errno::ESRCH)));
 }

@@ -2,8 +2,9 @@
 
 use linux_raw_sys::general::{
     __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, P_ALL,
-    P_PGID, P_PID, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
+    P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
 };
+use tessera_interfaces::process_handles::Handle;
 use tessera_interfaces::processes::Waited;
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
@@ -125,13 +126,16 @@ impl Table {
         let _ = self.send_to_process(child.parent, signal, &info);
     }
 
-    pub fn query(&self, caller: ThreadId, kind: u32, id: i32, options: u32) -> Result<Query> {
+    pub fn query(&self, caller: ThreadId, kind: u32, id: i64, options: u32) -> Result<Query> {
         if options & !OPTIONS != 0 || options & EVENTS == 0 {
             return Err(Errno::EINVAL);
         }
         let selector = match (kind, id) {
             (P_ALL, _) => Selector::Any,
             (P_PID, 1..) => Selector::Process(Pid(id as u32)),
+            (P_PIDFD, _) => {
+                Selector::Process(self.resolve(Handle(id as u64)).or(Err(Errno::ECHILD))?)
+            }
             (P_PGID, 0) => Selector::Group(self.process_of(caller)?.group),
             (P_PGID, 1..) => Selector::Group(Pid(id as u32)),
             _ => return Err(Errno::EINVAL),
@@ -175,7 +179,7 @@ impl Proc {
         &self,
         caller: ThreadId,
         kind: u32,
-        id: i32,
+        id: i64,
         options: u32,
     ) -> Result<Waited> {
         let mut table = self.table.lock();

@@ -5,26 +5,30 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::general::{
     CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID, CLONE_CLEAR_SIGHAND, CLONE_DETACHED, CLONE_FILES,
-    CLONE_FS, CLONE_IO, CLONE_PARENT, CLONE_PARENT_SETTID, CLONE_PTRACE, CLONE_SETTLS,
+    CLONE_FS, CLONE_IO, CLONE_PARENT, CLONE_PARENT_SETTID, CLONE_PIDFD, CLONE_PTRACE, CLONE_SETTLS,
     CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_UNTRACED, CLONE_VFORK, CLONE_VM, CSIGNAL,
 };
 use tessera_core::app;
+use tessera_interfaces::PID_LIMIT;
+use tessera_interfaces::process_handles::Handle;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Wait};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::pidfd::Pidfd;
 use crate::location::Context;
 use crate::signal::{self, restart};
 use crate::task::Task;
 use crate::user::{UserPtr, only, require};
 use crate::{PROCESSES, Pid, Result, arch, registry};
 
-/// Namespaces, control groups and pidfds are refused, as by a Linux built without them.
+/// Namespaces and control groups are refused, as by a Linux built without them.
 const KNOWN_FLAGS: u64 = CLONE_CLEAR_SIGHAND
     | (CLONE_VM
         | CLONE_FS
         | CLONE_FILES
         | CLONE_SIGHAND
+        | CLONE_PIDFD
         | CLONE_PTRACE
         | CLONE_VFORK
         | CLONE_PARENT
@@ -67,6 +71,7 @@ impl Request {
     fn check(&self) -> Result<()> {
         require(self.flags & !KNOWN_FLAGS == 0)?;
         require(!self.has(CLONE_THREAD) || self.has(CLONE_SIGHAND))?;
+        require(!self.has(CLONE_PIDFD) || !self.has(CLONE_DETACHED))?;
         let keeps_handlers = self.flags & CLONE_CLEAR_SIGHAND == 0;
         require(!self.has(CLONE_SIGHAND) || self.has(CLONE_VM) && keeps_handlers)?;
         if self.has(CLONE_SETTLS) { arch::check_tls(self.tls) } else { Ok(()) }
@@ -86,7 +91,9 @@ pub fn clone(
     let (flags, exit_signal) = ((flags & !CSIGNAL).into(), (flags & CSIGNAL).into());
     let request =
         Request { flags, exit_signal, stack, parent_tid, child_tid, tls, ..Request::default() };
-    create(task, request)
+    // Its descriptor goes where the parent's copy of the tid would.
+    require(!request.has(CLONE_PIDFD) || !request.has(CLONE_PARENT_SETTID))?;
+    create(task, Request { pidfd: parent_tid, ..request }, Pid(0))
 }
 
 pub fn clone3(task: &mut Task, place: UserPtr<u8>, size: usize) -> Result<Pid> {
@@ -101,13 +108,36 @@ pub fn clone3(task: &mut Task, place: UserPtr<u8>, size: usize) -> Result<Pid> {
     }
     require(request.exit_signal <= LAST_SIGNAL && !request.has(CLONE_DETACHED))?;
     require(request.exit_signal == 0 || !request.has(CLONE_THREAD | CLONE_PARENT))?;
-    require(request.chosen_tids == 0 && request.chosen_tid_count == 0)?;
+    // There is one id for each level of namespace.
+    require(request.chosen_tid_count == u64::from(request.chosen_tids != 0))?;
+    let chosen = UserPtr::<u32>::new(request.chosen_tids).read_optional()?;
+    require(chosen.is_none_or(|tid| (1..PID_LIMIT).contains(&tid)))?;
+    let both = request.has(CLONE_PIDFD) && request.has(CLONE_PARENT_SETTID);
+    require(!both || request.pidfd != request.parent_tid)?;
     require((request.stack == 0) == (request.stack_size == 0))?;
     require(UserPtr::new(request.stack).checked_len(request.stack_size as usize).is_ok())?;
-    create(task, request)
+    create(task, request, Pid(chosen.unwrap_or(0)))
 }
 
-fn create(parent: &mut Task, request: Request) -> Result<Pid> {
+/// Tells proc of the child, and gives the parent a pidfd for it if that is wanted.
+fn register(parent: &Task, child: &Task, request: &Request, chosen: Pid) -> Result<Pid> {
+    let flags = request.flags | request.exit_signal;
+    let record = || {
+        (PROCESSES.clone_thread(flags, child.thread, child.space.id, chosen))
+            .map_err(|errno| if errno == Errno::EINTR { restart::ALWAYS } else { errno })
+    };
+    if !request.has(CLONE_PIDFD) {
+        return record().map(Handle::id);
+    }
+    let file = Pidfd::open(parent, Handle::default(), request.has(CLONE_THREAD), false)?;
+    let (pidfd, fd) = (Pidfd::behind(&file)?, parent.install(file.clone(), true)?);
+    let handle = (UserPtr::new(request.pidfd).write(&fd.0).and_then(|()| record()))
+        .inspect_err(|_| _ = parent.descriptors.close(fd))?;
+    pidfd.bind(handle);
+    Ok(handle.id())
+}
+
+fn create(parent: &mut Task, request: Request, chosen: Pid) -> Result<Pid> {
     request.check()?;
     let thread = app::create_thread().or(Err(Errno::EAGAIN))?;
     let descriptors = match request.has(CLONE_FILES) {
@@ -122,10 +152,8 @@ fn create(parent: &mut Task, request: Request) -> Result<Pid> {
     let mut child = Task::new(thread.id(), space, descriptors, context)?;
 
     // Nothing may fail after this call.
-    let tid = PROCESSES
-        .clone_thread(request.flags | request.exit_signal, thread.id(), child.space.id)
-        .inspect_err(|_| registry::withdraw(thread.id()))
-        .map_err(|errno| if errno == Errno::EINTR { restart::ALWAYS } else { errno })?;
+    let tid = register(parent, &child, &request, chosen)
+        .inspect_err(|_| registry::withdraw(thread.id()))?;
 
     child.regs = parent.regs.clone();
     *arch::result(&mut child.regs) = 0;
@@ -166,7 +194,11 @@ fn create(parent: &mut Task, request: Request) -> Result<Pid> {
 }
 
 pub fn unshare(task: &mut Task, flags: u32) -> Result<()> {
-    only(flags, CLONE_FILES | CLONE_FS | CLONE_SYSVSEM)?;
+    // These can only be asked of a task that shares none of it.
+    const GROUP: u32 = CLONE_THREAD | CLONE_SIGHAND | CLONE_VM;
+    only(flags, CLONE_FILES | CLONE_FS | CLONE_SYSVSEM | GROUP)?;
+    require(flags & GROUP == 0 || PROCESSES.is_alone()?)?;
+    require(flags & CLONE_VM == 0 || !task.shares_space())?;
     if flags & CLONE_FS != 0 {
         task.unshare_context()?;
     }

@@ -27,8 +27,8 @@ const FEW_PARTS: usize = 8;
 #[repr(C)]
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 pub struct Part {
-    base: u64,
-    len: usize,
+    pub base: u64,
+    pub len: usize,
 }
 
 type Buffer = UserPtr<u8>;
@@ -88,7 +88,7 @@ pub fn pwrite(task: &mut Task, fd: Fd, from: Buffer, len: usize, offset: i64) ->
 }
 
 /// Runs `body` on a checked vector and its total length.
-fn with_parts(
+pub fn with_parts(
     vector: Parts,
     count: usize,
     body: impl FnOnce(&[Part], usize) -> Result<usize>,

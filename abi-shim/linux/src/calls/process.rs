@@ -1,26 +1,23 @@
 //! Calls on a process's life: its ids, groups and sessions, its end, and its children's.
 
-use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    __WALL, __WCLONE, __WNOTHREAD, P_ALL, P_PGID, P_PID, WCONTINUED, WEXITED, WNOHANG, WUNTRACED,
+    __WALL, __WCLONE, __WNOTHREAD, P_ALL, P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG,
+    WUNTRACED,
 };
-use linux_raw_sys::prctl::{
-    PR_GET_CHILD_SUBREAPER, PR_GET_NAME, PR_GET_PDEATHSIG, PR_SET_NAME, PR_SET_SECUREBITS,
-};
-use tessera_interfaces::processes::{Name, Waited};
-use tessera_runtime::{Errno, Lease, LeaseMut};
+use tessera_interfaces::files::IoFlags;
+use tessera_interfaces::processes::Waited;
+use tessera_runtime::Errno;
 use zerocopy::IntoBytes;
 
+use super::pidfd::Pidfd;
 use super::resource::ResourceUsage;
+use crate::descriptors::Fd;
 use crate::signal::restart;
 use crate::task::Task;
-use crate::user::{UserPtr, only};
+use crate::user::{UserPtr, only, require};
 use crate::{PROCESSES, Pid, Result};
-
-/// A thread's name, with its NUL.
-const NAME_SIZE: usize = 16;
 
 pub fn getpid(task: &mut Task) -> Result<Pid> {
     Ok(task.pid())
@@ -79,7 +76,7 @@ pub fn wait4(
         _ => (P_PGID, -target),
     };
     let mut waited = Waited::default();
-    PROCESSES.wait(kind, id, options | WEXITED, &mut waited)?;
+    PROCESSES.wait(kind, id.into(), options | WEXITED, &mut waited)?;
     if waited.pid != Pid(0) {
         status.write_optional(&waited.status)?;
         usage.write_optional(&waited.usage.into())?;
@@ -88,7 +85,7 @@ pub fn wait4(
 }
 
 pub fn waitid(
-    _: &mut Task,
+    task: &mut Task,
     kind: u32,
     id: i32,
     info: UserPtr<u8>,
@@ -98,41 +95,19 @@ pub fn waitid(
     /// Linux fills in a `siginfo_t` only up to `si_status`.
     const FILLED: usize = 28;
     let mut waited = Waited::default();
-    PROCESSES.wait(kind, id, options, &mut waited)?;
+    let (id, nonblocking) = if kind == P_PIDFD {
+        require(id >= 0)?;
+        let file = task.descriptors.file(Fd(id as u32))?;
+        (Pidfd::behind(&file)?.handle().0 as i64, file.nonblocking(IoFlags::empty()))
+    } else {
+        (id.into(), false)
+    };
+    PROCESSES.wait(kind, id, options | if nonblocking { WNOHANG } else { 0 }, &mut waited)?;
+    if waited.pid == Pid(0) && options & WNOHANG == 0 {
+        return Err(Errno::EAGAIN);
+    }
     if waited.pid != Pid(0) {
         usage.write_optional(&waited.usage.into())?;
     }
     if info.is_null() { Ok(()) } else { info.write_slice(&waited.info.as_bytes()[..FILLED]) }
-}
-
-pub fn prctl(
-    task: &mut Task,
-    option: u32,
-    argument: UserPtr<u8>,
-    b: u64,
-    c: u64,
-    d: u64,
-) -> Result<u64> {
-    let control = || PROCESSES.control(option, argument.address(), b, c, d);
-    match option {
-        PR_SET_NAME => set_name(argument),
-        PR_GET_NAME => {
-            let mut name = [0; NAME_SIZE];
-            PROCESSES.name(Name::Thread, LeaseMut::new(&mut name[..NAME_SIZE - 1]))?;
-            argument.write_slice(&name)
-        }
-        PR_GET_PDEATHSIG | PR_GET_CHILD_SUBREAPER => argument.cast().write(&(control()? as u32)),
-        PR_SET_SECUREBITS => return super::identity::changing(task, control),
-        _ => return control(),
-    }
-    .map(|()| 0)
-}
-
-fn set_name(name: UserPtr<u8>) -> Result<()> {
-    let mut buffer = [const { MaybeUninit::uninit() }; NAME_SIZE - 1];
-    let name = match name.read_string(&mut buffer) {
-        Err(Errno::ENAMETOOLONG) => name.lend(NAME_SIZE - 1)?,
-        short => Lease::new(short?),
-    };
-    PROCESSES.set_name(Name::Thread, name)
 }

@@ -10,6 +10,7 @@ use tessera_runtime::{Errno, Instant, ThreadId, Wait};
 use super::file::Grant;
 use crate::Proc;
 use crate::capabilities::Restraint;
+use crate::control::NO_RANDOM_ADDRESSES;
 use crate::signal::Signal;
 use crate::table::Table;
 use crate::task::Image;
@@ -53,16 +54,23 @@ impl Proc {
         }
 
         let table = &mut *guard;
-        if table.threads[caller].tid != pid {
+        let old_tid = table.threads[caller].tid;
+        if old_tid != pid {
             table.threads.renumber(caller, pid);
+            [old_tid, pid].into_iter().for_each(|id| table.tell_watchers(id));
             table.threads[caller].persona.tid.store(pid.0, Relaxed);
         }
         table.threads[caller].traits.name = loaded.name;
+        table.threads[caller].over_limit = false;
         let old = &table.threads[caller].traits.credentials;
         let (credentials, secure) = old.after_exec(loaded.grant.ids, table.restraint(caller));
         table.processes[pid].dumpable = !secure && loaded.grant.readable;
         let ids_changed = table.replace_credentials(caller, credentials).into();
+        if secure {
+            table.threads[caller].traits.personality &= !NO_RANDOM_ADDRESSES;
+        }
         let process = &mut table.processes[pid];
+        process.shared_handlers = None;
         process.last_traits = None;
         process.space = loaded.program.space;
         process.image = Arc::new(loaded.image);

@@ -94,6 +94,10 @@ impl Proc {
         let (traits, restraint, stack_limit) = {
             let table = self.table.lock();
             let limit = table.process_of(caller)?.limits[RLIMIT_STACK].soft;
+            let thread = &table.threads[caller];
+            if thread.over_limit && table.exceeds_thread_limit(thread, 0) {
+                return Err(Errno::EAGAIN);
+            }
             (table.threads[caller].traits.clone(), table.restraint(caller), limit)
         };
         let path = until_nul(strings);

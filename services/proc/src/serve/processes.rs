@@ -7,6 +7,7 @@ use linux_raw_sys::general::{
 };
 use tessera_interfaces::capabilities::Capabilities;
 use tessera_interfaces::files::{At, Identity};
+use tessera_interfaces::process_handles::Handle;
 use tessera_interfaces::processes::{
     ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Policy, Processes, Program,
     TimerSetting, Usage, Waited,
@@ -23,6 +24,7 @@ use crate::credentials::Acting;
 use crate::names::{MAX_NAME, until_nul};
 use crate::scheduling::all_cores;
 use crate::table::Table;
+use crate::task::Process;
 use crate::timers::Kind;
 use crate::{Proc, usage, zeros};
 
@@ -35,11 +37,17 @@ impl Processes for Proc {
         self.table.lock().adopt(recruit(current())?)
     }
 
-    fn clone_thread(&self, flags: u64, thread: ThreadId, space: SpaceId) -> Result<Pid> {
+    fn clone_thread(
+        &self,
+        flags: u64,
+        thread: ThreadId,
+        space: SpaceId,
+        chosen: Pid,
+    ) -> Result<Handle> {
         let mut table = self.table.lock();
-        let tid = table.clone_thread(current(), flags, recruit(thread)?, space)?;
+        let tid = table.clone_thread(current(), flags, recruit(thread)?, space, chosen)?;
         self.review_timers(&table);
-        Ok(tid)
+        Ok(Handle::new(tid, table.threads[thread].serial))
     }
 
     fn exec(
@@ -68,7 +76,7 @@ impl Processes for Proc {
         table.exit_thread(current(), code)
     }
 
-    fn wait(&self, kind: u32, id: i32, options: u32, waited: &mut Waited) -> Result<()> {
+    fn wait(&self, kind: u32, id: i64, options: u32, waited: &mut Waited) -> Result<()> {
         *waited = self.wait_for_child(current(), kind, id, options)?;
         Ok(())
     }
@@ -251,6 +259,30 @@ impl Processes for Proc {
 
     fn control(&self, option: u32, a: u64, b: u64, c: u64, d: u64) -> Result<u64> {
         self.table.lock().control(current(), option, [a, b, c, d])
+    }
+
+    fn personality(&self, new: u32) -> Result<u32> {
+        self.table.lock().personality(current(), new)
+    }
+
+    fn io_priority(&self, which: u32, who: u32) -> Result<u32> {
+        self.table.lock().io_priority(current(), which, who)
+    }
+
+    fn set_io_priority(&self, which: u32, who: u32, priority: u32) -> Result<()> {
+        self.table.lock().set_io_priority(current(), which, who, priority as u16)
+    }
+
+    fn is_alone(&self) -> Result<bool> {
+        let table = self.table.lock();
+        let own = table.process_of(current())?;
+        let shares = |other: &Process| {
+            other.pid != own.pid
+                && other.shared_handlers == own.shared_handlers
+                && !other.is_zombie()
+        };
+        let shared = own.shared_handlers.is_some() && table.processes.iter().any(shares);
+        Ok(own.threads.len() == 1 && !shared)
     }
 
     fn reboot(&self, command: u32) -> Result<()> {

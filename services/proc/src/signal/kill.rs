@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use linux_raw_sys::general::{SI_TKILL, SI_USER};
+use tessera_interfaces::process_handles::{Handle, Scope};
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, ThreadId};
@@ -52,11 +53,21 @@ impl Table {
             }
             _ => self.groups.members(Pid(target.unsigned_abs())).collect(),
         };
-        // One success is enough, and a broadcast passes over those it may not signal.
+        self.send_to_each(caller, targets, &info, target == -1)
+    }
+
+    /// One success is enough, and a broadcast passes over those it may not signal.
+    fn send_to_each(
+        &mut self,
+        caller: ThreadId,
+        targets: Vec<Pid>,
+        info: &SignalInfo,
+        broadcast: bool,
+    ) -> Result<()> {
         let mut result = Err(Errno::ESRCH);
         for pid in targets {
-            result = match self.send_checked(caller, pid, None, &info) {
-                Err(Errno::EPERM) if target == -1 => Ok(()),
+            result = match self.send_checked(caller, pid, None, info) {
+                Err(Errno::EPERM) if broadcast => Ok(()),
                 sent => result.or(sent),
             };
         }
@@ -98,6 +109,39 @@ impl Table {
         self.send_to_tid(caller, process, tid, &info)
     }
 
+    /// Nobody may pose to another as the kernel, or as `kill`, whose sender is trusted.
+    fn check_honest(&self, caller: ThreadId, target: Pid, info: &SignalInfo) -> Result<()> {
+        let poses = info.code >= 0 || info.code == SI_TKILL;
+        if poses && target != self.threads.get(caller)?.tid { Err(Errno::EPERM) } else { Ok(()) }
+    }
+
+    pub fn signal_by_handle(
+        &mut self,
+        caller: ThreadId,
+        handle: Handle,
+        scope: Scope,
+        signal: u32,
+        given: Option<&SignalInfo>,
+    ) -> Result<()> {
+        let id = self.resolve(handle)?;
+        let info = match given {
+            Some(info) if info.signal != signal => return Err(Errno::EINVAL),
+            Some(info) => {
+                self.check_honest(caller, if scope == Scope::Group { Pid(0) } else { id }, info)?;
+                *info
+            }
+            None if scope == Scope::Thread => self.sender_info(caller, signal, SI_TKILL)?,
+            None => self.sender_info(caller, signal, SI_USER as i32)?,
+        };
+        match scope {
+            Scope::Thread => self.send_to_tid(caller, Pid(0), id, &info),
+            Scope::Process => self.send_checked(caller, self.find_process(id)?.pid, None, &info),
+            Scope::Group => {
+                self.send_to_each(caller, self.groups.members(id).collect(), &info, false)
+            }
+        }
+    }
+
     pub fn queue(
         &mut self,
         caller: ThreadId,
@@ -105,11 +149,7 @@ impl Table {
         tid: Pid,
         info: &SignalInfo,
     ) -> Result<()> {
-        let target = if tid == Pid(0) { process } else { tid };
-        // Nobody may pose to another as the kernel, or as `kill`, whose sender is trusted.
-        if (info.code >= 0 || info.code == SI_TKILL) && target != self.threads.get(caller)?.tid {
-            return Err(Errno::EPERM);
-        }
+        self.check_honest(caller, if tid == Pid(0) { process } else { tid }, info)?;
         if tid == Pid(0) {
             self.send_checked(caller, self.find_process(process)?.pid, None, info)
         } else {

@@ -62,6 +62,7 @@ impl Table {
                     *delivery = Delivery { info, action: process.dispositions.get(signal) };
                     if delivery.action.flags & u64::from(SA_RESETHAND) != 0 {
                         process.dispositions.reset(signal);
+                        self.spread_dispositions(pid);
                     }
                     return Ok(Step::Go(Next::Handle));
                 }

@@ -128,7 +128,18 @@ impl Table {
         if dispositions.effect(signal) == Effect::Ignore {
             self.discard(pid, signal.bit());
         }
+        self.spread_dispositions(pid);
         Ok(old)
+    }
+
+    /// Passes a change on to the processes that share this one's handlers.
+    pub(super) fn spread_dispositions(&mut self, pid: Pid) {
+        let process = &self.processes[pid];
+        let Some(family) = process.shared_handlers else { return };
+        let dispositions = process.dispositions.clone();
+        for other in self.processes.iter_mut().filter(|p| p.shared_handlers == Some(family)) {
+            other.dispositions = dispositions.clone();
+        }
     }
 
     /// Sends the signal for a fault, which cannot be put off: the instruction would fault again.
