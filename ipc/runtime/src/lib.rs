@@ -8,6 +8,7 @@
 extern crate alloc;
 
 mod arch;
+pub mod budget;
 pub mod handles;
 #[doc(hidden)]
 pub mod heap;

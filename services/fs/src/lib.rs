@@ -9,7 +9,6 @@ extern crate alloc;
 
 mod anonymous;
 mod attributes;
-mod budget;
 mod context;
 mod copy;
 mod devfs;
@@ -44,8 +43,9 @@ use tessera_interfaces::linux::Linux;
 use tessera_interfaces::memory::Memory;
 use tessera_interfaces::page_cache::Frames;
 use tessera_interfaces::process_info::ProcessInfo;
-use tessera_runtime::handles::Table;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::budget;
+use tessera_runtime::handles::Table;
 use tessera_runtime::{Lease, Peer, Service, info};
 
 use crate::context::Context;

@@ -1,10 +1,10 @@
 //! Keeping callers from exhausting the heap. Most small allocations cannot fail softly, so whatever
 //! adds an object that outlives its call asks here first.
 
-use tessera_interfaces::Result;
-use tessera_runtime::{Errno, heap_usage, info};
+use crate::transfer::room_for;
+use crate::{Errno, heap_usage, info};
 
-use crate::copy::room_for;
+type Result<T> = core::result::Result<T, Errno>;
 
 /// Kept free for the small allocations of the calls in progress.
 const SLACK: usize = 256 << 10;
