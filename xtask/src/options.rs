@@ -113,6 +113,9 @@ pub struct Machine {
     /// A socket to make, through which a test can look into the machine with QMP
     #[arg(skip)]
     pub monitor: Option<PathBuf>,
+    /// Give up, as `--timeout` does, when the guest has printed nothing for this long
+    #[arg(skip)]
+    pub silence: Option<Duration>,
 }
 
 impl Default for Machine {
@@ -131,6 +134,7 @@ impl Default for Machine {
             gdb: false,
             trace: false,
             monitor: None,
+            silence: None,
         }
     }
 }

@@ -3,8 +3,10 @@
 
 pub mod archive;
 mod busybox;
+mod bytecode;
 mod configure;
 pub mod cpio;
+mod dpkg;
 mod import;
 #[cfg(test)]
 mod tests;
@@ -54,8 +56,12 @@ impl Root {
             root.install(Selection::new(arch, ["dash"]).alone())?;
         }
         root.install(asked)?;
+        if !own_root && names.iter().any(|&name| name == "dpkg") {
+            dpkg::prepare(&mut root, arch)?;
+        }
         if !own_root || !names.is_empty() {
             configure::packages(&mut root, arch)?;
+            bytecode::supply(&mut root)?;
         }
         if !own_root {
             busybox::link_applets(&mut root.tree)?;

@@ -87,6 +87,7 @@ impl<'a> Session<'a> {
         let mut console =
             Console::new(self.image.options.machine.kernel, stdout, stderr, self.log.take());
         let (events, heard) = mpsc::channel();
+        let last_output = &Mutex::new(Instant::now());
         let (ending, held) = thread::scope(|scope| {
             let reader = scope.spawn(move || {
                 // A listener that has gone needs to hear nothing.
@@ -96,11 +97,12 @@ impl<'a> Session<'a> {
                 };
                 let mut buffer = [0; 4096];
                 while let len @ 1.. = serial.read(&mut buffer)? {
+                    *last_output.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
                     console.take(&buffer[..len], tell)?;
                 }
                 console.finish(tell)
             });
-            let ending = self.watch(&heard);
+            let ending = self.watch(&heard, last_output);
             let _ = self.qemu.kill();
             (ending, reader.join().expect("the console's reader does not panic"))
         });
@@ -128,14 +130,19 @@ impl<'a> Session<'a> {
     }
 
     /// Waits until the serial port closes or time is up.
-    fn watch(&self, events: &Receiver<Event>) -> Ending {
+    fn watch(&self, events: &Receiver<Event>, last_output: &Mutex<Instant>) -> Ending {
         let machine = &self.image.options.machine;
         let mut deadline = machine.timeout.and_then(|t| self.started.checked_add(t));
         let mut ending = Ending::Stopped;
         loop {
-            let left =
-                deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            ending = match (events.recv_timeout(left), ending) {
+            let left = || {
+                let silent = last_output.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
+                let patience = machine.silence.map_or(Duration::MAX, |t| t.saturating_sub(silent));
+                deadline.map_or(patience, |at| {
+                    patience.min(at.saturating_duration_since(Instant::now()))
+                })
+            };
+            ending = match (events.recv_timeout(left()), ending) {
                 (Ok(Event::Panicked), Ending::Stopped | Ending::Exited(_)) => Ending::Panicked,
                 // Disks are synced by now, and Debian's Linux cannot power the Pi off.
                 (Ok(Event::Exited(status)), Ending::Stopped) if machine.kernel == Kernel::Linux => {
@@ -143,6 +150,7 @@ impl<'a> Session<'a> {
                 }
                 (Ok(Event::Exited(status)), Ending::Stopped) => Ending::Exited(status),
                 (Ok(_), _) => continue,
+                (Err(RecvTimeoutError::Timeout), _) if !left().is_zero() => continue,
                 (Err(RecvTimeoutError::Timeout), Ending::Stopped) => return Ending::TimedOut,
                 (Err(_), _) => return ending,
             };

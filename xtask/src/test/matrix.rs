@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 
+use super::roster::Tier;
 use crate::board::Board;
 use crate::options::{Kernel, Options, Placement};
 use crate::system::Layout;
@@ -101,6 +102,11 @@ impl Target {
         Self::new(board, None)
     }
 
+    /// The Linux whose results stand for every board of this one's architecture.
+    pub fn oracle(&self) -> Self {
+        Self::linux(if self.board == Board::Pc { Board::Pc } else { Board::Virt })
+    }
+
     fn new(board: Board, system: Option<Vec<String>>) -> Self {
         // On several emulated x86 cores, Linux has been seen to stall for good on a missed timer.
         let smp = if system.is_none() && board == Board::Pc { 1 } else { 4 };
@@ -156,16 +162,20 @@ impl fmt::Display for Target {
     }
 }
 
+#[derive(Default)]
 pub struct Matrix {
     choice: Choice,
+    suite: Option<String>,
+    filter: String,
     /// Whether `--suite full` was given.
     pub full: bool,
 }
 
 impl Matrix {
     /// Refuses a choice that `run` would.
-    pub fn new(choice: Choice, full: bool) -> Result<Self> {
-        let matrix = Self { choice, full };
+    pub fn new(choice: Choice, suite: Option<&str>, filter: &str) -> Result<Self> {
+        let full = suite == Some(super::FULL);
+        let matrix = Self { choice, suite: suite.map(str::to_owned), filter: filter.into(), full };
         for target in matrix.on_boards(&Board::ALL) {
             let options = target.options()?;
             options.machine.check(target.board)?;
@@ -232,6 +242,30 @@ impl Matrix {
         self.adjust([Board::Virt, Board::Pc].map(Target::linux))
     }
 
+    /// Where a `suite` of real programs runs, and how much of it runs there.
+    pub fn tiers(&self, suite: &str) -> Vec<(Target, Tier)> {
+        let named = self.suite.as_deref() == Some(suite);
+        let picked = self.filter.strip_prefix(&format!("{suite}/"));
+        let picked = picked.or(Some(&*self.filter).filter(|filter| named && !filter.is_empty()));
+        if !named && !self.full && picked.is_none() {
+            let targets = self.on_boards(&[Board::Virt]).into_iter();
+            return targets.map(|target| (target, Tier::Quick)).collect();
+        }
+        let mut targets = product(&Board::ALL, &SYSTEMS[..1]);
+        targets.extend(product(&[Board::Virt, Board::Pc], &SYSTEMS[1..]));
+        let tier = |target: &Target| {
+            let usual = target.system.as_ref().is_none_or(|system| system[..] == SYSTEMS[..1]);
+            match (picked, usual && target.board != Board::Pi4) {
+                (Some(""), _) => Tier::Usual,
+                (Some(_), _) => Tier::Unmet,
+                (None, true) if self.full => Tier::Slow,
+                (None, true) => Tier::Usual,
+                (None, false) => Tier::Sample,
+            }
+        };
+        self.adjust(targets).iter().map(|target| (target.clone(), tier(target))).collect()
+    }
+
     pub fn placements(&self) -> Vec<Target> {
         self.adjust(match (self.full, self.choice.board) {
             (true, _) => product(&Board::ALL, &[&PLACEMENTS[..], &MORE_PLACEMENTS].concat()),
@@ -252,7 +286,7 @@ mod tests {
 
     fn every_target(arguments: &str, full: bool) -> Vec<Target> {
         let choice = Choice::parse_from(["test"].into_iter().chain(arguments.split_whitespace()));
-        let matrix = Matrix { choice, full };
+        let matrix = Matrix { choice, full, ..Matrix::default() };
         [matrix.oracles(), matrix.machines(), matrix.placements()].concat()
     }
 
@@ -261,6 +295,20 @@ mod tests {
         let mut on_pc = every_target("", false);
         on_pc.retain(|target| target.board == Board::Pc);
         assert_eq!(every_target("--board pc", false), on_pc);
+    }
+
+    #[test]
+    fn real_programs_run_whole_only_where_they_are_asked_for() {
+        let tiers = |suite: Option<&str>, filter: &str| {
+            let (suite, filter) = (suite.map(Into::into), filter.into());
+            let tiers = Matrix { suite, filter, ..Matrix::default() }.tiers("apps");
+            tiers.into_iter().map(|(_, tier)| tier).collect::<Vec<_>>()
+        };
+        let count = |tier| tiers(Some("apps"), "").into_iter().filter(|&t| t == tier).count();
+        assert_eq!(tiers(None, ""), [Tier::Quick]);
+        assert_eq!((count(Tier::Usual), count(Tier::Sample)), (2, 3));
+        assert_eq!(tiers(None, "apps/gdb"), [Tier::Unmet; 5]);
+        assert_eq!(tiers(Some("apps"), "gdb"), [Tier::Unmet; 5]);
     }
 
     #[test]

@@ -2,14 +2,18 @@
 //! `docs/testing.md` describes the suites, and how to add one.
 
 mod abi;
+mod apps;
 mod contract;
 mod host_tests;
 mod invoke;
 mod isolation;
 mod job;
 mod matrix;
+mod python;
 mod report;
+mod roster;
 mod shell;
+mod stress;
 mod terminal;
 
 use std::collections::HashSet;
@@ -26,7 +30,6 @@ use clap::builder::PossibleValuesParser;
 use self::job::Job;
 use self::matrix::{Choice, Matrix};
 use self::report::Report;
-pub use self::shell::all_scripts;
 
 type Plan = fn(&Matrix) -> Result<Vec<Job>>;
 
@@ -39,6 +42,9 @@ const SUITES: &[(&str, Plan)] = &[
     ("terminal", terminal::plan),
     ("cli", contract::plan),
     ("placement", placement),
+    ("python", python::plan),
+    ("stress", stress::plan),
+    ("apps", apps::plan),
 ];
 /// Every suite, on a larger matrix.
 const FULL: &str = "full";
@@ -74,7 +80,7 @@ fn placement(matrix: &Matrix) -> Result<Vec<Job>> {
 
 fn choose(Arguments { filter, suite, choice, .. }: &Arguments) -> Result<Vec<Job>> {
     let (filter, suite) = (filter.as_deref().unwrap_or_default(), suite.as_deref());
-    let matrix = Matrix::new(choice.clone(), suite == Some(FULL))?;
+    let matrix = Matrix::new(choice.clone(), suite, filter)?;
     // Host tests have to be built before they can be listed, so spare a filter that cannot match.
     let for_guests = SUITES[1..].iter().any(|(name, _)| filter.starts_with(&format!("{name}/")));
     let mut jobs = Vec::new();
@@ -116,6 +122,11 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
         }
     });
     Ok(report.into_inner().expect("the workers have ended").finish())
+}
+
+/// Every shell script that runs in a guest.
+pub fn all_scripts() -> Result<Vec<PathBuf>> {
+    Ok([shell::all_scripts()?, files_in(&apps::folder(), "sh")?, vec![stress::driver()]].concat())
 }
 
 /// The files of `folder` that have this extension, sorted.
