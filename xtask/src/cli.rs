@@ -12,7 +12,7 @@ use crate::board::Board;
 use crate::image::{Image, Streams};
 use crate::options::{Contents, Options, SystemOptions};
 use crate::system::Layout;
-use crate::{bench, cargo, check, doctor, host, run, size, test, tools};
+use crate::{bench, cargo, check, doctor, host, linux_abi, run, size, test, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -49,6 +49,9 @@ enum Cli {
     /// Print a system's domains, grants and routes
     #[command(hide = true)]
     Layout(SystemOptions),
+    /// Write docs/linux-abi.md from the shim's tables
+    #[command(hide = true)]
+    LinuxAbi,
     /// Run GCC for a board's Linux programs
     #[command(hide = true)]
     GuestCc(Tool),
@@ -84,6 +87,7 @@ impl Cli {
                 print!("{}", Layout::resolve(&system)?.details());
                 Ok(0)
             }
+            Self::LinuxAbi => linux_abi::write_page().map(|()| 0),
             Self::GuestCc(Tool { board, args }) => exec(tools::cc::command(board.arch())?, &args),
             Self::Cargo(Tool { board, args }) => {
                 exec(cargo::guest(board.arch(), &args[0])?, &args[1..])

@@ -107,9 +107,12 @@ pub struct Machine {
     /// Wait for GDB on port 1234 of the loopback
     #[arg(long)]
     pub gdb: bool,
-    /// Report the Linux calls that Tessera does not support
+    /// Show each Linux call and the services that it visits, and then what was unsupported
     #[arg(long)]
     pub trace: bool,
+    /// Trace each call once, the first time that it does not fail
+    #[arg(skip)]
+    pub census: bool,
     /// A socket to make, through which a test can look into the machine with QMP
     #[arg(skip)]
     pub monitor: Option<PathBuf>,
@@ -133,6 +136,7 @@ impl Default for Machine {
             log: None,
             gdb: false,
             trace: false,
+            census: false,
             monitor: None,
             silence: None,
         }

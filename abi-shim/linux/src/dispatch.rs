@@ -1,7 +1,6 @@
 //! From registers to a typed handler and back, through one jump table.
 
-use tessera_runtime::abi::bundle::FLAG_TRACE;
-use tessera_runtime::{Errno, info, log};
+use tessera_runtime::Errno;
 
 use crate::descriptors::Fd;
 use crate::task::Task;
@@ -19,6 +18,8 @@ pub type Name = (&'static str, u32);
 pub struct Call {
     pub number: u32,
     pub entry: Entry,
+    /// What its handler takes, in the letters of [`Argument::KIND`].
+    pub kinds: &'static [u8],
 }
 
 /// Declares calls: `NUMBER => handler;`, or `NUMBER => handler, lacks "what";`.
@@ -27,6 +28,7 @@ macro_rules! calls {
         &[$($crate::dispatch::Call {
             number: linux_raw_sys::general::$symbol,
             entry: |task| $crate::dispatch::Handler::serve($handler, task),
+            kinds: $crate::dispatch::kinds_of(&$handler),
         },)*]
     };
 }
@@ -38,7 +40,7 @@ macro_rules! names {
 pub(crate) use {calls, names};
 
 const TABLES: [&[Call]; 2] = [table::CALLS, arch::CALLS];
-const NUMBERS: usize = 512;
+pub const NUMBERS: usize = 512;
 
 static ENTRIES: [Entry; NUMBERS] = {
     let mut entries = [unsupported as Entry; NUMBERS];
@@ -57,9 +59,13 @@ static ENTRIES: [Entry; NUMBERS] = {
     entries
 };
 
-pub fn name_of(number: u32) -> &'static str {
+pub fn name_of(number: u32) -> Option<&'static str> {
     let found = crate::names::NAMES.iter().chain(arch::NAMES).find(|name| name.1 == number);
-    found.map_or("unknown", |(symbol, _)| symbol.trim_start_matches("__NR_"))
+    found?.0.strip_prefix("__NR_")
+}
+
+pub fn row(number: u32) -> Option<&'static Call> {
+    TABLES.into_iter().flatten().find(|call| call.number == number)
 }
 
 #[inline(always)]
@@ -72,17 +78,15 @@ pub fn serve(task: &mut Task) -> Result<()> {
 
 #[cold]
 #[inline(never)]
-pub fn unsupported(task: &mut Task) -> Result<()> {
-    if info().flags & FLAG_TRACE != 0 {
-        let number = arch::call_number(&task.regs);
-        let name = name_of(number);
-        log!("process {}: unsupported call {name} ({number})", task.pid().0);
-    }
+fn unsupported(_: &mut Task) -> Result<()> {
     Err(Errno::ENOSYS)
 }
 
 /// What a handler can take from a register. As in Linux, a narrow type ignores the upper bits.
 pub trait Argument {
+    /// How a trace shows it; `trace::arguments` explains the letters.
+    const KIND: u8 = b'x';
+
     fn decode(register: u64) -> Self;
 }
 
@@ -92,8 +96,10 @@ pub trait Outcome {
 }
 
 macro_rules! integers {
-    ($($ty:ty),*) => {$(
+    ($($ty:ty: $kind:literal),*) => {$(
         impl Argument for $ty {
+            const KIND: u8 = $kind;
+
             #[inline]
             fn decode(register: u64) -> Self {
                 register as Self
@@ -109,9 +115,11 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u32, i32, u64, i64, usize);
+integers!(u32: b'w', i32: b'i', u64: b'x', i64: b'l', usize: b'u');
 
 impl<T> Argument for UserPtr<T> {
+    const KIND: u8 = b'p';
+
     #[inline]
     fn decode(register: u64) -> Self {
         Self::new(register)
@@ -119,6 +127,8 @@ impl<T> Argument for UserPtr<T> {
 }
 
 impl Argument for Fd {
+    const KIND: u8 = b'f';
+
     #[inline]
     fn decode(register: u64) -> Self {
         Self(register as u32)
@@ -145,7 +155,13 @@ impl Outcome for () {
 
 /// A function of the task and of the arguments `A`.
 pub trait Handler<A> {
+    const KINDS: &'static [u8];
+
     fn serve(self, task: &mut Task) -> Result<()>;
+}
+
+pub const fn kinds_of<A, H: Handler<A>>(_: &H) -> &'static [u8] {
+    H::KINDS
 }
 
 macro_rules! handlers {
@@ -154,6 +170,8 @@ macro_rules! handlers {
         where
             H: FnOnce(&mut Task, $($ty),*) -> Result<R>,
         {
+            const KINDS: &'static [u8] = &[$($ty::KIND),*];
+
             #[inline(always)]
             fn serve(self, task: &mut Task) -> Result<()> {
                 let _arguments = arch::arguments(&task.regs);

@@ -22,6 +22,7 @@ mod signal;
 mod table;
 mod task;
 mod timespec;
+mod trace;
 mod user;
 
 use tessera_interfaces::files::Files;

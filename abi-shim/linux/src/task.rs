@@ -16,7 +16,7 @@ use crate::file::OpenFile;
 use crate::location::Context;
 use crate::signal::{self, SignalState};
 use crate::user::UserPtr;
-use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry};
+use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry, trace};
 
 /// An address space, shared by the tasks of a `CLONE_VM`. Each leaves it before letting go.
 pub struct Space {
@@ -94,11 +94,15 @@ impl Task {
     }
 
     /// Runs the application until the thread ends.
+    pub fn run(self) {
+        if trace::is_on() { self.run_with(trace::serve) } else { self.run_with(dispatch::serve) }
+    }
+
     #[inline(never)]
-    pub fn run(mut self) {
+    fn run_with(mut self, serve: impl Fn(&mut Self) -> Result<()>) {
         loop {
             let flow = match app::run(&mut self.regs) {
-                Trap::Call => match dispatch::serve(&mut self) {
+                Trap::Call => match serve(&mut self) {
                     Ok(()) => continue,
                     Err(errno) => signal::after_failure(&mut self, errno),
                 },

@@ -48,16 +48,18 @@ pub struct Header {
     pub cpu_limit: u64,
     /// Use no more bytes of RAM than this; 0 for all.
     pub ram_limit: u64,
-    /// [`FLAG_TRACE`] and [`FLAG_HOSTED`].
+    /// [`FLAG_TRACE`], [`FLAG_HOSTED`] and [`FLAG_CENSUS`].
     pub flags: u64,
     /// Entropy from the host, mixed with what the board offers.
     pub seed: [u8; 32],
 }
 
-/// Log Linux calls that are not supported.
+/// Log every Linux call.
 pub const FLAG_TRACE: u64 = 1;
 /// xtask watches the console, so a panic powers the machine off instead of halting it.
 pub const FLAG_HOSTED: u64 = 2;
+/// Log each Linux call once, the first time that it does not fail.
+pub const FLAG_CENSUS: u64 = 4;
 
 /// The first line of a panic report on the console starts with this.
 pub const PANIC_PREFIX: &str = "tessera: panic";

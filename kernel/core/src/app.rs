@@ -10,6 +10,7 @@ pub use tessera_hal::{
 };
 
 pub use crate::copy::{compare_exchange, read, read_string, write};
+pub use crate::rpc::take_visits;
 pub use crate::sched::{preemption_point, synchronize_cores};
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};

@@ -99,11 +99,29 @@ fn migrate_slowly(thread: &Thread, server: &'static Domain, header: Header, call
         return reentry_point(thread, server, call)
             .map_or_else(Reply::from, |stack| run(thread, server, header, call, stack));
     }
-    let Some(top) = server.bind_stack(thread.id) else { return Error::NoMemory.into() };
+    let shelved = thread.shelved.load(Relaxed) & 1 << server.id != 0;
+    let top =
+        if shelved { Some(server.stack(thread.id).end) } else { server.bind_stack(thread.id) };
+    let Some(top) = top else { return Error::NoMemory.into() };
     thread.bound.fetch_or(1 << server.id, SeqCst);
     let reply = run(thread, server, header, call, top);
     thread.stacks[server.id].store(top, Relaxed);
     reply
+}
+
+/// The names of the domains that the calling thread, which is at IC0, has entered since it last asked.
+///
+/// It sets the thread's stacks aside, so that its next call to each domain counts as its first. The
+/// gates and [`migrate`] therefore record nothing.
+pub fn take_visits() -> impl Iterator<Item = &'static str> + Clone {
+    let thread = current();
+    let visited = (1..MAX_DOMAINS).filter(|&id| thread.stacks[id].load(Relaxed) != 0);
+    let mask = visited.fold(0, |mask, id| mask | 1 << id);
+    thread.shelved.fetch_or(mask, Relaxed);
+    thread.bound.fetch_and(!mask, SeqCst);
+    let visited = (1..MAX_DOMAINS).filter(move |id| mask & 1 << id != 0);
+    visited.clone().for_each(|id| thread.stacks[id].store(0, SeqCst));
+    visited.filter_map(|id| domain::get(id as u64).ok()).map(Domain::name)
 }
 
 /// A chain A→B→A continues below where A left its stack.

@@ -42,8 +42,10 @@ pub struct Thread {
     pub invocation: AtomicPtr<()>,
     /// Its space's, or the empty one.
     pub root: AtomicU64,
-    /// A bit for each domain that it has a stack in.
+    /// A bit for each domain that it has a stack in, ready or in use.
     pub bound: AtomicU32,
+    /// A bit for each domain in which a stack has ever been set aside; see `rpc::take_visits`.
+    pub shelved: AtomicU32,
     pub id: ThreadId,
     /// The waits that must end: 0 for none, else the least [`Wait`] that does.
     interruption: AtomicU8,
@@ -106,6 +108,7 @@ impl Thread {
                 invocation: AtomicPtr::default(),
                 root: AtomicU64::new(hal::empty_root().0),
                 bound: AtomicU32::new(1 << core.id),
+                shelved: AtomicU32::new(0),
                 id,
                 interruption: AtomicU8::new(0),
                 notified: AtomicBool::new(false),

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use tessera_abi::bundle::PANIC_PREFIX;
 use tessera_launch_protocol::frame::{Decoder, Item, Kind};
 
+use super::trace::Unsupported;
 use crate::options::Kernel;
 
 /// Linux goes on without part of its root, but the run would mean nothing.
@@ -35,6 +36,8 @@ struct Messages<'a> {
     running: bool,
     /// What Linux said while it was not, which is only of interest if the run fails.
     held: Vec<u8>,
+    /// Under `--trace`.
+    unsupported: Option<Unsupported>,
 }
 
 impl<'a> Console<'a> {
@@ -44,9 +47,21 @@ impl<'a> Console<'a> {
         stderr: &'a mut (dyn Write + Send),
         log: Option<File>,
     ) -> Self {
-        let messages =
-            Messages { kernel, stderr, log, line: Vec::new(), running: false, held: Vec::new() };
+        let messages = Messages {
+            kernel,
+            stderr,
+            log,
+            line: Vec::new(),
+            running: false,
+            held: Vec::new(),
+            unsupported: None,
+        };
         Self { stdout, messages, decoder: Decoder::default() }
+    }
+
+    /// Makes it end with a list of what a trace shows to be unsupported.
+    pub fn summarise_trace(&mut self) {
+        self.messages.unsupported = Some(Unsupported::default());
     }
 
     pub fn take(&mut self, bytes: &[u8], mut tell: impl FnMut(Event)) -> io::Result<()> {
@@ -75,8 +90,12 @@ impl<'a> Console<'a> {
     }
 
     /// Ends an unfinished line, and returns the messages that were held back.
-    pub fn finish(mut self, tell: impl FnMut(Event)) -> io::Result<Vec<u8>> {
+    pub fn finish(mut self, mut tell: impl FnMut(Event)) -> io::Result<Vec<u8>> {
         if !self.messages.line.is_empty() {
+            self.messages.end_line(&mut tell)?;
+        }
+        if let Some(unsupported) = self.messages.unsupported.take() {
+            self.messages.line = format!("xtask: {unsupported}").into();
             self.messages.end_line(tell)?;
         }
         Ok(self.messages.held)
@@ -93,6 +112,9 @@ impl Messages<'_> {
             Kernel::Linux => LINUX_FAILURES.iter().any(|failure| text.contains(failure)),
         } {
             tell(Event::Panicked);
+        }
+        if let Some(unsupported) = &mut self.unsupported {
+            unsupported.note(&text);
         }
         if let Some(log) = &mut self.log {
             log.write_all(&line)?;

@@ -4,6 +4,7 @@ mod console;
 mod qemu;
 mod session;
 mod terminal;
+pub mod trace;
 
 use std::io::{self, IsTerminal, Read, Write};
 

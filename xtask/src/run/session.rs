@@ -86,6 +86,9 @@ impl<'a> Session<'a> {
         let mut serial = self.qemu.stdout.take().context("QEMU has no output")?;
         let mut console =
             Console::new(self.image.options.machine.kernel, stdout, stderr, self.log.take());
+        if self.image.options.machine.trace {
+            console.summarise_trace();
+        }
         let (events, heard) = mpsc::channel();
         let last_output = &Mutex::new(Instant::now());
         let (ending, held) = thread::scope(|scope| {

@@ -9,7 +9,7 @@ use tessera_runtime::Errno;
 
 use super::{Fault, Invocation, Saved, restart};
 use crate::task::Task;
-use crate::{Result, SIGNALS, arch, dispatch};
+use crate::{Result, SIGNALS, arch, trace};
 
 /// Finishes a call whose handler gave `errno`. It breaks if the thread must end.
 #[inline(never)]
@@ -26,7 +26,7 @@ pub fn after_failure(task: &mut Task, mut errno: Errno) -> ControlFlow<()> {
                 }
                 // No handler ran, so the application need never know.
                 app::preemption_point();
-                match dispatch::serve(task) {
+                match trace::serve(task) {
                     Ok(()) => break Continue(()),
                     Err(again) => errno = again,
                 }

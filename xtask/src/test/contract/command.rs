@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::add;
 use crate::board::Arch;
 use crate::run::Outcome;
+use crate::run::trace;
 use crate::test::abi;
 use crate::test::invoke::{finish, run, run_with_input, xtask};
 use crate::test::job::{Case, cases};
@@ -36,6 +37,7 @@ pub const INVOCATION: &[Case] = cases![
 
 pub const TESSERA_ONLY: &[Case] = cases![
     trace_alone_shows_an_unknown_call,
+    trace_decodes_calls_and_names_their_services,
     build_prints_only_the_path_of_its_kernel,
     system_file_may_have_crlf_and_a_byte_order_mark,
 ];
@@ -132,12 +134,43 @@ fn missing_command_gives_127(target: &Target) -> Result<()> {
 }
 
 fn trace_alone_shows_an_unknown_call(target: &Target) -> Result<()> {
-    let (case, traced) = ("system/unknown_call_gives_enosys", "unsupported call unknown (999)");
+    let (case, traced) = ("system/unknown_call_gives_enosys", "syscall_999");
     let program = add(&abi::program(target.board.arch(), Linking::Static)?, "/abi");
     let expected = format!("ok {case}\n1 passed, 0 failed\n");
-    run(target, &[&program, "--trace"], &["/abi", case])?.gives(0, &expected)?.says(&[traced])?;
+    let outcome = run(target, &[&program, "--trace"], &["/abi", case])?;
+    let stderr = String::from_utf8_lossy(&outcome.gives(0, &expected)?.stderr).into_owned();
+    let last = stderr.lines().last().unwrap_or_default();
+    ensure!(last.starts_with("xtask: unsupported") && last.contains(traced), "it ends with {last}");
     let quiet = run(target, &[&program], &["/abi", case])?;
     ensure!(quiet.gives(0, &expected)?.says(&[traced]).is_err(), "it shows without --trace");
+    Ok(())
+}
+
+fn trace_decodes_calls_and_names_their_services(target: &Target) -> Result<()> {
+    let log = tempfile::NamedTempFile::new()?;
+    let options = ["--trace", &format!("--log={}", log.path().display())];
+    let script = "cd /missing; cd /etc; cd /etc; : </dev/ptmx; exit 3";
+    let outcome = run(target, &options, &["sh", "-c", script])?;
+    let log = fs::read_to_string(log)?;
+    outcome.gives(3, "")?.says(&log.lines().collect::<Vec<_>>())?;
+    let calls: Vec<_> = log.lines().filter_map(trace::Line::parse).collect();
+    let count = |name: &str, arguments: &str, result: &str, services: &[&str]| {
+        let visits = |call: &trace::Line| match services {
+            [] => call.services.is_empty(),
+            _ => services.iter().all(|service| call.services.contains(service)),
+        };
+        let calls = calls.iter().filter(|call| (call.name, call.result) == (name, result));
+        calls.filter(|call| call.arguments.contains(arguments) && visits(call)).count()
+    };
+    let counts = [
+        count("execve", r#"sh", ["sh", "-c", "cd /missing"#, "0", &["proc", "fs", "mem"]),
+        count("chdir", r#""/missing""#, "ENOENT", &["fs"]),
+        count("chdir", r#""/etc""#, "0", &["fs"]),
+        count("openat", r#"AT_FDCWD, "/dev/ptmx""#, "3", &["fs", "tty"]),
+        count("getppid", "", "1", &[]),
+        count("exit_group", "3", "?", &["proc"]),
+    ];
+    ensure!(counts == [1, 1, 2, 1, 1, 1], "the calls came {counts:?} times\n{log}");
     Ok(())
 }
 
