@@ -62,3 +62,36 @@ TEST(waiter_can_be_interrupted_and_wins_when_the_holder_dies) {
     OK(kill(holder, SIGKILL));
     OK(lock(fd, F_SETLKW, F_WRLCK, 0, 0));
 }
+
+TEST(open_file_locks_conflict_within_a_process_and_end_with_the_file) {
+    int first = make_file("file", ""), second = OK(open("file", O_RDWR)), copy = OK(dup(first));
+    OK(lock(first, F_OFD_SETLK, F_WRLCK, 5, 10));
+    OK(lock(copy, F_OFD_SETLKW, F_WRLCK, 5, 10));
+    FAILS(lock(second, F_OFD_SETLK, F_RDLCK, 0, 0), EAGAIN);
+    FAILS(lock(first, F_SETLK, F_RDLCK, 0, 0), EAGAIN);
+    struct flock found = {.l_type = F_RDLCK};
+    OK(fcntl(second, F_OFD_GETLK, &found));
+    CHECK(found.l_type == F_WRLCK && found.l_start == 5 && found.l_len == 10 && found.l_pid == -1);
+    FAILS(fcntl(second, F_OFD_SETLK, &found), EINVAL);
+    FAILS(fcntl(second, F_OFD_GETLK, unmapped_page()), EFAULT);
+    OK(flock(first, LOCK_UN));
+    OK(close(first));
+    FAILS(lock(second, F_OFD_SETLK, F_RDLCK, 0, 0), EAGAIN);
+    OK(close(copy));
+    OK(lock(second, F_OFD_SETLK, F_WRLCK, 0, 0));
+}
+
+TEST(one_of_two_crossed_waiters_is_told_of_the_deadlock) {
+    int fd = make_file("file", "");
+    struct pipe held = make_pipe();
+    OK(lock(fd, F_SETLK, F_WRLCK, 0, 1));
+    IN_CHILD (child) {
+        OK(lock(fd, F_SETLK, F_WRLCK, 1, 1));
+        post(held);
+        _exit(lock(fd, F_SETLKW, F_WRLCK, 0, 1) ? errno : 0);
+    }
+    await(held);
+    int own = lock(fd, F_SETLKW, F_WRLCK, 1, 1) ? errno : 0;
+    OK(close(fd));
+    EQ(own + WEXITSTATUS(wait_status(child, 0)), EDEADLK);
+}

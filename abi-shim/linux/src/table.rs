@@ -1,17 +1,19 @@
 //! The calls that every architecture has, each with its handler and with what it lacks.
 
 use crate::calls::identity::{GROUP, USER};
+use crate::calls::xattr::{FILE, LINK, PATH};
 use crate::calls::*;
 use crate::dispatch::{Call, calls};
 
 pub const CALLS: &[Call] = calls! {
     __NR_openat => descriptor::openat;
+    __NR_openat2 => descriptor::openat2;
     __NR_close => descriptor::close;
     __NR_close_range => descriptor::close_range;
     __NR_dup => descriptor::dup;
     __NR_dup3 => descriptor::dup3;
     __NR_pipe2 => descriptor::pipe2, lacks "O_DIRECT";
-    __NR_fcntl => descriptor::fcntl, lacks "open-file locks, leases, owners, notification";
+    __NR_fcntl => descriptor::fcntl, lacks "leases, owners, notification";
     __NR_flock => descriptor::flock;
 
     __NR_eventfd2 => anonymous::eventfd2;
@@ -33,10 +35,14 @@ pub const CALLS: &[Call] = calls! {
     __NR_getdents64 => io::getdents64;
     __NR_ftruncate => io::ftruncate;
     __NR_fallocate => io::fallocate;
-    __NR_fsync => io::fsync;
-    __NR_fdatasync => io::fsync;
-    __NR_syncfs => io::fsync, lacks "files other than the one named";
-    __NR_fadvise64 => io::fadvise;
+
+    __NR_fsync => writeback::fsync;
+    __NR_fdatasync => writeback::fsync;
+    __NR_sync => writeback::sync;
+    __NR_syncfs => writeback::syncfs;
+    __NR_sync_file_range => writeback::sync_file_range;
+    __NR_readahead => writeback::readahead;
+    __NR_fadvise64 => writeback::fadvise;
 
     __NR_sendfile => copy::sendfile;
     __NR_copy_file_range => copy::copy_file_range;
@@ -51,7 +57,7 @@ pub const CALLS: &[Call] = calls! {
 
     __NR_fstat => status::fstat;
     __NR_newfstatat => status::fstatat;
-    __NR_statx => status::statx, lacks "birth time";
+    __NR_statx => status::statx;
     __NR_statfs => status::statfs;
     __NR_fstatfs => status::fstatfs;
     __NR_faccessat => status::faccessat;
@@ -64,18 +70,19 @@ pub const CALLS: &[Call] = calls! {
     __NR_fchownat => attribute::fchownat;
     __NR_truncate => attribute::truncate;
     __NR_utimensat => attribute::utimensat;
-    __NR_getxattr => attribute::xattr, lacks "any attribute";
-    __NR_lgetxattr => attribute::link_xattr, lacks "any attribute";
-    __NR_fgetxattr => attribute::file_xattr, lacks "any attribute";
-    __NR_setxattr => attribute::xattr, lacks "any attribute";
-    __NR_lsetxattr => attribute::link_xattr, lacks "any attribute";
-    __NR_fsetxattr => attribute::file_xattr, lacks "any attribute";
-    __NR_listxattr => attribute::xattr, lacks "any attribute";
-    __NR_llistxattr => attribute::link_xattr, lacks "any attribute";
-    __NR_flistxattr => attribute::file_xattr, lacks "any attribute";
-    __NR_removexattr => attribute::xattr, lacks "any attribute";
-    __NR_lremovexattr => attribute::link_xattr, lacks "any attribute";
-    __NR_fremovexattr => attribute::file_xattr, lacks "any attribute";
+
+    __NR_getxattr => xattr::get::<PATH>;
+    __NR_lgetxattr => xattr::get::<LINK>;
+    __NR_fgetxattr => xattr::get::<FILE>;
+    __NR_setxattr => xattr::set::<PATH>, lacks "ACLs, file capabilities";
+    __NR_lsetxattr => xattr::set::<LINK>, lacks "ACLs, file capabilities";
+    __NR_fsetxattr => xattr::set::<FILE>, lacks "ACLs, file capabilities";
+    __NR_listxattr => xattr::list::<PATH>;
+    __NR_llistxattr => xattr::list::<LINK>;
+    __NR_flistxattr => xattr::list::<FILE>;
+    __NR_removexattr => xattr::remove::<PATH>;
+    __NR_lremovexattr => xattr::remove::<LINK>;
+    __NR_fremovexattr => xattr::remove::<FILE>;
 
     __NR_getcwd => name::getcwd;
     __NR_chdir => name::chdir;
@@ -90,9 +97,10 @@ pub const CALLS: &[Call] = calls! {
     __NR_linkat => name::linkat;
     __NR_renameat => name::renameat;
     __NR_renameat2 => name::renameat2;
-    __NR_mount => name::mount, lacks "sources: devices and binds";
-    __NR_umount2 => name::umount2;
-    __NR_sync => name::sync, lacks "mounts other than the root";
+
+    __NR_mount => mount::mount, lacks "devices, mounting on files in procfs and sysfs";
+    __NR_umount2 => mount::umount2, lacks "MNT_EXPIRE";
+    __NR_pivot_root => mount::pivot_root;
 
     __NR_mmap => memory::mmap;
     __NR_munmap => memory::munmap;

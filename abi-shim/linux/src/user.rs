@@ -120,6 +120,12 @@ impl UserPtr<u8> {
         })
     }
 
+    /// As [`read_string`](Self::read_string), where one that does not fit is invalid.
+    pub fn read_bounded(self, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
+        self.read_string(into)
+            .map_err(|errno| if errno == Errno::EFAULT { errno } else { Errno::EINVAL })
+    }
+
     /// Runs `body` on the path here. The stack has room for two of these at a time, so the buffer
     /// stays out of the caller's frame.
     #[inline(never)]

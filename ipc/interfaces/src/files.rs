@@ -87,10 +87,30 @@ bitflags::bitflags! {
         const APPEND = 2;
         const NO_APPEND = 4;
     }
+
+    /// `RESOLVE_*`: where a walk may not go.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Resolve: u8 {
+        const NO_XDEV = 1;
+        const NO_MAGICLINKS = 2;
+        const NO_SYMLINKS = 4;
+        const BENEATH = 8;
+        const IN_ROOT = 0x10;
+        /// Every name is in memory, so this forbids nothing.
+        const CACHED = 0x20;
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct XattrFlags: u8 {
+        const CREATE = 1;
+        const REPLACE = 2;
+        /// Not Linux's: follow a symbolic link at the end of the path.
+        const FOLLOW = 0x80;
+    }
 }
 
 word!(newtype FileId, ContextId);
-word!(flags OpenFlags, IoFlags);
+word!(flags OpenFlags, IoFlags, Resolve, XattrFlags);
 
 /// What a [stand-in](Files::open_anonymous) is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,6 +197,39 @@ pub struct Stat {
     pub accessed: Timestamp,
     pub modified: Timestamp,
     pub changed: Timestamp,
+}
+
+/// What `statx` adds to a [`Stat`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct ExtraStat {
+    pub born: Timestamp,
+    /// 1 if the file system keeps that time.
+    pub has_birth: u32,
+    /// `STATX_ATTR_*`.
+    pub attributes: u32,
+    pub known_attributes: u32,
+    pub padding: u32,
+}
+
+/// `mount`'s arguments beside its paths. The strings are padded with NUL bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct MountRequest {
+    /// `MS_*`.
+    pub flags: u32,
+    pub kind: [u8; 64],
+    pub options: [u8; 1024],
+}
+
+impl MountRequest {
+    /// `None` if a string does not fit.
+    pub fn new(kind: &[u8], flags: u32, options: &[u8]) -> Option<Self> {
+        let mut request = Self { flags, kind: [0; _], options: [0; _] };
+        request.kind.get_mut(..kind.len())?.copy_from_slice(kind);
+        request.options.get_mut(..options.len())?.copy_from_slice(options);
+        Some(request)
+    }
 }
 
 /// Linux's 64-bit `struct statfs`.
@@ -287,7 +340,8 @@ pub trait Files {
     fn sync(&self, file: FileId) -> Result<()>;
     /// `flock`, with its `LOCK_*` operation.
     fn lock_file(&self, file: FileId, operation: u32) -> Result<()>;
-    /// `fcntl` with `F_GETLK`, `F_SETLK` or `F_SETLKW`, for the process `owner`. `F_GETLK` fills `found`.
+    /// `fcntl` with `F_GETLK`, `F_SETLK` or `F_SETLKW`, for the process `owner`, or with their `F_OFD_*`
+    /// forms. `F_GETLK` fills `found`.
     fn lock_record(
         &self,
         file: FileId,
@@ -316,8 +370,8 @@ pub trait Files {
     fn set_owner(&self, at: At, path: &[u8], follow: bool, uid: u32, gid: u32) -> Result<()>;
     /// The times of access and of modification.
     fn set_times(&self, at: At, path: &[u8], follow: bool, times: &[Timestamp; 2]) -> Result<()>;
-    /// `flags` are `MS_*`, and `options` is `mount`'s data.
-    fn mount(&self, at: At, path: &[u8], kind: &[u8], flags: u64, options: &[u8]) -> Result<()>;
+    /// For a bind or a move, `source` is a path from `at` too.
+    fn mount(&self, at: At, path: &[u8], how: &MountRequest, source: &[u8]) -> Result<()>;
     fn unmount(&self, at: At, path: &[u8], flags: u32) -> Result<()>;
 
     /// As [`write`](Self::write), but a regular file takes nothing from the offset `limit` on.
@@ -341,4 +395,45 @@ pub trait Files {
     /// Its `F_SEAL_*`.
     fn seals(&self, file: FileId) -> Result<u32>;
     fn add_seals(&self, file: FileId, seals: u32) -> Result<()>;
+    /// `openat2`.
+    fn open_restricted(
+        &self,
+        at: At,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: u32,
+        resolve: Resolve,
+    ) -> Result<FileId>;
+    /// Writes `struct linux_dirent` records.
+    fn read_legacy_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize>;
+    fn stat_extra(
+        &self,
+        at: At,
+        path: &[u8],
+        follow: bool,
+        stat: &mut Stat,
+        extra: &mut ExtraStat,
+    ) -> Result<()>;
+    /// Sets the `FS_*_FL` of `at.directory`.
+    fn set_inode_flags(&self, at: At, flags: u32) -> Result<()>;
+    /// This and the next return the length, and with an empty `into` only that.
+    fn get_xattr(
+        &self,
+        at: At,
+        path: &[u8],
+        follow: bool,
+        name: &[u8],
+        into: LeaseMut<'_>,
+    ) -> Result<usize>;
+    fn list_xattrs(&self, at: At, path: &[u8], follow: bool, into: LeaseMut<'_>) -> Result<usize>;
+    fn set_xattr(
+        &self,
+        at: At,
+        path: &[u8],
+        name: &[u8],
+        value: Lease<'_>,
+        flags: XattrFlags,
+    ) -> Result<()>;
+    fn remove_xattr(&self, at: At, path: &[u8], follow: bool, name: &[u8]) -> Result<()>;
+    fn pivot_root(&self, at: At, new_root: &[u8], put_old: &[u8]) -> Result<()>;
 }

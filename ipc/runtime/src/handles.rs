@@ -11,8 +11,6 @@ type Result<T> = core::result::Result<T, Errno>;
 const INDEX_BITS: u32 = 17;
 const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
-/// Roughly what a value keeps alive.
-const FOOTPRINT: usize = 512;
 
 /// A value and its handle.
 type Slot<T> = Mutex<Option<(u32, T)>>;
@@ -57,7 +55,6 @@ impl<T: Clone> Table<T> {
         let index = free.used as usize;
         let chunk = self.chunks.get(index / CHUNK).ok_or(Errno::ENFILE)?;
         if chunk.get().is_none() {
-            crate::budget::admit(CHUNK * FOOTPRINT)?;
             free.handles.try_reserve(index + CHUNK).map_err(|_| Errno::ENOMEM)?;
             let mut slots = crate::transfer::room_for(CHUNK)?;
             slots.resize_with(CHUNK, Slot::default);
@@ -85,6 +82,20 @@ impl<T: Clone> Table<T> {
     #[inline]
     pub fn get(&self, handle: u32) -> Result<T> {
         self.with(handle, |value| value.clone())
+    }
+
+    /// Runs `f` on every value, under its slot's lock.
+    pub fn for_each(&self, mut f: impl FnMut(&mut T)) {
+        let used = self.free.lock().used as usize;
+        for slot in self.chunks.iter().map_while(Once::get).flatten().take(used) {
+            slot.lock().iter_mut().for_each(|(_, value)| f(value));
+        }
+    }
+
+    pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
+        let mut found = false;
+        self.for_each(|value| found = found || test(value));
+        found
     }
 
     pub fn remove(&self, handle: u32) -> Result<T> {

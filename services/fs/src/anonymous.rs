@@ -45,13 +45,13 @@ impl NamelessMounts {
         let mount = |kind, magic| {
             let root =
                 Inode::detached(Attributes::new(Kind::Directory, 0o600), Directory::default());
-            Mount::new(Volume::new(kind, Nameless { root, magic }), None, 0)
+            Mount::new(Volume::new(kind, Nameless { root, magic }), kind.as_bytes())
         };
         Self {
             pipes: mount("pipefs", PIPEFS_MAGIC),
             sockets: mount("sockfs", SOCKFS_MAGIC),
             others: mount("anon_inodefs", ANON_INODE_FS_MAGIC),
-            memory: Mount::new(Volume::new("tmpfs", Tmpfs::unlimited(frames)), None, 0),
+            memory: Mount::new(Volume::new("tmpfs", Tmpfs::unlimited(frames)), b"memfd"),
         }
     }
 
@@ -99,7 +99,6 @@ impl Fs {
         flags: OpenFlags,
     ) -> Result<FileId> {
         self.context(context)?;
-        crate::budget::admit(0)?;
         let inode = Inode::detached(Attributes::new(Kind::Unknown, 0o600), Labelled(label));
         let place = Place { inode, mount: self.mounts.nameless.others.clone() };
         self.install(OpenFile::new(place, backing, flags, false))

@@ -3,22 +3,24 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    CAP_CHOWN, F_SEAL_EXEC, MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, S_ISGID,
-    UTIME_NOW, UTIME_OMIT,
+    CAP_CHOWN, CAP_LINUX_IMMUTABLE, F_SEAL_EXEC, FS_IMMUTABLE_FL, FS_NOATIME_FL, FS_NODUMP_FL,
+    MS_NOATIME, MS_NODEV, MS_NODIRATIME, MS_NOEXEC, MS_NOSUID, MS_NOSYMFOLLOW, MS_RDONLY,
+    MS_STRICTATIME, S_ISGID, STATX_ATTR_MOUNT_ROOT, UTIME_NOW, UTIME_OMIT,
 };
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{Stat, StatFs, Timestamp};
+use tessera_interfaces::files::{ExtraStat, Stat, StatFs, Timestamp};
 use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
 use crate::Fs;
 use crate::context::{EXECUTE, User, WRITE, drop_privileges};
-use crate::inode::{Kind, NAME_MAX, NANOS_PER_SECOND};
+use crate::inode::{Kind, NAME_MAX, NANOS_PER_SECOND, PROTECTED, Use};
 use crate::mount::Place;
 
 pub const MAX_SIZE: u64 = i64::MAX as u64;
 const ST_VALID: u32 = 0x20;
 const ST_RELATIME: u32 = 0x1000;
+const ST_NOSYMFOLLOW: u32 = 0x2000;
 
 impl Place {
     pub fn stat(&self) -> Stat {
@@ -43,17 +45,32 @@ impl Place {
         }
     }
 
+    pub fn extra_stat(&self) -> ExtraStat {
+        // These `STATX_ATTR_*` have the values of their `FS_*_FL`.
+        let stored = self.mount.volume.system.stores_names();
+        let known = if stored { PROTECTED | FS_NODUMP_FL } else { 0 };
+        let top = if self.is_top() { STATX_ATTR_MOUNT_ROOT } else { 0 };
+        ExtraStat {
+            born: self.inode.state.lock().born,
+            has_birth: stored.into(),
+            attributes: self.inode.flags.load(Relaxed) & known | top,
+            known_attributes: known | STATX_ATTR_MOUNT_ROOT,
+            padding: 0,
+        }
+    }
+
     pub fn stat_fs(&self, fs: &Fs, stat: &mut StatFs) -> Result<()> {
         // These `ST_*` flags have the values of their `MS_*`.
         let flags = self.mount.flags.load(Relaxed)
-            & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME);
-        let relatime = if self.mount.has(MS_NOATIME) { 0 } else { ST_RELATIME };
+            & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME | MS_NODIRATIME);
+        let relatime = if self.mount.has(MS_NOATIME | MS_STRICTATIME) { 0 } else { ST_RELATIME };
+        let links = if self.mount.has(MS_NOSYMFOLLOW) { ST_NOSYMFOLLOW } else { 0 };
         *stat = StatFs {
             block_size: PAGE_SIZE as u64,
             fragment_size: PAGE_SIZE as u64,
             max_name: NAME_MAX as u64,
             id: self.mount.volume.device.minor.into(),
-            flags: (flags | relatime | ST_VALID).into(),
+            flags: (flags | relatime | links | ST_VALID).into(),
             ..StatFs::default()
         };
         self.mount.volume.system.describe(fs, stat)
@@ -68,6 +85,7 @@ impl Place {
         }
         if wanted & WRITE != 0 && matches!(kind, Kind::Regular | Kind::Directory | Kind::Symlink) {
             self.mount.check_writable()?;
+            self.inode.refuse_if(FS_IMMUTABLE_FL)?;
         }
         user.check(&self.inode, wanted)
     }
@@ -85,20 +103,30 @@ impl Place {
         if size > MAX_SIZE {
             return Err(Errno::EINVAL);
         }
+        self.inode.refuse_if(PROTECTED)?;
         self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size, limit)?;
         self.mark_written(keeps_set_id);
         Ok(())
     }
 
+    /// As [`resize`](Self::resize), for a caller who need not have it open for writing.
+    pub fn resize_unopened(&self, size: u64, limit: u64, keeps_set_id: bool) -> Result<()> {
+        self.inode.begin_use(Use::Writing)?;
+        let resized = self.resize(size, limit, keeps_set_id);
+        self.inode.end_use(Use::Writing);
+        resized
+    }
+
     /// Generated files would forget a change.
-    fn check_changeable(&self) -> Result<()> {
+    fn check_changeable(&self, forbidding: u32) -> Result<()> {
         self.mount.check_writable()?;
+        self.inode.refuse_if(forbidding)?;
         if crate::synthetic::is_generated(&self.inode) { Err(Errno::EPERM) } else { Ok(()) }
     }
 
     pub fn set_mode(&self, user: &User, mode: u32) -> Result<()> {
         let inode = &*self.inode;
-        self.check_changeable()?;
+        self.check_changeable(PROTECTED)?;
         if inode.kind == Kind::Symlink {
             return Err(Errno::EOPNOTSUPP);
         }
@@ -119,7 +147,7 @@ impl Place {
 
     pub fn set_owner(&self, user: &User, uid: Option<u32>, gid: Option<u32>) -> Result<()> {
         let inode = &*self.inode;
-        self.check_changeable()?;
+        self.check_changeable(PROTECTED)?;
         inode.change(|_, _| {
             let (old_uid, old_gid) = (inode.uid.load(Relaxed), inode.gid.load(Relaxed));
             let (owner, allowed) = (user.is_owner(inode), user.has(CAP_CHOWN));
@@ -137,6 +165,29 @@ impl Place {
         })
     }
 
+    /// `FS_IOC_GETFLAGS`.
+    pub fn inode_flags(&self) -> Result<u32> {
+        let has_flags = matches!(self.inode.kind, Kind::Regular | Kind::Directory)
+            && self.mount.volume.system.stores_names();
+        if has_flags { Ok(self.inode.flags.load(Relaxed)) } else { Err(Errno::ENOTTY) }
+    }
+
+    pub fn set_inode_flags(&self, user: &User, flags: u32) -> Result<()> {
+        self.mount.check_writable()?;
+        self.inode.change(|_, _| {
+            let changed = self.inode_flags()? ^ flags;
+            if !user.owns(&self.inode) || changed & PROTECTED != 0 && !user.has(CAP_LINUX_IMMUTABLE)
+            {
+                return Err(Errno::EPERM);
+            }
+            if flags & !(PROTECTED | FS_NODUMP_FL | FS_NOATIME_FL) != 0 {
+                return Err(Errno::EOPNOTSUPP);
+            }
+            self.inode.flags.store(flags, Relaxed);
+            Ok(())
+        })
+    }
+
     pub fn set_times(&self, user: &User, times: &[Timestamp; 2]) -> Result<()> {
         const NOW: i64 = UTIME_NOW as i64;
         const OMIT: i64 = UTIME_OMIT as i64;
@@ -148,7 +199,7 @@ impl Place {
         if nanos == [OMIT; 2] {
             return Ok(());
         }
-        self.check_changeable()?;
+        self.check_changeable(if nanos == [NOW; 2] { FS_IMMUTABLE_FL } else { PROTECTED })?;
         if !user.owns(&self.inode) {
             if nanos != [NOW; 2] {
                 return Err(Errno::EPERM);

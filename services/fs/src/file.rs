@@ -7,10 +7,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use linux_raw_sys::general::{
-    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, MS_NOATIME, MS_RDONLY, SEEK_CUR, SEEK_DATA,
-    SEEK_END, SEEK_HOLE, SEEK_SET,
+    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FS_APPEND_FL, FS_IMMUTABLE_FL, FS_NOATIME_FL,
+    MS_NOATIME, MS_NODIRATIME, MS_RDONLY, MS_STRICTATIME, SEEK_CUR, SEEK_DATA, SEEK_END, SEEK_HOLE,
+    SEEK_SET,
 };
-use linux_raw_sys::ioctl::{FIONBIO, FIONREAD};
+use linux_raw_sys::ioctl::{FIONREAD, FIOQSIZE, FS_IOC_GETFLAGS};
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
@@ -24,7 +25,7 @@ use crate::copy::partial;
 use crate::devices::Builtin;
 use crate::eventfd::Counter;
 use crate::filesystem::Data;
-use crate::inode::Kind;
+use crate::inode::{Kind, PROTECTED, Use};
 use crate::mount::Place;
 use crate::pipe::{End, Pipe};
 use crate::{Fs, locks};
@@ -35,7 +36,10 @@ const TRANSIENT: OpenFlags = OpenFlags::CREATE
     .union(OpenFlags::NO_CTTY)
     .union(OpenFlags::TRUNCATE)
     .union(OpenFlags::EXECUTE);
-const SETTABLE: OpenFlags = OpenFlags::APPEND.union(OpenFlags::NONBLOCK).union(OpenFlags::NO_ATIME);
+const SETTABLE: OpenFlags = OpenFlags::APPEND
+    .union(OpenFlags::NONBLOCK)
+    .union(OpenFlags::NO_ATIME)
+    .union(OpenFlags::DIRECT);
 
 pub enum Backing {
     /// `O_PATH`.
@@ -58,7 +62,9 @@ pub struct OpenFile {
     pub offset: AtomicU64,
     /// `READ` and `WRITE`.
     pub access: u32,
-    /// It has held a `flock` lock.
+    /// The use of its inode that it has begun.
+    pub usage: Option<Use>,
+    /// It has held a lock of its own.
     pub locked: AtomicBool,
     flags: AtomicU32,
     keeps_set_id: bool,
@@ -77,7 +83,7 @@ impl OpenFile {
     pub fn new(place: Place, backing: Backing, flags: OpenFlags, keeps_set_id: bool) -> Self {
         let (access, flags) = (access_of(flags), flags.difference(TRANSIENT).bits().into());
         let (offset, locked, list) = Default::default();
-        Self { place, backing, offset, access, locked, flags, keeps_set_id, list }
+        Self { place, backing, offset, access, usage: None, locked, flags, keeps_set_id, list }
     }
 
     #[inline]
@@ -87,7 +93,12 @@ impl OpenFile {
 
     pub fn set_flags(&self, flags: OpenFlags) -> Result<()> {
         self.require(0)?;
-        if flags.difference(self.flags()).contains(OpenFlags::DIRECT) {
+        if (flags ^ self.flags()).contains(OpenFlags::APPEND) {
+            self.place.inode.refuse_if(FS_APPEND_FL)?;
+        }
+        if flags.contains(OpenFlags::DIRECT)
+            && !matches!(self.backing, Backing::Stored | Backing::Pipe(_))
+        {
             return Err(Errno::EINVAL);
         }
         self.flags.store((self.flags().difference(SETTABLE) | flags & SETTABLE).bits(), Relaxed);
@@ -142,11 +153,19 @@ impl OpenFile {
 
     #[inline]
     pub fn mark_read(&self) {
-        if self.place.inode.is_unread()
-            && !self.flags().contains(OpenFlags::NO_ATIME)
-            && !self.place.mount.has(MS_NOATIME | MS_RDONLY)
+        if self.place.inode.is_unread() {
+            self.record_read();
+        }
+    }
+
+    fn record_read(&self) {
+        let Place { inode, mount } = &self.place;
+        let directories = if inode.is_directory() { MS_NODIRATIME } else { 0 };
+        if !self.flags().contains(OpenFlags::NO_ATIME)
+            && !mount.has(MS_NOATIME | MS_RDONLY | directories)
+            && !inode.has(FS_NOATIME_FL)
         {
-            self.place.inode.mark_accessed();
+            inode.mark_accessed(mount.has(MS_STRICTATIME));
         }
     }
 
@@ -267,14 +286,13 @@ impl OpenFile {
         input: Lease<'_>,
         mut output: LeaseMut<'_>,
     ) -> Result<u64> {
-        let waiting = match (&self.backing, command) {
+        let answer = match (&self.backing, command) {
             (Backing::Path, _) => return Err(Errno::EBADF),
-            (_, FIONBIO) => {
-                let mut on = [0; 4];
-                input.read_exact(&mut on)?;
-                let mut flags = self.flags();
-                flags.set(OpenFlags::NONBLOCK, on != [0; 4]);
-                return self.set_flags(flags).map(|()| 0);
+            (Backing::Stored | Backing::Directory, FS_IOC_GETFLAGS) => self.place.inode_flags()?,
+            (Backing::Stored | Backing::Directory, FIOQSIZE) => {
+                return output
+                    .write_all(&(self.place.stat().blocks * 512).to_ne_bytes())
+                    .map(|()| 0);
             }
             (Backing::Device(server, handle), _) => {
                 return server.ioctl(*handle, command, argument, input, output);
@@ -285,7 +303,7 @@ impl OpenFile {
             }
             _ => return Err(Errno::ENOTTY),
         };
-        output.write_all(&waiting.to_ne_bytes()).map(|()| 0)
+        output.write_all(&answer.to_ne_bytes()).map(|()| 0)
     }
 
     pub fn truncate(&self, size: u64, limit: u64) -> Result<()> {
@@ -308,6 +326,7 @@ impl OpenFile {
             _ => return Err(Errno::ENODEV),
         };
         self.place.mount.check_writable()?;
+        self.place.inode.refuse_if(if mode == PUNCH { PROTECTED } else { FS_IMMUTABLE_FL })?;
         let end = Some(offset + len).filter(|&end| end <= MAX_SIZE).ok_or(Errno::EFBIG)?;
         match mode {
             0 | FALLOC_FL_KEEP_SIZE if end > limit && end > self.place.inode.node.size().bytes => {
@@ -333,8 +352,11 @@ impl OpenFile {
 
 impl Drop for OpenFile {
     fn drop(&mut self) {
+        if let Some(usage) = self.usage {
+            self.place.inode.end_use(usage);
+        }
         if *self.locked.get_mut() {
-            locks::unlock_file(self);
+            locks::unlock_all(self);
         }
         match (&self.backing, self.place.inode.node.pipe()) {
             (Backing::Pipe(end), Some(pipe)) => pipe.close(end),

@@ -1,21 +1,26 @@
 //! What every file has, whichever file system holds it.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
-use linux_raw_sys::general::S_IFMT;
+use linux_raw_sys::general::{FS_APPEND_FL, FS_IMMUTABLE_FL, S_IFMT};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::Timestamp;
 use tessera_runtime::sync::Mutex;
-use tessera_runtime::time;
+use tessera_runtime::{Errno, time};
 
 use crate::filesystem::Node;
 use crate::tmpfs::InodeShare;
+use crate::xattr::Xattr;
 
 pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
 pub const NAME_MAX: usize = 255;
 pub const PATH_MAX: usize = 4096;
+
+/// The inode flags that stop all changes but appending.
+pub const PROTECTED: u32 = FS_IMMUTABLE_FL | FS_APPEND_FL;
 
 pub type Name = Arc<[u8]>;
 
@@ -71,6 +76,10 @@ pub struct Inode<T: ?Sized = dyn Node> {
     pub permissions: AtomicU32,
     pub uid: AtomicU32,
     pub gid: AtomicU32,
+    /// `FS_*_FL`.
+    pub flags: AtomicU32,
+    /// How many have it open for writing or, if negative, run it.
+    users: AtomicI32,
     /// Changes under the volume's lock on names, as does `mounts`.
     pub links: AtomicU32,
     /// How many mounts cover it.
@@ -87,10 +96,20 @@ pub struct State {
     pub accessed: Timestamp,
     pub modified: Timestamp,
     pub changed: Timestamp,
+    pub born: Timestamp,
+    /// In the order of their names.
+    pub xattrs: Vec<Xattr>,
     pub home: Home,
     /// It may be linked although it has no name: `O_TMPFILE` without `O_EXCL`.
     pub linkable: bool,
     pub share: Option<InodeShare>,
+}
+
+/// A use of a file that excludes the other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Writing = 1,
+    Running = -1,
 }
 
 /// The directory and name that an inode was last given or reached by. A directory has no other.
@@ -138,6 +157,8 @@ impl Inode {
             permissions: permissions.into(),
             uid: uid.into(),
             gid: gid.into(),
+            flags: 0.into(),
+            users: 0.into(),
             links: links.into(),
             mounts: 0.into(),
             unread: true.into(),
@@ -146,6 +167,8 @@ impl Inode {
                 accessed: time,
                 modified: time,
                 changed: time,
+                born: time,
+                xattrs: Vec::new(),
                 home: Home::default(),
                 linkable: false,
                 share: None,
@@ -160,6 +183,34 @@ impl Inode {
 
     pub fn is_removed(&self) -> bool {
         self.links.load(Relaxed) == 0
+    }
+
+    /// Whether it is `other`, or a directory above that.
+    pub fn contains(&self, other: &Arc<Self>) -> bool {
+        core::iter::successors(Some(other.clone()), |inode| inode.parent())
+            .any(|inode| inode.number == self.number)
+    }
+
+    #[inline]
+    pub fn has(&self, flags: u32) -> bool {
+        self.flags.load(Relaxed) & flags != 0
+    }
+
+    #[inline]
+    pub fn refuse_if(&self, flags: u32) -> Result<()> {
+        if self.has(flags) { Err(Errno::EPERM) } else { Ok(()) }
+    }
+
+    /// Starts a use, which must be [ended](Self::end_use).
+    #[inline]
+    pub fn begin_use(&self, kind: Use) -> Result<()> {
+        let next = |users: i32| (users * kind as i32 >= 0).then_some(users + kind as i32);
+        self.users.try_update(Relaxed, Relaxed, next).map(drop).map_err(|_| Errno::ETXTBSY)
+    }
+
+    #[inline]
+    pub fn end_use(&self, kind: Use) {
+        self.users.fetch_sub(kind as i32, Relaxed);
     }
 
     pub fn home(&self) -> Option<(Arc<Self>, Name)> {
@@ -233,8 +284,9 @@ impl Inode {
         self.unread.load(Relaxed)
     }
 
-    pub fn mark_accessed(&self) {
-        self.unread.store(false, Relaxed);
+    /// With `always`, the next read is recorded too.
+    pub fn mark_accessed(&self, always: bool) {
+        self.unread.store(always, Relaxed);
         self.state.lock().accessed = now();
     }
 }

@@ -34,6 +34,7 @@ mod sysfs;
 mod tests;
 mod tmpfs;
 mod walk;
+mod xattr;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

@@ -1,4 +1,4 @@
-//! Reading a directory as `struct linux_dirent64` records.
+//! Reading a directory as `struct linux_dirent64` records, or as the older `struct linux_dirent`.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +18,7 @@ const HEADER: usize = 19;
 const DOTS: u64 = 2;
 
 impl OpenFile {
-    pub fn list(&self, fs: &Fs, mut into: LeaseMut<'_>) -> Result<usize> {
+    pub fn list(&self, fs: &Fs, mut into: LeaseMut<'_>, legacy: bool) -> Result<usize> {
         self.require(0)?;
         let inode = &self.place.inode;
         if !matches!(self.backing, Backing::Directory) {
@@ -40,9 +40,10 @@ impl OpenFile {
                 records.extend_from_slice(&entry.number.to_ne_bytes());
                 records.extend_from_slice(&entry.next.to_ne_bytes());
                 records.extend_from_slice(&(len as u16).to_ne_bytes());
-                records.push(entry.kind as u8);
+                records.extend((!legacy).then_some(entry.kind as u8));
                 records.extend_from_slice(entry.name);
-                records.resize(end, 0);
+                records.resize(end - 1, 0);
+                records.push(if legacy { entry.kind as u8 } else { 0 });
             }
             !full
         };

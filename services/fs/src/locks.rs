@@ -1,12 +1,13 @@
-//! Advisory locks: `flock`, and POSIX record locks. The two kinds never conflict.
+//! Advisory locks: `flock`, and record locks of processes or of open files. The two kinds never
+//! conflict.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    F_GETLK, F_RDLCK, F_SETLK, F_SETLKW, F_UNLCK, F_WRLCK, LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN,
-    SEEK_CUR, SEEK_END, SEEK_SET,
+    F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_RDLCK, F_SETLK, F_SETLKW, F_UNLCK, F_WRLCK,
+    LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN, SEEK_CUR, SEEK_END, SEEK_SET,
 };
 use tessera_interfaces::files::RecordLock;
 use tessera_interfaces::{Pid, Result};
@@ -27,8 +28,9 @@ static RELEASED: Condvar = Condvar::new();
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     Process(Pid),
-    /// The address of an open file.
+    /// The address of an open file, for its `flock` lock and for its record locks.
     File(usize),
+    Description(usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,15 +47,18 @@ impl Lock {
     }
 
     fn is_record(&self) -> bool {
-        matches!(self.owner, Owner::Process(_))
+        !matches!(self.owner, Owner::File(_))
     }
 
     fn conflicts(&self, other: &Self) -> bool {
         self.owner != other.owner
             && self.is_record() == other.is_record()
             && (self.exclusive || other.exclusive)
-            && self.start < other.end
-            && other.start < self.end
+            && self.overlaps(other)
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.start < other.end && other.start < self.end
     }
 }
 
@@ -64,8 +69,12 @@ struct Table {
 }
 
 impl Table {
+    fn find(&self, inode: u64, test: impl Fn(&Lock) -> bool) -> Option<Lock> {
+        self.held.get(&inode)?.iter().copied().find(test)
+    }
+
     fn blocker(&self, inode: u64, wanted: &Lock) -> Option<Lock> {
-        self.held.get(&inode)?.iter().find(|held| held.conflicts(wanted)).copied()
+        self.find(inode, |held| held.conflicts(wanted))
     }
 
     /// Whether `holder` is waiting, directly or through others, for `owner`.
@@ -115,7 +124,8 @@ fn acquire(file: &OpenFile, lock: Lock, wait: bool) -> Result<()> {
         if !wait {
             return Err(Errno::EAGAIN);
         }
-        if lock.is_record() && table.waits_for(blocker.owner, lock.owner) {
+        // An open file may have many users, so its waiting proves no deadlock.
+        if matches!(lock.owner, Owner::Process(_)) && table.waits_for(blocker.owner, lock.owner) {
             return Err(Errno::EDEADLK);
         }
         table.waiting.try_reserve(1).map_err(|_| Errno::ENOLCK)?;
@@ -145,8 +155,12 @@ fn owner_of(file: &OpenFile) -> Owner {
     Owner::File(core::ptr::from_ref(file).addr())
 }
 
-pub fn unlock_file(file: &OpenFile) {
-    release(file, |lock| lock.owner == owner_of(file));
+fn record_owner_of(file: &OpenFile) -> Owner {
+    Owner::Description(core::ptr::from_ref(file).addr())
+}
+
+pub fn unlock_all(file: &OpenFile) {
+    release(file, |lock| [owner_of(file), record_owner_of(file)].contains(&lock.owner));
 }
 
 pub fn unlock_records(file: &OpenFile, owner: Pid) {
@@ -159,7 +173,7 @@ pub fn lock_file(file: &OpenFile, operation: u32) -> Result<()> {
         LOCK_SH => false,
         LOCK_EX => true,
         LOCK_UN => {
-            unlock_file(file);
+            release(file, |lock| lock.owner == owner_of(file));
             return Ok(());
         }
         _ => return Err(Errno::EINVAL),
@@ -195,27 +209,39 @@ pub fn lock_record(
 ) -> Result<RecordLock> {
     file.require(0)?;
     let ((start, end), kind) = (range(file, request)?, request.kind as u32);
-    let lock = Lock { owner: Owner::Process(owner), start, end, exclusive: kind == F_WRLCK };
-    let inode = file.place.inode.number;
-    match (command, kind) {
-        (F_GETLK, F_RDLCK | F_WRLCK) => {
-            return Ok(match TABLE.lock().blocker(inode, &lock) {
-                Some(Lock { owner: Owner::Process(holder), start, end, exclusive }) => RecordLock {
-                    kind: if exclusive { F_WRLCK } else { F_RDLCK } as i16,
-                    start: start as i64,
-                    len: if end == END { 0 } else { (end - start) as i64 },
-                    pid: holder.0 as i32,
-                    ..RecordLock::default()
-                },
-                _ => RecordLock { kind: F_UNLCK as i16, ..*request },
-            });
+    let owner = match command {
+        F_GETLK | F_SETLK | F_SETLKW => Owner::Process(owner),
+        F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW if request.pid == 0 => record_owner_of(file),
+        _ => return Err(Errno::EINVAL),
+    };
+    let (lock, inode) =
+        (Lock { owner, start, end, exclusive: kind == F_WRLCK }, file.place.inode.number);
+    let found = match (command, kind) {
+        (F_GETLK | F_OFD_GETLK, F_RDLCK | F_WRLCK) => TABLE.lock().blocker(inode, &lock),
+        (F_OFD_GETLK, F_UNLCK) => {
+            TABLE.lock().find(inode, |it| it.owner == owner && it.overlaps(&lock))
         }
-        (F_SETLK | F_SETLKW, F_UNLCK) => TABLE.lock().set(inode, lock, false)?,
-        (F_SETLK | F_SETLKW, F_RDLCK | F_WRLCK) => {
+        (F_GETLK | F_OFD_GETLK, _) => return Err(Errno::EINVAL),
+        (_, F_UNLCK) => return TABLE.lock().set(inode, lock, false).map(|()| *request),
+        (_, F_RDLCK | F_WRLCK) => {
             file.require(if lock.exclusive { WRITE } else { READ })?;
-            acquire(file, lock, command == F_SETLKW)?;
+            file.locked.fetch_or(owner == record_owner_of(file), Relaxed);
+            return acquire(file, lock, matches!(command, F_SETLKW | F_OFD_SETLKW))
+                .map(|()| *request);
         }
         _ => return Err(Errno::EINVAL),
+    };
+    Ok(found.map_or(RecordLock { kind: F_UNLCK as i16, ..*request }, RecordLock::from))
+}
+
+impl From<Lock> for RecordLock {
+    fn from(Lock { owner, start, end, exclusive }: Lock) -> Self {
+        Self {
+            kind: if exclusive { F_WRLCK } else { F_RDLCK } as i16,
+            start: start as i64,
+            len: if end == END { 0 } else { (end - start) as i64 },
+            pid: if let Owner::Process(holder) = owner { holder.0 as i32 } else { -1 },
+            ..Self::default()
+        }
     }
-    Ok(*request)
 }

@@ -1,10 +1,11 @@
 //! Making, removing and moving names. Errors come in the order in which Linux checks for them.
 
 use alloc::sync::Arc;
-use core::iter::successors;
 use core::sync::atomic::Ordering::Relaxed;
 
-use linux_raw_sys::general::{RENAME_EXCHANGE, RENAME_NOREPLACE, S_IFMT};
+use linux_raw_sys::general::{
+    FS_IMMUTABLE_FL, FS_NOATIME_FL, FS_NODUMP_FL, RENAME_EXCHANGE, RENAME_NOREPLACE, S_IFMT,
+};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, DeviceNumber};
 use tessera_runtime::Errno;
@@ -12,7 +13,7 @@ use tessera_runtime::Errno;
 use crate::Fs;
 use crate::context::{Context, EXECUTE, User, WRITE};
 use crate::filesystem::Content;
-use crate::inode::{Inode, Kind, Name};
+use crate::inode::{Inode, Kind, Name, PROTECTED};
 use crate::mount::Place;
 use crate::walk::Last;
 
@@ -21,12 +22,19 @@ fn check_addition(user: &User, directory: &Place) -> Result<()> {
     if directory.inode.is_removed() || !directory.mount.volume.system.stores_names() {
         return Err(Errno::ENOENT);
     }
+    directory.inode.refuse_if(FS_IMMUTABLE_FL)?;
     user.check(&directory.inode, WRITE | EXECUTE)
+}
+
+/// Whether `child` may lose its name in `parent`.
+fn check_departure(user: &User, parent: &Inode, child: &Inode) -> Result<()> {
+    user.check_removal(parent, child)?;
+    parent.refuse_if(PROTECTED).and(child.refuse_if(PROTECTED))
 }
 
 /// Whether `child` may go, for a caller who takes it for a directory or not.
 fn check_removal(user: &User, parent: &Inode, child: &Inode, directory: bool) -> Result<()> {
-    user.check_removal(parent, child)?;
+    check_departure(user, parent, child)?;
     match (directory, child.is_directory()) {
         (true, false) => Err(Errno::ENOTDIR),
         (false, true) => Err(Errno::EISDIR),
@@ -39,9 +47,7 @@ fn check_uncovered(inode: &Inode) -> Result<()> {
 }
 
 fn contains(ancestor: &Inode, directory: &Arc<Inode>) -> bool {
-    ancestor.is_directory()
-        && successors(Some(directory.clone()), |inode| inode.parent())
-            .any(|inode| inode.number == ancestor.number)
+    ancestor.is_directory() && ancestor.contains(directory)
 }
 
 /// Accounts for `inode` having moved between two directories.
@@ -66,7 +72,11 @@ pub fn new_inode(
     if matches!(kind, Kind::Character | Kind::Block) {
         context.user.require(linux_raw_sys::general::CAP_MKNOD)?;
     }
-    directory.mount.volume.system.create(context.attributes(&directory.inode, kind, mode), content)
+    let attributes = context.attributes(&directory.inode, kind, mode);
+    let inherited = directory.inode.flags.load(Relaxed) & (FS_NODUMP_FL | FS_NOATIME_FL);
+    let inode = directory.mount.volume.system.create(attributes, content)?;
+    inode.flags.store(inherited, Relaxed);
+    Ok(inode)
 }
 
 impl Fs {
@@ -129,7 +139,7 @@ impl Fs {
                 return Err(Errno::EXDEV);
             }
             check_addition(&context.user, &last.directory)?;
-            if source.inode.is_directory() {
+            if source.inode.is_directory() || source.inode.has(PROTECTED) {
                 return Err(Errno::EPERM);
             }
             crate::budget::admit_stored(0)?;
@@ -214,7 +224,7 @@ impl Fs {
                 return Ok(());
             }
         }
-        user.check_removal(old_parent, &source)?;
+        check_departure(user, old_parent, &source)?;
         match &target {
             None => check_addition(user, &to.directory)?,
             Some(target) => {

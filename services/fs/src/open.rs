@@ -3,10 +3,11 @@
 use alloc::borrow::Cow;
 use alloc::format;
 use alloc::sync::Arc;
+use core::cell::OnceCell;
 
-use linux_raw_sys::general::MS_NODEV;
+use linux_raw_sys::general::{FS_APPEND_FL, MS_NODEV};
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags};
+use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
 use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
@@ -14,7 +15,7 @@ use crate::Fs;
 use crate::context::{EXECUTE, READ, User, WRITE};
 use crate::file::{Backing, OpenFile, access_of};
 use crate::filesystem::Content;
-use crate::inode::{Attributes, Inode, Kind};
+use crate::inode::{Attributes, Inode, Kind, Use};
 use crate::mount::Place;
 use crate::names::new_inode;
 use crate::pipe::Pipe;
@@ -55,6 +56,7 @@ fn find_or_create(
         start = last.directory;
         if child.kind != Kind::Symlink || flags.contains(OpenFlags::NO_FOLLOW) {
             start.inode = child;
+            walk.cross(&mut start)?;
             return Ok((start, false));
         }
         path = Cow::Owned(walk.follow(&mut start, &child, b"")?);
@@ -100,6 +102,10 @@ fn check_open(user: &User, place: &Place, flags: OpenFlags) -> Result<()> {
         _ => {}
     }
     place.check(user, wanted)?;
+    if wanted & WRITE != 0 && flags & (OpenFlags::APPEND | OpenFlags::TRUNCATE) != OpenFlags::APPEND
+    {
+        place.inode.refuse_if(FS_APPEND_FL)?;
+    }
     if flags.contains(OpenFlags::NO_ATIME) && !user.owns(&place.inode) {
         return Err(Errno::EPERM);
     }
@@ -113,6 +119,7 @@ impl Fs {
         path: &[u8],
         mut flags: OpenFlags,
         mode: u32,
+        resolve: Resolve,
     ) -> Result<FileId> {
         if flags.contains(OpenFlags::PATH) {
             flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NO_FOLLOW;
@@ -126,8 +133,11 @@ impl Fs {
             return Err(Errno::EINVAL);
         }
         let context = self.context(at.context)?;
-        let mut walk = Walk::new(self, &context);
-        let start = walk.start(at.directory, path)?;
+        let (mut walk, scope) = (Walk::new(self, &context), OnceCell::new());
+        let start = match resolve.is_empty() {
+            true => walk.start(at.directory, path)?,
+            false => walk.start_restricted(at.directory, path, resolve, &scope)?,
+        };
         let (place, new) = if create {
             find_or_create(walk, start, path, flags, mode)?
         } else {
@@ -149,10 +159,22 @@ impl Fs {
             check_open(&context.user, &place, flags)?;
         }
         let backing = self.backing(&place, flags)?;
-        if matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new {
-            place.resize(0, 0, keeps_set_id)?;
+        let mut file = OpenFile::new(place, backing, flags, keeps_set_id);
+        if matches!(file.backing, Backing::Stored) {
+            let writing = (file.access & WRITE != 0).then_some(Use::Writing);
+            if let Some(usage) =
+                flags.contains(OpenFlags::EXECUTE).then_some(Use::Running).or(writing)
+            {
+                file.place.inode.begin_use(usage)?;
+                file.usage = Some(usage);
+            }
+            if flags.contains(OpenFlags::TRUNCATE) && !new {
+                file.place.resize_unopened(0, 0, keeps_set_id)?;
+            }
+        } else if flags.contains(OpenFlags::DIRECT) {
+            return Err(Errno::EINVAL);
         }
-        self.install(OpenFile::new(place, backing, flags, keeps_set_id))
+        self.install(file)
     }
 
     fn backing(&self, place: &Place, flags: OpenFlags) -> Result<Backing> {
@@ -174,6 +196,7 @@ impl Fs {
     }
 
     pub(crate) fn install(&self, file: OpenFile) -> Result<FileId> {
+        crate::budget::admit(0).map_err(|_| Errno::ENFILE)?;
         self.files.insert(Arc::new(file)).map(FileId)
     }
 
@@ -181,7 +204,6 @@ impl Fs {
         if !OpenFlags::NONBLOCK.contains(flags) {
             return Err(Errno::EINVAL);
         }
-        crate::budget::admit(0).map_err(|_| Errno::ENFILE)?;
         let user = &self.context(context)?.user;
         let attributes =
             Attributes { uid: user.uid, gid: user.gid, ..Attributes::new(Kind::Fifo, 0o600) };

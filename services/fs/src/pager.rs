@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
 
-use linux_raw_sys::general::{MS_NOEXEC, MS_RDONLY};
+use linux_raw_sys::general::{FS_APPEND_FL, MS_NOEXEC, MS_RDONLY};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId, Pager};
@@ -13,16 +13,44 @@ use tessera_runtime::{Access, Errno, Frame};
 use crate::Fs;
 use crate::context::{READ, WRITE};
 use crate::devices::Builtin;
-use crate::file::Backing;
+use crate::file::{Backing, OpenFile};
+use crate::inode::Use;
 use crate::mount::Place;
 
-/// Each attached file and its count, by key.
+struct Attached {
+    place: Place,
+    count: u64,
+    /// `exec` has mapped it, so it cannot be written until its last mapping goes.
+    running: bool,
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        if self.running {
+            self.place.inode.end_use(Use::Running);
+        }
+        // Counting its pages charges those that faults have added.
+        self.place.inode.node.size();
+    }
+}
+
+/// Each attached file, by key.
 #[derive(Default)]
-pub struct Attachments(Mutex<BTreeMap<u64, (Place, u64)>>);
+pub struct Attachments(Mutex<BTreeMap<u64, Attached>>);
 
 impl Attachments {
     pub fn place(&self, key: u64) -> Option<Place> {
-        self.0.lock().get(&key).map(|(place, _)| place.clone())
+        self.0.lock().get(&key).map(|attached| attached.place.clone())
+    }
+
+    fn add(&self, key: u64, file: &OpenFile) {
+        let mut all = self.0.lock();
+        let new = || Attached { place: file.place.clone(), count: 0, running: false };
+        let attached = all.entry(key).or_insert_with(new);
+        attached.count += 1;
+        if file.usage == Some(Use::Running) && !attached.running {
+            attached.running = file.place.inode.begin_use(Use::Running).is_ok();
+        }
     }
 }
 
@@ -35,6 +63,9 @@ impl Pager for Fs {
         if file.access & READ == 0 || shared && access.contains(Access::WRITE) && !writable {
             return Err(Errno::EACCES);
         }
+        if shared && writable && place.inode.has(FS_APPEND_FL) {
+            return Err(Errno::EACCES);
+        }
         if access.contains(Access::EXECUTE) && place.mount.has(MS_NOEXEC) {
             return Err(Errno::EPERM);
         }
@@ -44,7 +75,7 @@ impl Pager for Fs {
         }
         let data = data.ok_or(Errno::ENODEV)?;
         let (object, key) = (data.object()?, data.key());
-        self.attachments.0.lock().entry(key).or_insert_with(|| (place.clone(), 0)).1 += 1;
+        self.attachments.add(key, &file);
         file.mark_read();
         Ok((object, rights))
     }
@@ -52,18 +83,16 @@ impl Pager for Fs {
     fn detach(&self, key: u64, count: u32) -> Result<()> {
         let mut attached = self.attachments.0.lock();
         let Entry::Occupied(mut entry) = attached.entry(key) else { return Err(Errno::EINVAL) };
-        let left = entry.get().1.checked_sub(count.into()).ok_or(Errno::EINVAL)?;
-        entry.get_mut().1 = left;
-        let last = (left == 0).then(|| entry.remove());
+        let left = entry.get().count.checked_sub(count.into()).ok_or(Errno::EINVAL)?;
+        entry.get_mut().count = left;
+        let _last = (left == 0).then(|| entry.remove());
         // The file may go with its last attachment, which is better done unlocked.
         drop(attached);
-        // Counting its pages charges those that faults have added.
-        last.iter().for_each(|(place, _)| _ = place.inode.node.size());
         Ok(())
     }
 
     fn pages(&self, key: u64, page: u64, into: &mut [Frame]) -> Result<usize> {
-        let inode = self.attachments.0.lock().get(&key).map(|(place, _)| place.inode.clone());
+        let inode = self.attachments.0.lock().get(&key).map(|it| it.place.inode.clone());
         inode.as_ref().and_then(|inode| inode.node.data()).ok_or(Errno::EINVAL)?.pages(page, into)
     }
 }

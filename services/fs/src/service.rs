@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::general::{CAP_SYS_CHROOT, RENAME_EXCHANGE, RENAME_NOREPLACE};
 use tessera_interfaces::files::{
-    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, FileId, Files, Identity, IoFlags,
-    OpenFlags, RecordLock, Stat, StatFs, Timestamp,
+    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, ExtraStat, FileId, Files, Identity,
+    IoFlags, MountRequest, OpenFlags, RecordLock, Resolve, Stat, StatFs, Timestamp, XattrFlags,
 };
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::{Pid, Result};
@@ -13,7 +13,6 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
 use crate::context::WRITE;
-use crate::copy::unpadded;
 use crate::filesystem::Content;
 use crate::inode::{Kind, PATH_MAX};
 use crate::walk::Walk;
@@ -69,7 +68,7 @@ impl Files for Fs {
     }
 
     fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId> {
-        self.open_at(at, path, flags, mode)
+        self.open_at(at, path, flags, mode, Resolve::empty())
     }
 
     fn pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)> {
@@ -149,7 +148,7 @@ impl Files for Fs {
     }
 
     fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize> {
-        self.files.get(file.0)?.list(self, into)
+        self.files.get(file.0)?.list(self, into, false)
     }
 
     fn watch(&self, file: FileId, list: ListId) -> Result<PollEvents> {
@@ -288,7 +287,7 @@ impl Files for Fs {
             Kind::Directory => return Err(Errno::EISDIR),
             _ => return Err(Errno::EINVAL),
         }
-        place.resize(size, limit, context.user.keeps_set_id())
+        place.resize_unopened(size, limit, context.user.keeps_set_id())
     }
 
     fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()> {
@@ -307,11 +306,82 @@ impl Files for Fs {
         place.set_times(&context.user, times)
     }
 
-    fn mount(&self, at: At, path: &[u8], kind: &[u8], flags: u64, options: &[u8]) -> Result<()> {
-        self.mount_at(at, path, kind, flags, unpadded(options))
+    fn mount(&self, at: At, path: &[u8], request: &MountRequest, source: &[u8]) -> Result<()> {
+        self.mount_at(at, path, request, source)
     }
 
     fn unmount(&self, at: At, path: &[u8], flags: u32) -> Result<()> {
         self.unmount_at(at, path, flags)
+    }
+
+    fn open_restricted(
+        &self,
+        at: At,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: u32,
+        resolve: Resolve,
+    ) -> Result<FileId> {
+        self.open_at(at, path, flags, mode, resolve)
+    }
+
+    fn read_legacy_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize> {
+        self.files.get(file.0)?.list(self, into, true)
+    }
+
+    fn stat_extra(
+        &self,
+        at: At,
+        path: &[u8],
+        follow: bool,
+        stat: &mut Stat,
+        extra: &mut ExtraStat,
+    ) -> Result<()> {
+        let (_, place) = self.find(at, path, follow)?;
+        (*stat, *extra) = (place.stat(), place.extra_stat());
+        Ok(())
+    }
+
+    fn set_inode_flags(&self, at: At, flags: u32) -> Result<()> {
+        let (context, place) = self.find(at, b"", false)?;
+        place.set_inode_flags(&context.user, flags)
+    }
+
+    fn get_xattr(
+        &self,
+        at: At,
+        path: &[u8],
+        follow: bool,
+        name: &[u8],
+        into: LeaseMut<'_>,
+    ) -> Result<usize> {
+        let (context, place) = self.find(at, path, follow)?;
+        place.get_xattr(&context.user, name, into)
+    }
+
+    fn list_xattrs(&self, at: At, path: &[u8], follow: bool, into: LeaseMut<'_>) -> Result<usize> {
+        let (context, place) = self.find(at, path, follow)?;
+        place.list_xattrs(&context.user, into)
+    }
+
+    fn set_xattr(
+        &self,
+        at: At,
+        path: &[u8],
+        name: &[u8],
+        value: Lease<'_>,
+        flags: XattrFlags,
+    ) -> Result<()> {
+        let (context, place) = self.find(at, path, flags.contains(XattrFlags::FOLLOW))?;
+        place.set_xattr(&context.user, name, value, flags.bits().into())
+    }
+
+    fn remove_xattr(&self, at: At, path: &[u8], follow: bool, name: &[u8]) -> Result<()> {
+        let (context, place) = self.find(at, path, follow)?;
+        place.remove_xattr(&context.user, name)
+    }
+
+    fn pivot_root(&self, at: At, new_root: &[u8], put_old: &[u8]) -> Result<()> {
+        self.pivot_at(at, new_root, put_old)
     }
 }

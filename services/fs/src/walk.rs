@@ -3,9 +3,11 @@
 use alloc::borrow::Cow;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::cell::OnceCell;
 
+use linux_raw_sys::general::MS_NOSYMFOLLOW;
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{At, FileId};
+use tessera_interfaces::files::{At, FileId, Resolve};
 use tessera_runtime::Errno;
 
 use crate::Fs;
@@ -13,15 +15,20 @@ use crate::context::{Context, EXECUTE, User};
 use crate::copy::joined;
 use crate::filesystem::Link;
 use crate::inode::{Inode, Kind, NAME_MAX, PATH_MAX};
-use crate::mount::Place;
+use crate::mount::{Mount, Place};
 
 /// As Linux's `MAXSYMLINKS`: in one walk, however they nest.
 const MAX_LINKS: u32 = 40;
+/// The rules that keep a walk under its start.
+const SCOPED: Resolve = Resolve::BENEATH.union(Resolve::IN_ROOT);
 
 pub struct Walk<'a> {
     pub fs: &'a Fs,
     pub context: &'a Context,
     pub user: &'a User,
+    /// Where absolute paths start and `..` stops.
+    root: &'a Place,
+    rules: Resolve,
     links: u32,
 }
 
@@ -68,7 +75,14 @@ pub fn read_link<'i>(fs: &Fs, user: &User, inode: &'i Inode) -> Result<Link<'i>>
 
 impl<'a> Walk<'a> {
     pub fn new(fs: &'a Fs, context: &'a Context) -> Self {
-        Self { fs, context, user: &context.user, links: 0 }
+        Self {
+            fs,
+            context,
+            user: &context.user,
+            root: &context.root,
+            rules: Resolve::empty(),
+            links: 0,
+        }
     }
 
     #[inline]
@@ -82,6 +96,50 @@ impl<'a> Walk<'a> {
         } else {
             self.fs.files.with(directory.0, |file| file.place.clone())
         }
+    }
+
+    /// As [`start`](Self::start), for a walk under `rules`. `scope` keeps its root, if that differs.
+    #[cold]
+    pub fn start_restricted(
+        &mut self,
+        directory: FileId,
+        path: &[u8],
+        rules: Resolve,
+        scope: &'a OnceCell<Place>,
+    ) -> Result<Place> {
+        self.rules = rules;
+        if !rules.intersects(SCOPED) {
+            return self.start(directory, path);
+        }
+        if path.starts_with(b"/") {
+            self.forbid(Resolve::BENEATH, Errno::EXDEV)?;
+        }
+        let start = self.start(directory, b"")?;
+        self.root = scope.get_or_init(|| start.clone());
+        Ok(start)
+    }
+
+    #[inline]
+    fn forbid(&self, rules: Resolve, errno: Errno) -> Result<()> {
+        if self.rules.intersects(rules) { Err(errno) } else { Ok(()) }
+    }
+
+    /// Moves to the top of whatever is mounted on `place`.
+    #[inline]
+    pub fn cross(&self, place: &mut Place) -> Result<()> {
+        if self.fs.mounts.cross(place) {
+            self.forbid(Resolve::NO_XDEV, Errno::EXDEV)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn jump(&self, place: &mut Place, target: Place) -> Result<()> {
+        if !Arc::ptr_eq(&place.mount, &target.mount) {
+            self.forbid(Resolve::NO_XDEV, Errno::EXDEV)?;
+        }
+        *place = target;
+        Ok(())
     }
 
     /// Walks `path` from `place`, which for an absolute path is already the root.
@@ -103,13 +161,13 @@ impl<'a> Walk<'a> {
             at += len;
             match name {
                 b"." => {}
-                b".." => self.ascend(&mut place),
+                b".." => self.ascend(&mut place)?,
                 _ => {
                     let child = lookup(self.fs, &place.inode, name)?;
                     if child.kind != Kind::Symlink || !follow && rest.is_empty() {
                         child.reached(&place.inode, name);
                         place.inode = child;
-                        self.fs.mounts.cross(&mut place);
+                        self.cross(&mut place)?;
                     } else {
                         (path, at) = (Cow::Owned(self.follow(&mut place, &child, rest)?), 0);
                     }
@@ -122,36 +180,49 @@ impl<'a> Walk<'a> {
     #[inline(never)]
     pub fn follow(&mut self, place: &mut Place, link: &Inode, rest: &[u8]) -> Result<Vec<u8>> {
         self.links += 1;
-        if self.links > MAX_LINKS {
+        if self.links > MAX_LINKS || place.mount.has(MS_NOSYMFOLLOW) {
             return Err(Errno::ELOOP);
         }
+        self.forbid(Resolve::NO_SYMLINKS, Errno::ELOOP)?;
         match read_link(self.fs, self.user, link)? {
             Link::Place(target) => {
-                *place = target;
+                self.forbid(Resolve::NO_MAGICLINKS, Errno::ELOOP)?;
+                self.forbid(SCOPED, Errno::EXDEV)?;
+                self.jump(place, target)?;
                 joined(rest, b"")
             }
             Link::Path(target) => {
                 if *target.first().ok_or(Errno::ENOENT)? == b'/' {
-                    *place = self.context.root.clone();
+                    self.forbid(Resolve::BENEATH, Errno::EXDEV)?;
+                    self.jump(place, self.root.clone())?;
                 }
                 joined(&target, rest)
             }
         }
     }
 
-    fn ascend(&self, place: &mut Place) {
+    fn ascend(&self, place: &mut Place) -> Result<()> {
         let mut below = place.clone();
-        while !below.is(&self.context.root) {
-            if !below.is_top() {
-                if let Some(parent) = below.inode.parent() {
-                    *place = below.beside(parent);
-                }
-                break;
-            }
-            let Some(point) = below.mount.point.clone() else { break };
+        while !below.is(self.root) && below.is_top() {
+            let Some(point) = below.mount.point() else { break };
             below = point;
         }
-        self.fs.mounts.cross(place);
+        if below.is(self.root) {
+            self.forbid(Resolve::BENEATH, Errno::EXDEV)?;
+        } else if !below.is_top()
+            && let Some(parent) = below.inode.parent()
+        {
+            // A rename may have taken the directory out of a bind mount, or out of the walk's scope.
+            let Mount { root, volume, .. } = &*below.mount;
+            if root.number != volume.system.root().number && !root.contains(&parent) {
+                return Err(Errno::ENOENT);
+            }
+            self.jump(place, below.beside(parent))?;
+            if self.rules.intersects(SCOPED) && !place.is_under(self.root) {
+                return Err(Errno::EAGAIN);
+            }
+        }
+        self.cross(place)
     }
 
     /// Walks all but the last component.
@@ -175,7 +246,7 @@ pub fn path_to(root: &Place, place: &Place) -> Result<(Vec<u8>, bool)> {
     let (mut reversed, mut place) = (Vec::new(), place.clone());
     while !place.is(root) {
         if place.is_top() {
-            let Some(point) = place.mount.point.clone() else { break };
+            let Some(point) = place.mount.point() else { break };
             place = point;
             continue;
         }

@@ -4,7 +4,6 @@ use core::mem::MaybeUninit;
 
 use linux_raw_sys::general::{EFD_CLOEXEC, EFD_NONBLOCK, EFD_SEMAPHORE, MFD_CLOEXEC};
 
-use super::name::bounded_string;
 use crate::descriptors::Fd;
 use crate::file::OpenFile;
 use crate::task::Task;
@@ -20,7 +19,6 @@ pub fn eventfd2(task: &mut Task, count: u32, flags: u32) -> Result<Fd> {
 
 pub fn memfd_create(task: &mut Task, name: UserPtr<u8>, flags: u32) -> Result<Fd> {
     let mut buffer = [const { MaybeUninit::uninit() }; 256];
-    let id =
-        FILES.memfd(task.context.0, bounded_string(name, &mut buffer)?, flags & !MFD_CLOEXEC)?;
+    let id = FILES.memfd(task.context.0, name.read_bounded(&mut buffer)?, flags & !MFD_CLOEXEC)?;
     task.install(OpenFile::new(id, false), flags & MFD_CLOEXEC != 0)
 }

@@ -1,10 +1,9 @@
-//! Calls that change a file's mode, owner, size and times, and those on extended attributes.
+//! Calls that change a file's mode, owner, size and times.
 
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW, UTIME_NOW, UTIME_OMIT};
 use tessera_interfaces::files::Timestamp;
-use tessera_runtime::Errno;
 
-use super::{io, status};
+use super::io;
 use crate::descriptors::Fd;
 use crate::location::{Path, follows};
 use crate::task::Task;
@@ -88,18 +87,4 @@ pub fn set_times(
     task.locate(directory, path, flags, |at, path| {
         FILES.set_times(at, path, follows(flags), &times)
     })
-}
-
-/// No file system has extended attributes, so these find the file and then say so.
-pub fn xattr(task: &mut Task, path: Path) -> Result<()> {
-    status::of_path(task, Fd::WORKING_DIRECTORY, path, 0).and(Err(Errno::EOPNOTSUPP))
-}
-
-pub fn link_xattr(task: &mut Task, path: Path) -> Result<()> {
-    let found = status::of_path(task, Fd::WORKING_DIRECTORY, path, AT_SYMLINK_NOFOLLOW);
-    found.and(Err(Errno::EOPNOTSUPP))
-}
-
-pub fn file_xattr(task: &mut Task, fd: Fd) -> Result<()> {
-    task.descriptors.file(fd).and(Err(Errno::EOPNOTSUPP))
 }

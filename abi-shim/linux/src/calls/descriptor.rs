@@ -2,11 +2,12 @@
 
 use linux_raw_sys::general::{
     F_ADD_SEALS, F_DUPFD, F_DUPFD_CLOEXEC, F_GET_SEALS, F_GETFD, F_GETFL, F_GETLK, F_GETPIPE_SZ,
-    F_SETFD, F_SETFL, F_SETLK, F_SETLKW, F_SETPIPE_SZ, FD_CLOEXEC, O_CLOEXEC, O_DIRECT,
-    O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK,
+    F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLK, F_SETLKW, F_SETPIPE_SZ,
+    FD_CLOEXEC, O_CLOEXEC, O_DIRECT, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK,
 };
-use tessera_interfaces::files::{FileId, OpenFlags, RecordLock};
+use tessera_interfaces::files::{At, FileId, OpenFlags, RecordLock, Resolve};
 use tessera_runtime::Errno;
+use tessera_runtime::abi::layout::PAGE_SIZE;
 
 use crate::descriptors::{Descriptor, Fd};
 use crate::file::OpenFile;
@@ -41,19 +42,63 @@ fn encode_flags(flags: OpenFlags) -> u32 {
     move_bits(flags.bits(), VARYING_FLAGS.map(|(own, generic)| (generic.bits(), own)))
 }
 
-pub fn openat(task: &mut Task, directory: Fd, path: Path, bits: u32, mode: u32) -> Result<Fd> {
+/// The flags that `O_PATH` goes with.
+const PATH_FLAGS: OpenFlags =
+    OpenFlags::PATH.union(OpenFlags::DIRECTORY).union(OpenFlags::NO_FOLLOW);
+
+/// Gives a descriptor to the file that `open` makes with the `O_*` flags in `bits`.
+#[inline]
+fn open_with(task: &Task, bits: u32, open: impl FnOnce(OpenFlags) -> Result<FileId>) -> Result<Fd> {
     let mut flags = decode_flags(bits) | OpenFlags::LARGE_FILE;
     let path_only = flags.contains(OpenFlags::PATH);
     if path_only {
-        flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NO_FOLLOW;
+        flags &= PATH_FLAGS;
     }
     // An open that fails for want of a descriptor must not have changed the file.
     if flags.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE) {
         task.descriptors.check_room(task.descriptor_limit())?;
     }
-    let id =
-        task.locate(directory, path, 0, |at, path| FILES.open(at, path, flags, mode & 0o7777))?;
-    task.install(OpenFile::new(id, path_only), bits & O_CLOEXEC != 0)
+    task.install(OpenFile::new(open(flags)?, path_only), bits & O_CLOEXEC != 0)
+}
+
+pub fn openat(task: &mut Task, directory: Fd, path: Path, bits: u32, mode: u32) -> Result<Fd> {
+    open_with(task, bits, |flags| {
+        task.locate(directory, path, 0, |at, path| FILES.open(at, path, flags, mode & 0o7777))
+    })
+}
+
+/// `how` is a `struct open_how`, which later versions may extend.
+pub fn openat2(
+    task: &mut Task,
+    directory: Fd,
+    path: Path,
+    how: UserPtr<[u64; 3]>,
+    size: usize,
+) -> Result<Fd> {
+    let extra = size.checked_sub(size_of::<[u64; 3]>()).ok_or(Errno::EINVAL)?;
+    if size > PAGE_SIZE || how.at(1).cast::<u8>().read_vec(extra)?.iter().any(|&byte| byte != 0) {
+        return Err(Errno::E2BIG);
+    }
+    let [bits, mode, resolve] = how.read()?;
+    let resolve = u8::try_from(resolve).ok().and_then(Resolve::from_bits).ok_or(Errno::EINVAL)?;
+    let flags = decode_flags(bits as u32);
+    let creates = flags.intersects(OpenFlags::CREATE | OpenFlags::TMPFILE);
+    require(u64::from(encode_flags(flags)) == bits & !u64::from(O_CLOEXEC))?;
+    require(mode <= if creates { 0o7777 } else { 0 })?;
+    require(!flags.contains(OpenFlags::PATH) || PATH_FLAGS.contains(flags))?;
+    require(!resolve.contains(Resolve::BENEATH | Resolve::IN_ROOT))?;
+    if resolve.contains(Resolve::CACHED) && (creates || flags.contains(OpenFlags::TRUNCATE)) {
+        return Err(Errno::EAGAIN);
+    }
+    // Even an absolute path starts from a directory that is the root.
+    let rooted = resolve.contains(Resolve::IN_ROOT) && directory != Fd::WORKING_DIRECTORY;
+    let root = rooted.then(|| task.descriptors.any_file(directory)).transpose()?;
+    open_with(task, bits as u32, |flags| {
+        task.locate(directory, path, 0, |at, path| {
+            let at = root.as_ref().map_or(at, |root| At { directory: root.id, ..at });
+            FILES.open_restricted(at, path, flags, mode as u32, resolve)
+        })
+    })
 }
 
 pub fn pipe2(task: &mut Task, ends: UserPtr<[u32; 2]>, flags: u32) -> Result<()> {
@@ -119,7 +164,7 @@ pub fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: u64) -> Result<u32
         F_SETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, value.max(1)),
         F_GET_SEALS => FILES.seals(descriptors.file(fd)?.id),
         F_ADD_SEALS => FILES.add_seals(descriptors.file(fd)?.id, value).map(|()| 0),
-        F_GETLK | F_SETLK | F_SETLKW => {
+        F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW => {
             lock_record(task, fd, command, UserPtr::new(argument)).map(|()| 0)
         }
         _ => descriptors.file(fd).and(Err(Errno::EINVAL)),
@@ -130,11 +175,11 @@ fn lock_record(task: &Task, fd: Fd, command: u32, place: UserPtr<RecordLock>) ->
     let file = task.descriptors.file(fd)?;
     let lock = place.read()?;
     let mut found = lock;
-    if command != F_GETLK {
+    if matches!(command, F_SETLK | F_SETLKW) {
         task.descriptors.note_record_locks(task.pid());
     }
     FILES.lock_record(file.id, task.pid(), command, &lock, &mut found)?;
-    if command == F_GETLK { place.write(&found) } else { Ok(()) }
+    if matches!(command, F_GETLK | F_OFD_GETLK) { place.write(&found) } else { Ok(()) }
 }
 
 pub fn flock(task: &mut Task, fd: Fd, operation: u32) -> Result<()> {

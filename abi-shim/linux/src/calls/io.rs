@@ -3,14 +3,12 @@
 use core::mem::MaybeUninit;
 
 use linux_raw_sys::general::{
-    RLIMIT_FSIZE, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, S_IFIFO, SIGXFSZ,
-    UIO_MAXIOV,
+    RLIMIT_FSIZE, RWF_APPEND, RWF_DSYNC, RWF_HIPRI, RWF_NOWAIT, RWF_SYNC, SIGXFSZ, UIO_MAXIOV,
 };
 use tessera_interfaces::files::{BROKEN_PIPE, CURRENT_OFFSET, IoFlags};
 use tessera_runtime::{Errno, Lease};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::status;
 use crate::descriptors::Fd;
 use crate::file::OpenFile;
 use crate::task::Task;
@@ -263,17 +261,4 @@ pub fn fallocate(task: &mut Task, fd: Fd, mode: u32, offset: i64, len: i64) -> R
     require(offset >= 0 && len > 0)?;
     offset.checked_add(len).ok_or(Errno::EFBIG)?;
     within_size_limit(task, |limit| FILES.allocate(file.id, mode, offset as u64, len as u64, limit))
-}
-
-pub fn fsync(task: &mut Task, fd: Fd) -> Result<()> {
-    FILES.sync(task.descriptors.file(fd)?.id)
-}
-
-/// Advice binds nobody, so checking it is all there is to do.
-pub fn fadvise(task: &mut Task, fd: Fd, _offset: i64, len: i64, advice: u32) -> Result<()> {
-    const LAST_ADVICE: u32 = linux_raw_sys::general::POSIX_FADV_NOREUSE;
-    if status::kind(&status::of_file(task, task.descriptors.file(fd)?.id)?) == S_IFIFO {
-        return Err(Errno::ESPIPE);
-    }
-    require(len >= 0 && advice <= LAST_ADVICE)
 }

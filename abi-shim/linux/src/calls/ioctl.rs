@@ -42,6 +42,9 @@ pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Re
             descriptor.close_on_exec = command == FIOCLEX;
             0
         }),
+        FS_IOC_SETFLAGS => {
+            FILES.set_inode_flags(task.at(file.id), argument.cast().read()?).map(|()| 0)
+        }
         FIONBIO | FIOASYNC => {
             let flag = if command == FIONBIO { OpenFlags::NONBLOCK } else { OpenFlags::ASYNC };
             let mut flags = FILES.flags(file.id)?;

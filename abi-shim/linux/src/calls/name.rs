@@ -1,16 +1,13 @@
-//! Calls on the tree of names: directories, links and mounts, and the task's place in it.
-
-use core::mem::MaybeUninit;
+//! Calls on the tree of names: directories and links, and the task's place in it.
 
 use linux_raw_sys::general::{
-    AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, MS_MGC_MSK, MS_MGC_VAL, RENAME_EXCHANGE,
-    RENAME_NOREPLACE, RENAME_WHITEOUT,
+    AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, RENAME_EXCHANGE, RENAME_NOREPLACE,
+    RENAME_WHITEOUT,
 };
-use tessera_interfaces::files::{DeviceNumber, FileId, OpenFlags};
+use tessera_interfaces::files::{DeviceNumber, FileId};
 use tessera_runtime::Errno;
 
 use crate::descriptors::Fd;
-use crate::file::OpenFile;
 use crate::location::Path;
 use crate::task::Task;
 use crate::user::{PATH_MAX, UserPtr, only, require};
@@ -110,50 +107,4 @@ pub fn renameat2(
     task.locate(from, from_path, 0, |from, from_path| {
         task.locate(to, to_path, 0, |to, to_path| FILES.rename(from, from_path, to, to_path, flags))
     })
-}
-
-/// A string that is invalid if it does not fit.
-pub fn bounded_string(string: UserPtr<u8>, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
-    string.read_string(into).map_err(|errno| require(errno == Errno::EFAULT).err().unwrap_or(errno))
-}
-
-fn optional_string(string: UserPtr<u8>, into: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {
-    if string.is_null() { Ok(&[]) } else { bounded_string(string, into) }
-}
-
-pub fn mount(
-    task: &mut Task,
-    source: Path,
-    target: Path,
-    kind: UserPtr<u8>,
-    mut flags: u64,
-    options: UserPtr<u8>,
-) -> Result<()> {
-    if flags & u64::from(MS_MGC_MSK) == u64::from(MS_MGC_VAL) {
-        flags &= !u64::from(MS_MGC_MSK);
-    }
-    // No file system has a source yet, but a bad pointer is still an error.
-    if !source.is_null() {
-        source.with_path(|_| Ok(()))?;
-    }
-    let (mut kind_buffer, mut options_buffer) =
-        ([const { MaybeUninit::uninit() }; 64], [const { MaybeUninit::uninit() }; 1024]);
-    let kind = optional_string(kind, &mut kind_buffer)?;
-    let options = optional_string(options, &mut options_buffer)?;
-    task.locate_path(target, |at, path| FILES.mount(at, path, kind, flags, options))
-}
-
-pub fn umount2(task: &mut Task, path: Path, flags: u32) -> Result<()> {
-    /// `MNT_FORCE`, `MNT_DETACH`, `MNT_EXPIRE` and `UMOUNT_NOFOLLOW`.
-    const KNOWN: u32 = 0xf;
-    only(flags, KNOWN)?;
-    task.locate_path(path, |at, path| FILES.unmount(at, path, flags))
-}
-
-/// Linux's `sync` cannot fail.
-pub fn sync(task: &mut Task) -> Result<()> {
-    if let Ok(root) = FILES.open(task.at(FileId::NONE), b"/", OpenFlags::DIRECTORY, 0) {
-        let _ = FILES.sync(OpenFile::new(root, false).id);
-    }
-    Ok(())
 }

@@ -2,9 +2,9 @@
 
 use linux_raw_sys::general::{
     AT_EACCESS, AT_EMPTY_PATH, AT_NO_AUTOMOUNT, AT_STATX_SYNC_TYPE, AT_SYMLINK_NOFOLLOW, S_IFMT,
-    STATX__RESERVED, STATX_BASIC_STATS, STATX_MNT_ID,
+    STATX__RESERVED, STATX_BASIC_STATS, STATX_BTIME, STATX_MNT_ID, STATX_MNT_ID_UNIQUE,
 };
-use tessera_interfaces::files::{DeviceNumber, FileId, Stat, StatFs, Timestamp};
+use tessera_interfaces::files::{At, DeviceNumber, ExtraStat, FileId, Stat, StatFs, Timestamp};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::descriptors::Fd;
@@ -57,16 +57,20 @@ pub fn of_file(task: &Task, file: FileId) -> Result<Stat> {
     Ok(stat)
 }
 
-pub fn of_path(task: &Task, directory: Fd, path: Path, flags: u32) -> Result<Stat> {
+/// Runs `body` on the file that a call of the `fstatat` kind names.
+#[inline]
+fn locate(
+    task: &Task,
+    directory: Fd,
+    path: Path,
+    flags: u32,
+    body: impl FnOnce(At, &[u8]) -> Result<()>,
+) -> Result<()> {
     only(flags, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH | AT_STATX_SYNC_TYPE)?;
     if path.is_null() && flags & AT_EMPTY_PATH != 0 && directory != Fd::WORKING_DIRECTORY {
-        return of_file(task, task.descriptors.any_file(directory)?.id);
+        return body(task.at(task.descriptors.any_file(directory)?.id), b"");
     }
-    let mut stat = Stat::default();
-    task.locate(directory, path, flags, |at, path| {
-        FILES.stat(at, path, follows(flags), &mut stat)
-    })?;
-    Ok(stat)
+    task.locate(directory, path, flags, body)
 }
 
 pub fn fstat(task: &mut Task, fd: Fd, into: UserPtr<arch::Stat>) -> Result<()> {
@@ -80,7 +84,11 @@ pub fn fstatat(
     into: UserPtr<arch::Stat>,
     flags: u32,
 ) -> Result<()> {
-    into.write(&of_path(task, directory, path, flags)?.into())
+    let mut stat = Stat::default();
+    locate(task, directory, path, flags, |at, path| {
+        FILES.stat(at, path, follows(flags), &mut stat)
+    })?;
+    into.write(&stat.into())
 }
 
 pub fn statx(
@@ -92,9 +100,18 @@ pub fn statx(
     into: UserPtr<Statx>,
 ) -> Result<()> {
     require(mask & STATX__RESERVED == 0 && flags & AT_STATX_SYNC_TYPE != AT_STATX_SYNC_TYPE)?;
-    let stat = of_path(task, directory, path, flags)?;
+    let (mut stat, mut extra) = (Stat::default(), ExtraStat::default());
+    locate(task, directory, path, flags, |at, path| {
+        FILES.stat_extra(at, path, follows(flags), &mut stat, &mut extra)
+    })?;
+    let birth = if extra.has_birth != 0 { mask & STATX_BTIME } else { 0 };
+    // No mount's id is ever used again.
+    let mount = if mask & STATX_MNT_ID_UNIQUE != 0 { STATX_MNT_ID_UNIQUE } else { STATX_MNT_ID };
     into.write(&Statx {
-        mask: STATX_BASIC_STATS | STATX_MNT_ID,
+        mask: STATX_BASIC_STATS | birth | mount,
+        attributes: extra.attributes.into(),
+        attributes_mask: extra.known_attributes.into(),
+        born: if birth != 0 { extra.born } else { Timestamp::default() },
         block_size: stat.block_size,
         links: stat.links,
         uid: stat.uid,

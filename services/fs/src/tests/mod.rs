@@ -14,7 +14,9 @@ use std::prelude::rust_2024::*;
 use std::{format, vec};
 
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{At, CURRENT_OFFSET, FileId, Files, IoFlags, OpenFlags, Stat};
+use tessera_interfaces::files::{
+    At, CURRENT_OFFSET, FileId, Files, IoFlags, MountRequest, OpenFlags, Stat,
+};
 use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 
 use crate::Fs;
@@ -74,7 +76,8 @@ impl Client {
     }
 
     fn mount(self, path: &str, kind: &str, options: &str) -> Result<()> {
-        self.fs.mount(self.at, path.as_bytes(), kind.as_bytes(), 0, options.as_bytes())
+        let request = MountRequest::new(kind.as_bytes(), 0, options.as_bytes()).unwrap();
+        self.fs.mount(self.at, path.as_bytes(), &request, kind.as_bytes())
     }
 
     fn read_link(self, path: &str) -> Result<String> {

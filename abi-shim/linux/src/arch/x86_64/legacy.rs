@@ -145,3 +145,7 @@ pub fn arch_prctl(_: &mut Task, option: u32, argument: u64) -> Result<()> {
         _ => Err(Errno::EINVAL),
     }
 }
+
+pub fn getdents(task: &mut Task, fd: Fd, into: UserPtr<u8>, len: u32) -> Result<usize> {
+    crate::FILES.read_legacy_directory(task.descriptors.file(fd)?.id, into.lend_mut(len as usize)?)
+}

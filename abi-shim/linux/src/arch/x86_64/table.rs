@@ -9,6 +9,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_creat => legacy::creat;
     __NR_pipe => legacy::pipe;
     __NR_eventfd => legacy::eventfd;
+    __NR_getdents => legacy::getdents;
     __NR_dup2 => legacy::dup2;
     __NR_stat => legacy::stat;
     __NR_lstat => legacy::lstat;
