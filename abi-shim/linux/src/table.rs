@@ -102,13 +102,24 @@ pub const CALLS: &[Call] = calls! {
     __NR_umount2 => mount::umount2, lacks "MNT_EXPIRE";
     __NR_pivot_root => mount::pivot_root;
 
-    __NR_mmap => memory::mmap;
+    __NR_mmap => memory::mmap, lacks "huge pages";
     __NR_munmap => memory::munmap;
-    __NR_mprotect => memory::mprotect, lacks "PROT_GROWSDOWN";
+    __NR_mprotect => memory::mprotect;
     __NR_mremap => memory::mremap;
-    __NR_madvise => memory::madvise;
+    __NR_madvise => memory::madvise, lacks "huge and merged pages, poisoning";
     __NR_msync => memory::msync;
     __NR_brk => memory::brk;
+    __NR_mlock => memory::mlock;
+    __NR_mlock2 => memory::mlock2;
+    __NR_munlock => memory::munlock;
+    __NR_mlockall => memory::mlockall;
+    __NR_munlockall => memory::munlockall;
+    __NR_mincore => memory::mincore;
+    __NR_mseal => memory::mseal;
+    __NR_remap_file_pages => memory::remap_file_pages;
+    __NR_set_mempolicy => node::set_mempolicy;
+    __NR_get_mempolicy => node::get_mempolicy;
+    __NR_mbind => node::mbind;
 
     __NR_clone => clone::clone, lacks "namespaces";
     __NR_clone3 => clone::clone3, lacks "namespaces, control groups";

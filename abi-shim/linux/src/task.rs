@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
 use tessera_interfaces::processes::Persona;
-use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, token};
+use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, thread, token};
 
 use crate::calls::futex;
 use crate::completion::Completion;
@@ -44,8 +44,11 @@ impl Space {
 
 impl Drop for Space {
     fn drop(&mut self) {
-        if self.id != SpaceId(0) {
-            let _ = MEMORY.release(self.id);
+        if self.id != SpaceId(0)
+            && let Ok(peak) = MEMORY.release(self.id)
+            && let Some(own) = token::record::<Persona>(thread::current().0)
+        {
+            own.peak_resident.fetch_max(peak as u32, Relaxed);
         }
     }
 }
@@ -152,7 +155,6 @@ impl Task {
     }
 
     /// Whether it has a `CAP_*` in effect.
-    #[expect(dead_code)]
     pub fn is_capable(&self, capability: u32) -> bool {
         self.persona.capabilities.load(Relaxed) >> capability & 1 != 0
     }

@@ -220,6 +220,10 @@ operations! {
         Query,
         /// → how many chunks nobody has taken.
         ChunksFree,
+        /// As `Unmap`, but it changes nothing, and the frames are those of consecutive pages.
+        Survey,
+        /// Space → how many page tables it has.
+        SpaceTables,
     }
     CONSOLE {
         /// Address, length → bytes read. Waits for the first.

@@ -87,6 +87,8 @@ pub struct ThreadRecord {
     /// Times it gave up a core to wait, and times it was preempted.
     pub waits: AtomicU64,
     pub preemptions: AtomicU64,
+    /// Page faults in its application's memory.
+    pub faults: AtomicU64,
     pub priority: AtomicU32,
     /// A mask of the cores that it may run on.
     pub affinity: AtomicU32,

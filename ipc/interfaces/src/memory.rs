@@ -1,6 +1,6 @@
 //! Applications' address spaces: served by mem, for the shim, proc and the core.
 
-use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId, interface};
+use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
@@ -24,7 +24,7 @@ pub struct Segment {
     pub file_len: u64,
     /// [`FileId::NONE`] for anonymous memory.
     pub file: FileId,
-    /// The bits of an [`Access`].
+    /// The bits of an [`Access`], and `PROT_GROWSDOWN` for the stack.
     pub access: u32,
 }
 
@@ -34,7 +34,84 @@ pub struct Segment {
 pub struct SpaceUsage {
     pub mapped: u64,
     pub resident: u64,
+    pub peak_mapped: u64,
+    pub peak_resident: u64,
+    /// Of the mapped pages: those that `RLIMIT_DATA` counts, those of stacks, and those locked.
+    pub data: u64,
+    pub stack: u64,
+    pub locked: u64,
+    pub page_tables: u64,
+    /// Addresses: the first program break, and the present one.
+    pub heap: [u64; 2],
 }
+
+/// The resident pages of a range, by kind.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Footprint {
+    pub resident: u64,
+    /// Those that belong to no file and no shared memory.
+    pub anonymous: u64,
+    /// Those that are mapped more than once.
+    pub shared: u64,
+    /// In bytes, with each page divided among its mappings.
+    pub proportional: u64,
+}
+
+/// What proc knows of the process in a space. Limits are soft ones, in bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Settings {
+    /// `RLIMIT_AS`, `RLIMIT_DATA`, `RLIMIT_STACK` and `RLIMIT_MEMLOCK`.
+    pub mapped: u64,
+    pub data: u64,
+    pub stack: u64,
+    pub locked: u64,
+    /// `oom_score_adj`.
+    pub adjustment: i64,
+}
+
+impl Settings {
+    /// Those of a new space, and of process 1 on Linux.
+    pub const USUAL: Self =
+        Self { mapped: u64::MAX, data: u64::MAX, stack: 8 << 20, locked: 8 << 20, adjustment: 0 };
+}
+
+/// The `oom_score_adj` of a process that is never killed for its memory. The highest is its negative.
+pub const OOM_EXEMPT: i64 = -1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locking {
+    Unlocked,
+    /// Its pages are faulted in at once.
+    Filled,
+    OnFault,
+}
+
+/// The settings of `/proc/sys/vm`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tunable {
+    OvercommitMemory,
+    OvercommitRatio,
+    OvercommitKbytes,
+    MaxMapCount,
+}
+
+word!(
+    enum Locking {
+        Unlocked,
+        Filled,
+        OnFault,
+    }
+);
+word!(
+    enum Tunable {
+        OvercommitMemory,
+        OvercommitRatio,
+        OvercommitKbytes,
+        MaxMapCount,
+    }
+);
 
 /// In pages.
 #[repr(C)]
@@ -44,6 +121,13 @@ pub struct SystemUsage {
     pub free: u64,
     /// Held by fs.
     pub cached: u64,
+    /// Of shared anonymous memory.
+    pub shared: u64,
+    /// Promised to programs, and the most that strict overcommit would promise.
+    pub committed: u64,
+    pub commit_limit: u64,
+    /// Not pages: how often a process has been killed for its memory.
+    pub kills: u64,
 }
 
 /// A mapping, for `/proc/PID/maps`.
@@ -57,6 +141,25 @@ pub struct Mapping {
     pub key: u64,
     pub access: u32,
     pub shared: u32,
+    /// Its object's number, or 0 for private anonymous memory.
+    pub object: u32,
+    /// The constants below, among bits that are mem's own.
+    pub traits: u32,
+}
+
+impl Mapping {
+    /// It may never gain write access.
+    pub const READ_ONLY: u32 = 1 << 1;
+    pub const DONT_FORK: u32 = 1 << 2;
+    pub const WIPE_ON_FORK: u32 = 1 << 3;
+    pub const NO_RESERVE: u32 = 1 << 4;
+    pub const GROWS_DOWN: u32 = 1 << 6;
+    pub const LOCKED: u32 = 1 << 7;
+    pub const LOCK_ON_FAULT: u32 = 1 << 8;
+    pub const SEALED: u32 = 1 << 9;
+    pub const DONT_DUMP: u32 = 1 << 10;
+    pub const SEQUENTIAL: u32 = 1 << 11;
+    pub const RANDOM: u32 = 1 << 12;
 }
 
 /// Unless a method says otherwise, it is the Linux call that it names, with that call's checks.
@@ -67,7 +170,8 @@ pub trait Memory {
     fn create(&self, segments: &[Segment], brk: u64) -> Result<SpaceId>;
     /// A copy-on-write copy.
     fn fork(&self, space: SpaceId) -> Result<SpaceId>;
-    fn release(&self, space: SpaceId) -> Result<()>;
+    /// Returns the most pages that it ever had resident.
+    fn release(&self, space: SpaceId) -> Result<u64>;
 
     /// `mmap`. `flags` are `MAP_*`, and `file` is [`FileId::NONE`] with `MAP_ANONYMOUS`.
     fn map(
@@ -109,6 +213,45 @@ pub trait Memory {
     fn system_usage(&self, usage: &mut SystemUsage) -> Result<()>;
     /// The mappings that end above `from`, in order, as far as they fit. Returns how many.
     fn mappings(&self, space: SpaceId, from: u64, into: &mut [Mapping]) -> Result<usize>;
+    /// It costs by the pages that are mapped from `start` to `end`.
+    fn footprint(&self, space: SpaceId, start: u64, end: u64, into: &mut Footprint) -> Result<()>;
+    /// `mincore`, for as many pages as `into` is long. Returns how many came before a hole.
+    fn residency(&self, space: SpaceId, address: u64, into: &mut [u8]) -> Result<usize>;
+
+    /// A fork takes the settings along.
+    fn configure(&self, space: SpaceId, settings: &Settings) -> Result<()>;
+    /// Returns the old value, and with `set` changes it.
+    fn tune(&self, which: Tunable, set: bool, value: u64) -> Result<u64>;
+
+    /// `mlock2` and `munlock`. `privileged` is `CAP_IPC_LOCK`, and also counts for the mappings that
+    /// are locked as they are made or grow, until the next such call.
+    fn lock(
+        &self,
+        space: SpaceId,
+        address: u64,
+        len: u64,
+        how: Locking,
+        privileged: bool,
+    ) -> Result<()>;
+    /// `mlockall`, and with no flags `munlockall`.
+    fn lock_all(&self, space: SpaceId, flags: u32, privileged: bool) -> Result<()>;
+    /// `mprotect` with `PROT_GROWSDOWN`.
+    fn protect_stack(&self, space: SpaceId, address: u64, len: u64, access: Access) -> Result<()>;
+    /// `mseal`.
+    fn seal(&self, space: SpaceId, address: u64, len: u64) -> Result<()>;
+    /// `remap_file_pages`.
+    fn remap_pages(
+        &self,
+        space: SpaceId,
+        address: u64,
+        len: u64,
+        page: u64,
+        flags: u32,
+    ) -> Result<()>;
+    /// `mbind`, with a checked mode and its flags. There is one node, so they are only remembered.
+    fn bind(&self, space: SpaceId, address: u64, len: u64, policy: u32) -> Result<()>;
+    /// What `bind` was told for an address.
+    fn policy(&self, space: SpaceId, address: u64) -> Result<u32>;
 }
 
 /// No mapping covers the address: `SIGSEGV` with `SEGV_MAPERR`.
@@ -126,4 +269,11 @@ pub trait PageFaults {
     /// not be aligned, `access` is one bit, and `cpu` is the core whose PCache it tried. The access is
     /// tried again after `Ok`; an error is one of the `FAULT_*`.
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()>;
+}
+
+/// Served by proc, for mem, which holds no lock when it calls.
+#[interface("victims")]
+pub trait Victims {
+    /// Kills every process in a space. It fails if there is none, or if one of them must live.
+    fn kill(&self, space: SpaceId) -> Result<()>;
 }

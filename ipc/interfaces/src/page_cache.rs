@@ -73,4 +73,9 @@ pub trait Pager {
     /// it is filled, and later holes are `Frame::NONE`. fs may free a frame as soon as it has resized
     /// or punched the object, so mem discards the answer if that happened during the call.
     fn pages(&self, key: u64, page: u64, into: &mut [Frame]) -> Result<usize>;
+    /// The first run of pages from `page` on that the file has frames for, and its length, which is
+    /// 0 if there is none.
+    fn cached(&self, key: u64, page: u64) -> Result<(u64, u32)>;
+    /// Makes a hole in the file, from one offset to another.
+    fn punch(&self, key: u64, start: u64, end: u64) -> Result<()>;
 }

@@ -35,6 +35,8 @@ pub struct Persona {
     pub pid: AtomicU32,
     pub tid: AtomicU32,
     pub parent: AtomicU32,
+    /// The most pages that were ever resident in a space that it has released. The shim writes it.
+    pub peak_resident: AtomicU32,
     /// Real, effective, saved and file-system ids.
     pub uids: [AtomicU32; 4],
     pub gids: [AtomicU32; 4],
@@ -88,6 +90,9 @@ pub struct Usage {
     /// Voluntary and involuntary context switches.
     pub waits: u64,
     pub preemptions: u64,
+    pub faults: u64,
+    /// In pages, as in the [`Persona`]: a space that is still in use does not count.
+    pub peak_resident: u64,
 }
 
 /// A child's change of state.
@@ -302,6 +307,8 @@ pub trait Processes {
     fn set_io_priority(&self, which: u32, who: u32, priority: u32) -> Result<()>;
     /// Whether the caller is the only thread with its signal handlers.
     fn is_alone(&self) -> Result<bool>;
+    /// Returns the caller's memory policy, and with `set` changes it. It is a mode and its flags.
+    fn memory_policy(&self, set: bool, policy: u32) -> Result<u32>;
     /// `reboot`, with its `LINUX_REBOOT_CMD_*`. The shim checks the magic numbers.
     fn reboot(&self, command: u32) -> Result<()>;
     /// How many threads there are, for `sysinfo`.

@@ -1,6 +1,7 @@
 //! Applications' page faults: served here if mem has said how in advance, and otherwise by mem.
 
 use core::num::NonZeroU16;
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_abi::call::{FAULTS, Slot};
 use tessera_abi::layout::USER_END;
@@ -27,7 +28,8 @@ pub fn set_up() {
 pub fn resolve(address: u64, access: Access, stack: u64) -> Result<(), NonZeroU16> {
     const BAD_ADDRESS: NonZeroU16 = NonZeroU16::new(Error::BadAddress as u16).unwrap();
     let space = current().space().filter(|_| address < USER_END).ok_or(BAD_ADDRESS)?;
-    let cpu = Cpu::current();
+    let (cpu, faults) = (Cpu::current(), &current().record.faults);
+    faults.store(faults.load(Relaxed) + 1, Relaxed);
     #[cfg(feature = "kernel-paging")]
     if crate::kernel_paging::serve(space, address, access, cpu.index()) {
         cpu.count(|counters| &counters.kernel_faults, 1);

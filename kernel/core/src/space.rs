@@ -16,6 +16,9 @@ use crate::{Result, token};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
+/// A space with no more page tables than this keeps its empty ones, which it will soon need again.
+const KEPT_TABLES: u32 = 64;
+
 /// The frames that one operation reports.
 pub type Batch = heapless::Vec<Frame, UNMAP_BATCH>;
 
@@ -85,6 +88,14 @@ pub fn create() -> Result<&'static Space> {
 }
 
 impl Inner {
+    /// Follows the emptying of a range.
+    #[inline]
+    fn prune(&mut self, range: Range<u64>) {
+        if self.table.tables() > KEPT_TABLES {
+            self.table.prune(range);
+        }
+    }
+
     /// Maps a frame at `address`, in place of what is there. `None` is a lack of memory.
     #[inline]
     pub fn install(&mut self, address: u64, frame: Pinned, access: Access) -> Option<()> {
@@ -181,6 +192,7 @@ impl Space {
             inner.mapped -= batch.len();
             frames::unpin(batch);
         }
+        inner.prune(range.start..end);
         Ok(end)
     }
 
@@ -252,7 +264,8 @@ impl Space {
 
     /// Moves pages to the empty range at `to`, and returns where it stopped.
     pub fn move_pages(&self, range: Range<u64>, to: u64) -> Result<u64> {
-        let table = &mut self.lock_live()?.table;
+        let mut inner = self.lock_live()?;
+        let table = &mut inner.table;
         let mut pages = heapless::Vec::<u64, 64>::new();
         let end = table.walk(range.clone(), |address, _| {
             pages.push(address).map_or(ControlFlow::Break(()), ControlFlow::Continue)
@@ -268,7 +281,27 @@ impl Space {
             table.existing_entry(target(page)).into_iter().for_each(|entry| *entry = moved);
         }
         table.flush(range.start..end);
+        inner.prune(range.start..end);
         Ok(end)
+    }
+
+    /// Lists consecutive pages from the first that is mapped, with `Frame::NONE` for those that are
+    /// not, and returns the address that follows them.
+    pub fn survey(&self, range: Range<u64>, most: usize, batch: &mut Batch) -> Result<u64> {
+        let mut first = None;
+        self.lock_live()?.table.walk(range.clone(), |address, entry| {
+            let index = ((address - *first.get_or_insert(address)) / PAGE) as usize;
+            if index >= most || batch.resize(index + 1, Frame::NONE).is_err() {
+                return ControlFlow::Break(());
+            }
+            batch[index] = entry.frame();
+            ControlFlow::Continue(())
+        });
+        Ok(first.map_or(range.end, |first| first + batch.len() as u64 * PAGE))
+    }
+
+    pub fn tables(&self) -> Result<u32> {
+        Ok(self.lock_live()?.table.tables())
     }
 
     pub fn query(&self, address: u64) -> Result<Pte> {

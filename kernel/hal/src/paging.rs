@@ -7,7 +7,7 @@
 use core::ops::{ControlFlow, Range};
 
 use tessera_abi::Frame;
-use tessera_abi::layout::PAGE_SIZE;
+use tessera_abi::layout::{MAX_DOMAINS, PAGE_SIZE, USER_END};
 
 use crate::physical::{CORE_AREA, pool_address, pool_frame};
 use crate::pool::Page;
@@ -39,8 +39,10 @@ impl Owner {
 
 pub struct PageTable {
     top: *mut Table,
-    /// 0 for the kernel half.
+    /// 0 for the kernel half. Services have those up to `MAX_DOMAINS`, and applications the rest.
     asid: u16,
+    /// How many tables lie below the top one.
+    tables: u32,
 }
 
 // SAFETY: a `PageTable` owns its tables.
@@ -48,7 +50,7 @@ unsafe impl Send for PageTable {}
 
 /// The kernel half, which every space shares: the core, the window and the IC1 domains.
 pub static KERNEL: SpinLock<PageTable> =
-    SpinLock::new(PageTable { top: &raw mut arch::KERNEL_TOP, asid: 0 });
+    SpinLock::new(PageTable { top: &raw mut arch::KERNEL_TOP, asid: 0, tables: 0 });
 
 const fn shift(level: u32) -> u32 {
     12 + 9 * level
@@ -81,11 +83,16 @@ impl PageTable {
         let top = pool_address(Page::zeroed()?.into_frame()) as *mut Table;
         // SAFETY: the page is new.
         arch::share_kernel_half(unsafe { &mut *top });
-        Some(Self { top, asid })
+        Some(Self { top, asid, tables: 0 })
     }
 
     pub fn root(&self) -> Root {
         arch::root(pool_frame(self.top as u64), self.asid)
+    }
+
+    #[inline]
+    pub fn tables(&self) -> u32 {
+        self.tables
     }
 
     /// The table at `level` that covers `address`, made if it is missing and `create` says so.
@@ -99,7 +106,8 @@ impl PageTable {
                 if !create || !entry.is_empty() {
                     return None;
                 }
-                add_table(entry, self.asid != 0)?;
+                add_table(entry, self.asid)?;
+                self.tables += 1;
             }
             // SAFETY: as above.
             table = unsafe { child(*entry) };
@@ -210,6 +218,49 @@ impl PageTable {
         }
     }
 
+    /// Frees those of a user half's tables that touch `range` and are empty.
+    pub fn prune(&mut self, range: Range<u64>) {
+        /// Takes empty tables out from below `table`, and chains them through their first entries.
+        /// A page's address is not a valid entry, so a walker that still reaches them finds nothing.
+        fn unlink(table: &mut Table, level: u32, range: Range<u64>, chain: &mut u64) {
+            let (first, last) = (index(range.start, level), index(range.end - 1, level));
+            let mut next = first;
+            while let Some(found) = next_used(&table.0[..=last], next) {
+                // SAFETY: the caller owns the tables, and a user half has no blocks.
+                let below = unsafe { child(table.0[found]) };
+                if level > 1 {
+                    let base =
+                        ((range.start >> shift(level)) + (found - first) as u64) << shift(level);
+                    let part = base.max(range.start)..range.end.min(base + (1 << shift(level)));
+                    unlink(below, level - 1, part, chain);
+                }
+                if next_used(&below.0, 0).is_none() {
+                    table.0[found] = Pte::EMPTY;
+                    below.0[0] = Pte(core::mem::replace(chain, &raw mut *below as u64));
+                }
+                next = found + 1;
+            }
+        }
+        assert!(self.asid != 0 && range.end <= USER_END);
+        let mut chain = 0;
+        if !range.is_empty() {
+            // SAFETY: `self` owns the tables, and is borrowed.
+            unlink(unsafe { &mut *self.top }, TOP, range, &mut chain);
+        }
+        if chain != 0 {
+            // Flushing single pages would leave cached walks.
+            self.flush(0..USER_END);
+        }
+        while chain != 0 {
+            // SAFETY: `unlink` put the link there, the table is unlinked, and no walk is cached.
+            unsafe {
+                let next = (*(chain as *const Table)).0[0].0;
+                drop(Page::from_frame(pool_frame(core::mem::replace(&mut chain, next))));
+            }
+            self.tables -= 1;
+        }
+    }
+
     /// Frees all of a user half's tables but the top one.
     pub fn clear(&mut self) {
         /// # Safety
@@ -228,13 +279,14 @@ impl PageTable {
             }
         }
         assert_ne!(self.asid, 0);
+        self.tables = 0;
         // SAFETY: `self` owns the tables, and is borrowed.
         let user_half = &mut unsafe { &mut *self.top }.0[..ENTRIES / 2];
         let mut next = 0;
         while let Some(found) = next_used(user_half, next) {
             let entry = core::mem::replace(&mut user_half[found], Pte::EMPTY);
             // A core that still has this root loaded may walk it speculatively.
-            self.flush(0..tessera_abi::layout::USER_END);
+            self.flush(0..USER_END);
             // SAFETY: it is unlinked, and no walk is cached.
             unsafe { free(entry, TOP - 1) };
             next = found + 1;
@@ -243,11 +295,12 @@ impl PageTable {
 }
 
 #[cold]
-fn add_table(entry: &mut Pte, user: bool) -> Option<()> {
-    let frame = Page::zeroed()?.into_frame();
+fn add_table(entry: &mut Pte, asid: u16) -> Option<()> {
+    let page = if usize::from(asid) > MAX_DOMAINS { Page::spare() } else { Page::zeroed() };
+    let frame = page?.into_frame();
     // The zeros must reach the hardware's walker before the pointer to them does.
     arch::publish_entries();
-    *entry = Pte::table(frame, user);
+    *entry = Pte::table(frame, asid != 0);
     Some(())
 }
 

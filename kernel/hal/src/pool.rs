@@ -19,6 +19,16 @@ use crate::{Pte, SpinLock, arch, ram};
 /// The part of the core's area that no chunk is mapped in yet.
 static UNUSED: SpinLock<Range<u64>> = SpinLock::new(CORE_AREA + HEAP_OFFSET..CORE_AREA + AREA_SIZE);
 
+/// What applications' page tables leave of the pool's addresses and of RAM, in chunks, so that they
+/// cannot starve a service of its heap or stacks.
+const KEPT_ADDRESSES: u64 = 48;
+const KEPT_RAM: usize = 2;
+
+fn is_plentiful() -> bool {
+    let unused = UNUSED.lock().clone();
+    unused.end - unused.start > KEPT_ADDRESSES * CHUNK_SIZE as u64 && ram::usage().free > KEPT_RAM
+}
+
 /// Maps more chunks side by side: `chunks` of them, or as many as there are.
 fn grow(chunks: usize) -> Range<u64> {
     let mut unused = UNUSED.lock();
@@ -47,13 +57,22 @@ pub struct Page(u64);
 
 impl Page {
     pub fn zeroed() -> Option<Self> {
+        Self::take(|| true)
+    }
+
+    /// For an application's page table.
+    pub(crate) fn spare() -> Option<Self> {
+        Self::take(is_plentiful)
+    }
+
+    fn take(may_grow: fn() -> bool) -> Option<Self> {
         let mut pages = PAGES.lock();
         let mut address = pages.freed;
         if address != 0 {
             // SAFETY: `drop` put the link there.
             pages.freed = unsafe { *(address as *const u64) };
         } else {
-            if pages.fresh.is_empty() {
+            if pages.fresh.is_empty() && may_grow() {
                 pages.fresh = grow(1);
             }
             address = (!pages.fresh.is_empty()).then_some(pages.fresh.start)?;

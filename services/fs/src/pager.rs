@@ -7,6 +7,7 @@ use linux_raw_sys::general::{FS_APPEND_FL, MS_NOEXEC, MS_RDONLY};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId, Pager};
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Access, Errno, Frame};
 
@@ -14,6 +15,7 @@ use crate::Fs;
 use crate::context::{READ, WRITE};
 use crate::devices::Builtin;
 use crate::file::{Backing, OpenFile};
+use crate::filesystem::Data;
 use crate::inode::Use;
 use crate::mount::Place;
 
@@ -51,6 +53,11 @@ impl Attachments {
         if file.usage == Some(Use::Running) && !attached.running {
             attached.running = file.place.inode.begin_use(Use::Running).is_ok();
         }
+    }
+
+    fn with_data<R>(&self, key: u64, f: impl FnOnce(&dyn Data) -> Result<R>) -> Result<R> {
+        let inode = self.0.lock().get(&key).map(|it| it.place.inode.clone());
+        f(inode.as_ref().and_then(|inode| inode.node.data()).ok_or(Errno::EINVAL)?)
     }
 }
 
@@ -92,7 +99,23 @@ impl Pager for Fs {
     }
 
     fn pages(&self, key: u64, page: u64, into: &mut [Frame]) -> Result<usize> {
-        let inode = self.attachments.0.lock().get(&key).map(|it| it.place.inode.clone());
-        inode.as_ref().and_then(|inode| inode.node.data()).ok_or(Errno::EINVAL)?.pages(page, into)
+        self.attachments.with_data(key, |data| data.pages(page, into))
+    }
+
+    fn cached(&self, key: u64, page: u64) -> Result<(u64, u32)> {
+        const PAGE: u64 = PAGE_SIZE as u64;
+        let run = self.attachments.with_data(key, |data| {
+            let start = data.find(page.saturating_mul(PAGE), true)?;
+            let pages = data.find(start, false)?.div_ceil(PAGE) - start / PAGE;
+            Ok((start / PAGE, pages.try_into().unwrap_or(u32::MAX)))
+        });
+        if run == Err(Errno::ENXIO) { Ok((page, 0)) } else { run }
+    }
+
+    fn punch(&self, key: u64, start: u64, end: u64) -> Result<()> {
+        if start >= end {
+            return Err(Errno::EINVAL);
+        }
+        self.attachments.with_data(key, |data| data.punch(start, end))
     }
 }

@@ -4,9 +4,9 @@ use core::ops::Range;
 
 use linux_raw_sys::general::{
     MADV_COLD, MADV_DODUMP, MADV_DOFORK, MADV_DONTDUMP, MADV_DONTFORK, MADV_DONTNEED,
-    MADV_DONTNEED_LOCKED, MADV_FREE, MADV_HUGEPAGE, MADV_KEEPONFORK, MADV_MERGEABLE,
-    MADV_NOHUGEPAGE, MADV_NORMAL, MADV_PAGEOUT, MADV_POPULATE_READ, MADV_POPULATE_WRITE,
-    MADV_RANDOM, MADV_REMOVE, MADV_SEQUENTIAL, MADV_UNMERGEABLE, MADV_WILLNEED, MADV_WIPEONFORK,
+    MADV_DONTNEED_LOCKED, MADV_FREE, MADV_KEEPONFORK, MADV_NOHUGEPAGE, MADV_NORMAL, MADV_PAGEOUT,
+    MADV_POPULATE_READ, MADV_POPULATE_WRITE, MADV_RANDOM, MADV_REMOVE, MADV_SEQUENTIAL,
+    MADV_UNMERGEABLE, MADV_WILLNEED, MADV_WIPEONFORK,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::memory::{FAULT_DENIED, FAULT_NO_DATA};
@@ -18,12 +18,28 @@ use crate::{Mem, PAGE, page_up};
 
 #[derive(Clone, Copy)]
 enum Action {
+    /// With no swap, no read-ahead and no huge or merged pages, there is nothing to do.
     Hint,
-    Discard,
+    /// Nothing is ever reclaimed, as on Linux without swap.
+    Deactivate,
+    Discard {
+        even_locked: bool,
+    },
     /// The contents may go at any time, so they go now.
     Free,
     Remove,
-    Set(Traits, bool),
+    /// Replaces the traits in a mask.
+    Set(Traits, Traits),
+}
+
+impl Action {
+    fn destroys(self) -> bool {
+        match self {
+            Self::Set(_, traits) => traits.intersects(Traits::DONT_FORK | Traits::WIPE_ON_FORK),
+            Self::Discard { .. } | Self::Free | Self::Remove => true,
+            Self::Hint | Self::Deactivate => false,
+        }
+    }
 }
 
 impl Mem {
@@ -37,54 +53,79 @@ impl Mem {
                 _ => Errno::ENOMEM,
             })
         };
+        let (set, clear) = (|on| Action::Set(on, on), |off| Action::Set(off, Traits::empty()));
+        let pattern = Traits::SEQUENTIAL | Traits::RANDOM;
         let action = match advice {
-            MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED | MADV_MERGEABLE
-            | MADV_UNMERGEABLE | MADV_HUGEPAGE | MADV_NOHUGEPAGE | MADV_DONTDUMP | MADV_DODUMP
-            | MADV_COLD | MADV_PAGEOUT => Action::Hint,
-            MADV_DONTNEED | MADV_DONTNEED_LOCKED => Action::Discard,
+            MADV_WILLNEED | MADV_UNMERGEABLE | MADV_NOHUGEPAGE => Action::Hint,
+            MADV_COLD | MADV_PAGEOUT => Action::Deactivate,
+            MADV_DONTNEED => Action::Discard { even_locked: false },
+            MADV_DONTNEED_LOCKED => Action::Discard { even_locked: true },
             MADV_FREE => Action::Free,
             MADV_REMOVE => Action::Remove,
-            MADV_DONTFORK | MADV_DOFORK => Action::Set(Traits::DONT_FORK, advice == MADV_DONTFORK),
-            MADV_WIPEONFORK => Action::Set(Traits::WIPE_ON_FORK, true),
-            MADV_KEEPONFORK => Action::Set(Traits::WIPE_ON_FORK, false),
+            MADV_NORMAL => clear(pattern),
+            MADV_SEQUENTIAL => Action::Set(pattern, Traits::SEQUENTIAL),
+            MADV_RANDOM => Action::Set(pattern, Traits::RANDOM),
+            MADV_DONTDUMP => set(Traits::DONT_DUMP),
+            MADV_DODUMP => clear(Traits::DONT_DUMP),
+            MADV_DONTFORK => set(Traits::DONT_FORK),
+            MADV_DOFORK => clear(Traits::DONT_FORK),
+            MADV_WIPEONFORK => set(Traits::WIPE_ON_FORK),
+            MADV_KEEPONFORK => clear(Traits::WIPE_ON_FORK),
             MADV_POPULATE_READ => return populate(Access::READ),
             MADV_POPULATE_WRITE => return populate(Access::WRITE),
             _ => return Err(Errno::EINVAL),
         };
-        self.state.lock().advise(space, range, action)
+        self.advise_parts(space, range, action)
     }
-}
 
-impl State {
     /// Like Linux, it acts on all that is mapped before it complains of a hole.
-    fn advise(&mut self, space: SpaceId, range: Range<u64>, action: Action) -> Result<()> {
-        let (mut next, mut covered) = (range.start, 0);
-        while let Some(part) = self.regions(space)?.first_in(next..range.end) {
-            self.apply(space, part, action)?;
+    fn advise_parts(&self, space: SpaceId, range: Range<u64>, action: Action) -> Result<()> {
+        let (mut state, mut next, mut covered) = (self.state.lock(), range.start, 0);
+        while let Some(part) = state.regions(space)?.first_in(next..range.end) {
+            if let Some(key) = state.apply(space, part, action)? {
+                drop(state);
+                self.pager.punch(key, part.offset, part.offset_of(part.end))?;
+                state = self.state.lock();
+            }
             (next, covered) = (part.end, covered + part.len());
         }
         if covered == range.end - range.start { Ok(()) } else { Err(Errno::ENOMEM) }
     }
+}
 
-    fn apply(&mut self, space: SpaceId, mut part: Region, action: Action) -> Result<()> {
-        match action {
-            Action::Hint => Ok(()),
-            Action::Free | Action::Set(Traits::WIPE_ON_FORK, true) if part.object.is_some() => {
+impl State {
+    /// Returns the key of the file that fs must make a hole in, if that is what is left to do.
+    fn apply(&mut self, space: SpaceId, part: Region, action: Action) -> Result<Option<u64>> {
+        let done = match action {
+            // A seal protects what the program could not have overwritten.
+            _ if part.has(Traits::SEALED)
+                && part.object.is_none()
+                && !part.access.contains(Access::WRITE)
+                && action.destroys() =>
+            {
+                Err(Errno::EPERM)
+            }
+            Action::Deactivate
+            | Action::Discard { even_locked: false }
+            | Action::Free
+            | Action::Remove
+                if part.has(Traits::LOCKED) =>
+            {
                 Err(Errno::EINVAL)
             }
-            Action::Discard | Action::Free => self.edit(space)?.discard(part.range()),
-            Action::Set(traits, on) => {
-                part.traits.set(traits, on);
-                self.edit(space)?.amend(part)
+            Action::Hint | Action::Deactivate => Ok(()),
+            Action::Free | Action::Set(_, Traits::WIPE_ON_FORK) if part.object.is_some() => {
+                Err(Errno::EINVAL)
             }
+            Action::Discard { .. } | Action::Free => self.edit(space)?.discard(part.range()),
+            Action::Set(mask, traits) => self.edit(space)?.amend(part.with(mask, traits)),
             Action::Remove => {
                 let object = part.object.ok_or(Errno::EINVAL)?;
                 if !part.is_shared() || part.traits.contains(Traits::READ_ONLY) {
                     return Err(Errno::EACCES);
                 }
-                // Only fs can make a hole in a file.
-                if self.objects.file(object).is_ok() {
-                    return Err(Errno::EOPNOTSUPP);
+                if let Ok(file) = self.objects.file(object) {
+                    return Ok(Some(file.key));
                 }
                 self.evict(
                     object,
@@ -92,6 +133,7 @@ impl State {
                     Copies::Keep,
                 )
             }
-        }
+        };
+        done.map(|()| None)
     }
 }

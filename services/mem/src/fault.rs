@@ -17,6 +17,8 @@ use crate::{Mem, PAGE, kernel, paging};
 
 /// A fault on an object maps the cached pages of an aligned window this long.
 const WINDOW_PAGES: u64 = 16;
+/// How many pages of anonymous memory are populated at once.
+const FILL_PAGES: usize = 64;
 /// How many pages fs is asked for at once.
 const FETCH_PAGES: usize = 64;
 
@@ -41,7 +43,7 @@ type Attempt<T> = core::result::Result<T, Miss>;
 impl PageFaults for Mem {
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()> {
         let served = self.with_pages(space, |editor| {
-            let region = editor.permit(address, access)?;
+            let region = editor.reach(address, access)?;
             editor.make_present(&region, address, access)?;
             if region.is_writable_anonymous() {
                 editor.published.insist(&region, &mut editor.space.turn);
@@ -51,14 +53,15 @@ impl PageFaults for Mem {
             Ok(())
         });
         served.map_err(|errno| match errno {
-            FAULT_DENIED | FAULT_NO_DATA | FAULT_NO_MEMORY => errno,
+            FAULT_DENIED | FAULT_NO_DATA | FAULT_NO_MEMORY | Errno::EINTR => errno,
             _ => FAULT_UNMAPPED,
         })
     }
 }
 
 impl Mem {
-    /// Runs `attempt` until it no longer lacks a page that fs has. Anything may change in between.
+    /// Runs `attempt` until it no longer lacks memory or a page that fs has. Anything may change in
+    /// between.
     #[inline]
     pub(crate) fn with_pages<R>(
         &self,
@@ -68,15 +71,24 @@ impl Mem {
         loop {
             let mut state = self.state.lock();
             let outcome = attempt(&mut state.edit(space)?);
+            let releases = state.releases;
             let (id, page) = match outcome {
                 Ok(result) => return Ok(result),
+                Err(Miss::Failed(FAULT_NO_MEMORY)) => {
+                    drop(state);
+                    self.make_room(space, releases)?;
+                    continue;
+                }
                 Err(Miss::Failed(errno)) => return Err(errno),
                 Err(Miss::Fetch { object, page }) => (object, page),
             };
             let object = state.objects.get(id)?;
             let (key, generation) = (object.key, object.generation);
             drop(state);
-            self.fetch(id, key, generation, page)?;
+            match self.fetch(id, key, generation, page) {
+                Err(FAULT_NO_MEMORY) => self.make_room(space, releases)?,
+                fetched => fetched?,
+            }
         }
     }
 
@@ -113,7 +125,12 @@ impl Mem {
                 let region = editor.permit(range.start, access.unwrap_or(Access::READ))?;
                 let copies = region.access.contains(Access::WRITE) && !region.is_shared();
                 let access = access.unwrap_or(if copies { Access::WRITE } else { Access::READ });
-                editor.make_present(&region, range.start, access)
+                let filled = editor.fill(&region.clipped(&range), access);
+                if filled > range.start {
+                    Ok(filled)
+                } else {
+                    editor.make_present(&region, range.start, access)
+                }
             })?;
         }
         Ok(())
@@ -126,6 +143,37 @@ impl Editor<'_> {
     pub fn permit(&self, address: u64, access: Access) -> Result<Region> {
         let region = self.space.regions.find(address).ok_or(FAULT_UNMAPPED)?;
         if region.granted().contains(access) { Ok(*region) } else { Err(FAULT_DENIED) }
+    }
+
+    /// As [`permit`](Self::permit), for an access that makes a stack grow.
+    #[inline]
+    pub fn reach(&mut self, address: u64, access: Access) -> Result<Region> {
+        match self.permit(address, access) {
+            Err(FAULT_UNMAPPED) => {
+                self.grow_stack(address).and_then(|()| self.permit(address, access))
+            }
+            found => found,
+        }
+    }
+
+    /// Gives the first pages of an empty, anonymous part their frames at once, if it can. Returns
+    /// the first address that may not be present.
+    fn fill(&mut self, part: &Region, access: Access) -> u64 {
+        let mut frames = [Frame::NONE; FILL_PAGES];
+        let frames = &mut frames[..FILL_PAGES.min((part.len() / PAGE) as usize)];
+        let suits = part.object.is_none()
+            && access == Access::WRITE
+            && kernel::query(self.space.id, part.start).is_ok_and(|(old, _)| old == Frame::NONE);
+        if !suits || self.frames.allocate_zeroed(frames).is_err() {
+            return part.start;
+        }
+        let mapped =
+            kernel::map(self.space.id, part.start, frames, part.granted(), false).unwrap_or(0);
+        for (_, &spare) in frames.iter().enumerate().filter(|(index, _)| mapped >> index & 1 == 0) {
+            self.frames.release(&[spare]);
+        }
+        self.space.resident += u64::from(mapped.count_ones());
+        part.start + u64::from(mapped.trailing_ones()) * PAGE
     }
 
     /// Maps the page at `address` for an access that its region allows. Returns the next address

@@ -15,6 +15,8 @@ use crate::{kernel, reserve_heap};
 const HELD_BY_FS: u32 = 1 << 31;
 /// Wholly free chunks that are kept, so that a program that frees and allocates costs the core nothing.
 const SPARE_CHUNKS: u32 = 4;
+/// Chunks that only files get, so that they can be written while a process is killed for its memory.
+const CHUNKS_FOR_FILES: u32 = 2;
 const WORD_BITS: usize = u64::BITS as usize;
 
 struct Chunk {
@@ -97,7 +99,10 @@ impl FramePool {
     }
 
     #[cold]
-    fn grow(&mut self) -> Result<usize> {
+    fn grow(&mut self, leaving: u32) -> Result<usize> {
+        if kernel::free_chunks()? <= leaving {
+            return Err(Errno::ENOMEM);
+        }
         let first = kernel::take_chunk().map_err(|_| Errno::ENOMEM)?;
         let (number, _) = locate(first);
         self.make_room(number).inspect_err(|_| _ = kernel::return_chunk(first))?;
@@ -108,11 +113,16 @@ impl FramePool {
     /// Fills `into` with frames of any contents and one reference each, or allocates none. They are
     /// consecutive where they can be, which lets fs copy many pages at once.
     pub fn allocate(&mut self, into: &mut [Frame]) -> Result<()> {
+        self.take(into, CHUNKS_FOR_FILES)
+    }
+
+    /// `leaving` is how many chunks the core must keep.
+    fn take(&mut self, into: &mut [Frame], leaving: u32) -> Result<()> {
         let mut done = 0;
         while done < into.len() {
             let number = match self.open.last() {
                 Some(&number) => number,
-                None => self.grow().inspect_err(|_| _ = self.release(&into[..done]))?,
+                None => self.grow(leaving).inspect_err(|_| _ = self.release(&into[..done]))?,
             };
             let chunk = self.chunks[number].as_mut().expect("an open chunk is owned");
             self.spare -= u32::from(chunk.free_count == FRAMES_PER_CHUNK);
@@ -135,7 +145,11 @@ impl FramePool {
     }
 
     pub fn allocate_zeroed(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.allocate(into)?;
+        self.take_zeroed(into, CHUNKS_FOR_FILES)
+    }
+
+    fn take_zeroed(&mut self, into: &mut [Frame], leaving: u32) -> Result<()> {
+        self.take(into, leaving)?;
         kernel::zero(into).inspect_err(|_| _ = self.release(into))
     }
 
@@ -154,6 +168,11 @@ impl FramePool {
     /// Whether the frame has one reference, so that its holder may write to it.
     pub fn is_exclusive(&mut self, frame: Frame) -> bool {
         frame != self.zero && self.references(frame).is_some_and(|count| *count == 1)
+    }
+
+    /// How many page-table entries and indexes of mem's have the frame.
+    pub fn holders(&mut self, frame: Frame) -> u32 {
+        self.references(frame).map_or(0, |count| *count & !HELD_BY_FS)
     }
 
     /// Adds a reference to each. Returns how many were not the zero frame.
@@ -201,7 +220,7 @@ impl FramePool {
 
     /// Frames of zeros that fs may copy to and from. Their loans must be ended before they are freed.
     pub fn allocate_lent(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.allocate_zeroed(into)?;
+        self.take_zeroed(into, 0)?;
         let lent = self.borrower.map_or(Ok(()), |slot| kernel::lend(into, slot));
         lent.inspect_err(|_| self.release_lent(into))
     }
@@ -256,10 +275,12 @@ mod tests {
     fn a_refused_allocation_keeps_only_the_spare_chunks() {
         let mut pool = FramePool::new(None);
         let before = kernel::free_chunks().unwrap();
-        let mut frames = vec![Frame::NONE; before as usize * FRAMES_PER_CHUNK + 1];
+        let mut frames =
+            vec![Frame::NONE; (before - CHUNKS_FOR_FILES) as usize * FRAMES_PER_CHUNK + 1];
         assert_eq!(pool.allocate(&mut frames), Err(Errno::ENOMEM));
         assert_eq!(kernel::free_chunks(), Ok(before - SPARE_CHUNKS));
         assert_eq!(pool.allocate(&mut frames[1..]), Ok(()));
         assert_eq!(pool.free(), 0);
+        assert_eq!(pool.allocate_lent(&mut frames[..1]), Ok(()));
     }
 }

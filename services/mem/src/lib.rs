@@ -14,24 +14,31 @@ mod frames;
 mod index;
 #[cfg_attr(test, path = "tests/kernel.rs")]
 mod kernel;
+mod limits;
+mod locking;
 mod mapping;
 mod memory;
 mod objects;
+mod oom;
 mod paging;
 mod regions;
 mod remap;
 mod space;
+mod stack;
 mod state;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::memory::Victims;
 use tessera_interfaces::page_cache::Pager;
+use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::{PAGE_SIZE, USER_END};
-use tessera_runtime::sync::Mutex;
+use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Peer, Service, SpaceId, info};
 
 use crate::space::Editor;
@@ -43,7 +50,10 @@ const SHARED_CACHE: bool = cfg!(feature = "shared-page-cache");
 
 pub struct Mem {
     state: Mutex<State>,
+    /// A space has been released.
+    released: Condvar,
     pager: Peer<dyn Pager>,
+    victims: Peer<dyn Victims>,
 }
 
 impl Service for Mem {
@@ -51,7 +61,7 @@ impl Service for Mem {
 
     fn new() -> Self {
         let borrower = Peer::<dyn Pager>::routes().next().map(|(_, slot)| slot);
-        Self { state: Mutex::new(State::new(borrower)), pager: Peer::new() }
+        Self::with_peers(borrower, Peer::new(), Peer::new())
     }
 
     fn start(&'static self) -> Result<()> {
@@ -60,6 +70,14 @@ impl Service for Mem {
 }
 
 impl Mem {
+    fn with_peers(
+        borrower: Option<Slot>,
+        pager: Peer<dyn Pager>,
+        victims: Peer<dyn Victims>,
+    ) -> Self {
+        Self { state: Mutex::new(State::new(borrower)), released: Condvar::new(), pager, victims }
+    }
+
     /// Runs `f` under the lock, and then tells fs of the files that it left unmapped.
     #[inline]
     fn change<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
@@ -74,10 +92,21 @@ impl Mem {
         result
     }
 
-    /// As [`change`](Self::change), for one space.
+    /// As [`change`](Self::change), for one space. It then fills what has become locked.
     #[inline]
     fn edit<R>(&self, space: SpaceId, f: impl FnOnce(&mut Editor) -> Result<R>) -> Result<R> {
-        self.change(|state| f(&mut state.edit(space)?))
+        let mut unfilled = None;
+        let result = self.change(|state| {
+            let mut editor = state.edit(space)?;
+            let result = f(&mut editor);
+            unfilled = editor.unfilled.take();
+            result
+        });
+        if let Some(range) = unfilled {
+            // As on Linux, a mapping stands even if it cannot be filled.
+            let _ = self.fill_locked(space, range);
+        }
+        result
     }
 }
 
@@ -97,8 +126,10 @@ fn user_pages(address: u64, len: u64, outside: Errno) -> Result<Range<u64>> {
 
 /// Makes the heap, which never shrinks, large enough for trees and boxes that cannot fail softly.
 fn reserve_heap(bytes: usize) -> Result<()> {
+    /// For changes that must not fail, such as unmapping, and for a coalesced partner.
+    const SLACK: usize = 128 << 10;
     let mut probe = Vec::<u8>::new();
-    probe.try_reserve_exact(bytes).map_err(|_| Errno::ENOMEM)?;
+    probe.try_reserve_exact(bytes + SLACK).map_err(|_| Errno::ENOMEM)?;
     core::hint::black_box(&probe);
     Ok(())
 }

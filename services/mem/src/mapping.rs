@@ -3,9 +3,9 @@
 use core::ops::Range;
 
 use linux_raw_sys::general::{
-    MAP_ANONYMOUS, MAP_DENYWRITE, MAP_EXECUTABLE, MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_GROWSDOWN,
-    MAP_HUGETLB, MAP_LOCKED, MAP_NONBLOCK, MAP_NORESERVE, MAP_POPULATE, MAP_PRIVATE, MAP_SHARED,
-    MAP_SHARED_VALIDATE, MAP_STACK, MAP_TYPE,
+    MAP_ANONYMOUS, MAP_DENYWRITE, MAP_DROPPABLE, MAP_EXECUTABLE, MAP_FIXED, MAP_FIXED_NOREPLACE,
+    MAP_GROWSDOWN, MAP_HUGETLB, MAP_LOCKED, MAP_NONBLOCK, MAP_NORESERVE, MAP_POPULATE, MAP_PRIVATE,
+    MAP_SHARED, MAP_SHARED_VALIDATE, MAP_STACK, MAP_TYPE, PROT_GROWSDOWN,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
@@ -14,6 +14,7 @@ use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId};
 use tessera_runtime::abi::layout::USER_END;
 use tessera_runtime::{Access, Errno, SpaceId};
 
+use crate::limits::{Overcommit, Totals};
 use crate::regions::{MMAP_BOTTOM, Region, Traits};
 use crate::space::Editor;
 use crate::{Mem, PAGE, kernel, page_up, user_pages};
@@ -50,11 +51,6 @@ pub struct Request {
 /// A file that fs keeps for mem, and whether it was opened for writing.
 type Attachment = Option<(ObjectId, bool)>;
 
-/// Linux's default overcommit rule: refuse only what could never fit.
-pub fn check_commitment(len: u64) -> Result<()> {
-    if len / PAGE > kernel::ram_pages() { Err(Errno::ENOMEM) } else { Ok(()) }
-}
-
 /// Checks that a mapping ends at an offset that a file could have.
 pub fn check_offset(offset: u64, len: u64) -> Result<()> {
     let end = offset.checked_add(len).filter(|&end| end <= i64::MAX as u64);
@@ -67,7 +63,20 @@ impl Request {
     }
 
     fn is_shared(&self) -> bool {
-        self.flags & MAP_TYPE != MAP_PRIVATE
+        !matches!(self.flags & MAP_TYPE, MAP_PRIVATE | MAP_DROPPABLE)
+    }
+
+    #[inline]
+    fn traits(&self, overcommit: Overcommit) -> Traits {
+        let mut traits = Traits::empty();
+        traits.set(Traits::SHARED, self.is_shared());
+        traits.set(Traits::NO_RESERVE, self.has(MAP_NORESERVE) && overcommit != Overcommit::Never);
+        traits.set(Traits::GROWS_DOWN, self.has(MAP_GROWSDOWN));
+        traits.set(Traits::LOCKED, self.has(MAP_LOCKED));
+        if self.flags & MAP_TYPE == MAP_DROPPABLE {
+            traits |= Traits::NO_RESERVE | Traits::WIPE_ON_FORK | Traits::DONT_DUMP;
+        }
+        traits
     }
 
     /// Checks it, and rounds its length up.
@@ -89,9 +98,12 @@ impl Request {
             check_offset(self.offset, self.len)?;
         }
         match self.flags & MAP_TYPE {
-            // There are no huge pages, and no mappings that grow by themselves.
+            // There are no huge pages.
             _ if self.has(MAP_HUGETLB) && anonymous => Err(Errno::ENOMEM),
-            _ if self.has(MAP_HUGETLB | MAP_GROWSDOWN) => Err(Errno::EINVAL),
+            _ if self.has(MAP_HUGETLB) => Err(Errno::EINVAL),
+            MAP_PRIVATE if anonymous => Ok(()),
+            _ if self.has(MAP_GROWSDOWN) => Err(Errno::EINVAL),
+            MAP_DROPPABLE if anonymous && !self.has(MAP_LOCKED) => Ok(()),
             MAP_SHARED | MAP_PRIVATE => Ok(()),
             MAP_SHARED_VALIDATE if anonymous => Err(Errno::EINVAL),
             MAP_SHARED_VALIDATE if self.has(!KNOWN_FLAGS) => Err(Errno::EOPNOTSUPP),
@@ -114,14 +126,17 @@ impl Mem {
         request.check()?;
         let file = if request.has(MAP_ANONYMOUS) { FileId::NONE } else { request.file };
         let attachment = self.attach(file, request.access, request.is_shared())?;
+        let mut fills = request.has(MAP_POPULATE) && !request.has(MAP_NONBLOCK);
         let start = self.change(|state| {
-            let start = state.edit(space).and_then(|mut editor| editor.mmap(&request, attachment));
+            let start = state.edit(space).and_then(|mut editor| {
+                editor.mmap(&request, attachment).inspect(|_| fills |= editor.unfilled.is_some())
+            });
             if let Some((object, _)) = attachment {
                 state.objects.settle_attachment(object, &mut state.frames);
             }
             start
         })?;
-        if request.has(MAP_LOCKED) || request.has(MAP_POPULATE) && !request.has(MAP_NONBLOCK) {
+        if fills {
             // As on Linux, the mapping stands even if it cannot be filled.
             let _ = self.populate(space, start..start + request.len, None);
         }
@@ -132,7 +147,7 @@ impl Mem {
     pub(crate) fn load(&self, space: SpaceId, segments: &[Segment]) -> Result<()> {
         for run in segments.chunk_by(|a, b| a.file == b.file) {
             let access = run.iter().fold(0, |all, segment| all | segment.access);
-            let access = Access::from_bits(access).ok_or(Errno::EINVAL)?;
+            let access = Access::from_bits(access & !PROT_GROWSDOWN).ok_or(Errno::EINVAL)?;
             let object = self.attach(run[0].file, access, false)?.map(|(object, _)| object);
             let loaded = run.iter().try_for_each(|segment| self.load_one(space, segment, object));
             if let Some(object) = object {
@@ -158,7 +173,12 @@ impl Mem {
                 editor.objects.file(object)?;
                 editor.replace(Region::backed(start..zeros, access, object, segment.offset))?;
             }
-            if zeros < end { editor.replace(Region::anonymous(zeros..end, access)) } else { Ok(()) }
+            let mut rest = Region::anonymous(zeros..end, access);
+            if segment.access & PROT_GROWSDOWN != 0 {
+                rest.traits |= Traits::GROWS_DOWN;
+                editor.space.stack_end = end;
+            }
+            if zeros < end { editor.replace(rest) } else { Ok(()) }
         })?;
         if start + file_len < zeros {
             self.with_pages(space, |editor| editor.clear_rest_of_page(start + file_len))
@@ -178,7 +198,7 @@ impl Editor<'_> {
             return Ok(address);
         }
         let hint = (address & !(PAGE - 1)).max(MMAP_BOTTOM);
-        if address >= PAGE && hint <= USER_END - len && regions.is_free(hint..hint + len) {
+        if address >= PAGE && hint <= USER_END - len && regions.has_room(hint..hint + len) {
             Ok(hint)
         } else if request.has(MAP_32BIT) {
             regions.gap_below(MAP_32BIT_TOP, len).map(|(start, _)| start).ok_or(Errno::ENOMEM)
@@ -198,25 +218,33 @@ impl Editor<'_> {
             }
             *may_write = false;
         }
-        let takes_memory =
-            if shared { attachment.is_none() } else { access.contains(Access::WRITE) };
-        if takes_memory && !request.has(MAP_NORESERVE) {
-            check_commitment(len)?;
-        }
         self.reserve_regions()?;
         let start = self.choose_address(request)?;
         let range = start..start + len;
         let mut region = match attachment {
             Some((object, _)) => {
                 self.objects.file(object)?;
-                Region::backed(range, access, object, request.offset)
+                Region::backed(range.clone(), access, object, request.offset)
             }
-            None if shared => Region::backed(range, access, self.objects.create(0, len)?, 0),
-            None => Region::anonymous(range, access),
+            None => Region::anonymous(range.clone(), access),
         };
-        region.traits.set(Traits::SHARED, shared);
+        region.traits |= request.traits(self.ledger.overcommit) | self.space.new_traits;
         region.traits.set(Traits::READ_ONLY, shared && matches!(attachment, Some((_, false))));
-        region.traits.set(Traits::NO_RESERVE, request.has(MAP_NORESERVE));
+        let mut replaced = Totals::default();
+        if request.has(MAP_FIXED) {
+            for old in self.space.regions.overlapping(range.clone()) {
+                replaced += Totals::of(&old.clipped(&range));
+            }
+        }
+        self.admit(Totals::of(&region), replaced)?;
+        if shared && attachment.is_none() {
+            let promised = !region.has(Traits::NO_RESERVE);
+            self.ledger.check_promise(if promised { len } else { 0 }, self.frames, self.objects)?;
+            let object = self.objects.create(0, len)?;
+            self.objects.get(object)?.promised = promised;
+            region = Region { object: Some(object), ..region }
+                .with(Traits::PRIVATE_PAGES, Traits::empty());
+        }
         if !request.has(MAP_FIXED) {
             self.insert(region);
         } else if let Err(errno) = self.replace(region) {
@@ -238,12 +266,13 @@ impl Editor<'_> {
             self.unmap(new_end..old_end)?;
         } else if new_end > old_end {
             // Linux keeps a page free above the heap.
-            if old_end == 0 || !self.space.regions.is_free(old_end..new_end + PAGE) {
+            if old_end == 0 || !self.space.regions.has_room(old_end..new_end + PAGE) {
                 return Err(Errno::ENOMEM);
             }
-            check_commitment(new_end - old_end)?;
-            self.reserve_regions()?;
-            self.insert(Region::anonymous(old_end..new_end, Access::READ | Access::WRITE));
+            let mut more = Region::anonymous(old_end..new_end, Access::READ | Access::WRITE);
+            more.traits |= self.space.new_traits;
+            self.admit_new(&more)?;
+            self.insert(more);
         }
         self.space.heap.end = address;
         Ok(())
@@ -257,8 +286,13 @@ impl Editor<'_> {
             if access.contains(Access::WRITE) && part.traits.contains(Traits::READ_ONLY) {
                 return Err(Errno::EACCES);
             }
+            if part.has(Traits::SEALED) {
+                return Err(Errno::EPERM);
+            }
             if part.access != access {
+                let old = Totals::of(&part);
                 part.set_access(access);
+                self.admit(Totals::of(&part), old)?;
                 self.amend(part)?;
                 kernel::protect(self.space.id, part.range(), part.granted())?;
             }

@@ -1,16 +1,21 @@
 //! The `Memory` interface: what the shim, proc and fs ask about address spaces.
 
-use linux_raw_sys::general::{MS_ASYNC, MS_INVALIDATE, MS_SYNC};
+use alloc::boxed::Box;
+
+use linux_raw_sys::general::{MAP_NONBLOCK, MS_ASYNC, MS_INVALIDATE, MS_SYNC};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
-use tessera_interfaces::memory::{Mapping, Memory, Segment, SpaceUsage, SystemUsage};
-use tessera_runtime::abi::layout::{FRAMES_PER_CHUNK, PAGE_SIZE};
+use tessera_interfaces::memory::{
+    Footprint, Locking, Mapping, Memory, OOM_EXEMPT, Segment, Settings, SpaceUsage, SystemUsage,
+    Tunable,
+};
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Access, Errno, Frame, Lease, LeaseMut, SpaceId};
 
 use crate::mapping::Request;
-use crate::regions::{Region, Regions};
-use crate::space::TREE_GROWTH_BYTES;
-use crate::{Mem, PAGE, kernel, paging, reserve_heap, user_pages};
+use crate::regions::{POLICY_SHIFT, Regions, Traits};
+use crate::space::{Space, TREE_GROWTH_BYTES};
+use crate::{Mem, PAGE, kernel, reserve_heap, user_pages};
 
 impl Mem {
     /// Makes the page at `address` present, and has `copy` work on its frame from an offset for a
@@ -24,7 +29,7 @@ impl Mem {
     ) -> Result<usize> {
         let offset = (address % PAGE) as usize;
         let copied = self.with_pages(space, |editor| {
-            let region = editor.permit(address, access)?;
+            let region = editor.reach(address, access)?;
             editor.make_present(&region, address, access)?;
             match kernel::query(space, address - offset as u64)? {
                 (Frame::NONE, _) => Err(Errno::ENOMEM.into()),
@@ -32,7 +37,7 @@ impl Mem {
             }
         });
         copied.map_err(|errno| match errno {
-            Errno::ENOMEM | Errno::ESRCH => errno,
+            Errno::ENOMEM | Errno::ESRCH | Errno::EINTR => errno,
             _ => Errno::EFAULT,
         })
     }
@@ -41,7 +46,7 @@ impl Mem {
 impl Memory for Mem {
     fn create(&self, segments: &[Segment], brk: u64) -> Result<SpaceId> {
         reserve_heap(TREE_GROWTH_BYTES)?;
-        let space = self.state.lock().create(Regions::new(), brk..brk)?;
+        let space = self.state.lock().create(Box::new(Space::new(Regions::new(), brk..brk)))?;
         self.load(space, segments).inspect_err(|_| _ = self.release(space))?;
         Ok(space)
     }
@@ -50,8 +55,8 @@ impl Memory for Mem {
         self.change(|state| state.fork(space))
     }
 
-    fn release(&self, space: SpaceId) -> Result<()> {
-        self.change(|state| state.release(space))
+    fn release(&self, space: SpaceId) -> Result<u64> {
+        self.change(|state| state.release(space)).inspect(|_| self.released.notify_all())
     }
 
     fn map(
@@ -100,7 +105,13 @@ impl Memory for Mem {
             return Err(Errno::EINVAL);
         }
         let range = user_pages(address, len, Errno::ENOMEM)?;
-        if self.state.lock().regions(space)?.covers(range) { Ok(()) } else { Err(Errno::ENOMEM) }
+        let mut state = self.state.lock();
+        let regions = state.regions(space)?;
+        let mut touched = regions.overlapping(range.clone()).filter(|_| !range.is_empty());
+        if flags & MS_INVALIDATE != 0 && touched.any(|region| region.has(Traits::LOCKED)) {
+            return Err(Errno::EBUSY);
+        }
+        if regions.covers(range.clone()) { Ok(()) } else { Err(Errno::ENOMEM) }
     }
 
     fn brk(&self, space: SpaceId, address: u64) -> Result<u64> {
@@ -148,36 +159,99 @@ impl Memory for Mem {
     }
 
     fn usage(&self, space: SpaceId, usage: &mut SpaceUsage) -> Result<()> {
-        self.edit(space, |editor| {
-            let mapped = editor.space.regions.iter().map(Region::len).sum::<u64>() / PAGE;
-            *usage = SpaceUsage { mapped, resident: editor.space.resident };
-            Ok(())
-        })
+        self.edit(space, |editor| editor.usage()).map(|found| *usage = found)
     }
 
     fn system_usage(&self, usage: &mut SystemUsage) -> Result<()> {
-        let state = self.state.lock();
-        let untaken = u64::from(kernel::free_chunks()?) * FRAMES_PER_CHUNK as u64;
-        *usage = SystemUsage {
-            total: kernel::ram_pages(),
-            free: untaken + state.frames.free() + paging::parked(),
-            cached: state.frames.held_by_fs() + state.objects.lent_pages(),
-        };
-        Ok(())
+        self.state.lock().system_usage().map(|found| *usage = found)
     }
 
     fn mappings(&self, space: SpaceId, from: u64, into: &mut [Mapping]) -> Result<usize> {
+        self.edit(space, |editor| editor.mappings(from, into))
+    }
+
+    fn footprint(&self, space: SpaceId, start: u64, end: u64, into: &mut Footprint) -> Result<()> {
+        let range = user_pages(start, end.wrapping_sub(start), Errno::EINVAL)?;
+        self.edit(space, |editor| editor.footprint(range)).map(|found| *into = found)
+    }
+
+    fn residency(&self, space: SpaceId, address: u64, into: &mut [u8]) -> Result<usize> {
+        self.mincore(space, user_pages(address, 0, Errno::ENOMEM)?.start, into)
+    }
+
+    fn configure(&self, space: SpaceId, settings: &Settings) -> Result<()> {
+        if !(OOM_EXEMPT..=-OOM_EXEMPT).contains(&settings.adjustment) {
+            return Err(Errno::EINVAL);
+        }
+        self.state.lock().edit(space).map(|editor| editor.space.settings = *settings)
+    }
+
+    fn tune(&self, which: Tunable, set: bool, value: u64) -> Result<u64> {
+        let ledger = &mut self.state.lock().ledger;
+        let old = ledger.tunable(which);
+        if set { ledger.tune(which, value).map(|()| old) } else { Ok(old) }
+    }
+
+    fn lock(
+        &self,
+        space: SpaceId,
+        address: u64,
+        len: u64,
+        how: Locking,
+        privileged: bool,
+    ) -> Result<()> {
+        self.mlock(space, address, len, how, privileged)
+    }
+
+    fn lock_all(&self, space: SpaceId, flags: u32, privileged: bool) -> Result<()> {
+        self.edit(space, |editor| editor.lock_all(flags, privileged))
+    }
+
+    fn protect_stack(&self, space: SpaceId, address: u64, len: u64, access: Access) -> Result<()> {
+        let range = user_pages(address, len, Errno::ENOMEM)?;
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.edit(space, |editor| editor.protect_stack(range.start, range.end, access))
+    }
+
+    fn seal(&self, space: SpaceId, address: u64, len: u64) -> Result<()> {
+        self.edit(space, |editor| editor.seal(address, len))
+    }
+
+    fn remap_pages(
+        &self,
+        space: SpaceId,
+        address: u64,
+        len: u64,
+        page: u64,
+        flags: u32,
+    ) -> Result<()> {
+        let range = user_pages(address & !(PAGE - 1), len & !(PAGE - 1), Errno::EINVAL)?;
+        if range.is_empty() {
+            return Err(Errno::EINVAL);
+        }
+        self.edit(space, |editor| editor.remap_pages(range.clone(), page))?;
+        if flags & MAP_NONBLOCK == 0 {
+            // The mapping stands even if it cannot be filled.
+            let _ = self.populate(space, range, None);
+        }
+        Ok(())
+    }
+
+    fn bind(&self, space: SpaceId, address: u64, len: u64, policy: u32) -> Result<()> {
+        let range = user_pages(address, len, Errno::EFAULT)?;
+        let traits = Traits::from_bits_truncate(policy << POLICY_SHIFT);
         self.edit(space, |editor| {
-            let mut count = 0;
-            for (entry, region) in into.iter_mut().zip(editor.space.regions.above(from)) {
-                let Region { start, end, offset, object, access, .. } = *region;
-                let key =
-                    object.map_or(Ok(0), |id| editor.objects.get(id).map(|found| found.key))?;
-                let (access, shared) = (access.bits(), region.is_shared().into());
-                *entry = Mapping { start, end, offset, key, access, shared };
-                count += 1;
+            if !editor.space.regions.covers(range.clone()) {
+                return Err(Errno::EFAULT);
             }
-            Ok(count)
+            editor.set_traits(range, Traits::POLICY, traits)
         })
+    }
+
+    fn policy(&self, space: SpaceId, address: u64) -> Result<u32> {
+        let region = *self.state.lock().regions(space)?.find(address).ok_or(Errno::EFAULT)?;
+        Ok(region.traits.bits() >> POLICY_SHIFT)
     }
 }

@@ -26,6 +26,8 @@ pub struct Object {
     pub users: Vec<(SpaceId, u64)>,
     /// New shared mappings cannot write to it.
     pub sealed: bool,
+    /// It is anonymous, and its whole size counts as committed.
+    pub promised: bool,
     attachments: u32,
 }
 
@@ -99,6 +101,7 @@ impl Objects {
             generation,
             users,
             sealed: false,
+            promised: false,
             attachments: 0,
         }));
         Ok(id)
@@ -129,8 +132,25 @@ impl Objects {
 
     /// How many pages fs keeps in objects and not in indexes of its own.
     pub fn lent_pages(&self) -> u64 {
-        let lent = self.table.iter().flatten().filter(|object| object.is_lent());
-        lent.map(|object| object.index.len()).sum()
+        self.iter().filter(|object| object.is_lent()).map(|object| object.index.len()).sum()
+    }
+
+    pub fn anonymous_pages(&self) -> u64 {
+        self.iter().filter(|object| object.key == 0).map(|object| object.index.len()).sum()
+    }
+
+    pub fn promised_pages(&self) -> u64 {
+        self.iter().filter(|object| object.promised).map(Object::pages).sum()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Object> {
+        self.table.iter().flatten().map(Box::as_ref)
+    }
+
+    /// Makes room for a space that is new to the object behind `region`.
+    pub fn reserve_use(&mut self, region: &Region) -> Result<()> {
+        let Some(id) = region.object else { return Ok(()) };
+        self.get(id)?.users.try_reserve(1).map_err(|_| Errno::ENOMEM)
     }
 
     /// Notes that `space` maps `region`.
@@ -173,7 +193,9 @@ impl Objects {
         match (object.key, core::mem::take(&mut object.attachments)) {
             (0, _) => self.destroy(id, pool),
             (_, 0) => {}
-            attachments => self.detached.push(attachments),
+            attachments if self.detached.try_reserve(1).is_ok() => self.detached.push(attachments),
+            // fs keeps the file until it is next unmapped.
+            (_, count) => self.get(id).into_iter().for_each(|object| object.attachments = count),
         }
     }
 

@@ -3,27 +3,44 @@
 use alloc::collections::BTreeMap;
 use core::ops::Range;
 
-use tessera_interfaces::memory::MMAP_TOP;
+use tessera_interfaces::memory::{MMAP_TOP, Mapping};
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::Access;
 
 use crate::PAGE;
+use crate::limits::Totals;
 
 /// mem picks no address below this.
 pub const MMAP_BOTTOM: u64 = 0x1_0000;
+/// What is kept free below a region that grows down: Linux's `stack_guard_gap`.
+pub const GUARD_GAP: u64 = 256 * PAGE;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Traits: u8 {
+    pub struct Traits: u32 {
         const SHARED = 1;
-        /// It may never gain write access.
-        const READ_ONLY = 2;
-        const DONT_FORK = 4;
-        const WIPE_ON_FORK = 8;
-        const NO_RESERVE = 16;
+        const READ_ONLY = Mapping::READ_ONLY;
+        const DONT_FORK = Mapping::DONT_FORK;
+        const WIPE_ON_FORK = Mapping::WIPE_ON_FORK;
+        const NO_RESERVE = Mapping::NO_RESERVE;
         /// Its page tables may hold frames that no object has, so `fork` must copy them.
-        const PRIVATE_PAGES = 32;
+        const PRIVATE_PAGES = 1 << 5;
+        const GROWS_DOWN = Mapping::GROWS_DOWN;
+        const LOCKED = Mapping::LOCKED;
+        const LOCK_ON_FAULT = Mapping::LOCK_ON_FAULT;
+        const SEALED = Mapping::SEALED;
+        const DONT_DUMP = Mapping::DONT_DUMP;
+        const SEQUENTIAL = Mapping::SEQUENTIAL;
+        const RANDOM = Mapping::RANDOM;
+        /// `mbind`'s mode and flags.
+        const POLICY = 0xffff << POLICY_SHIFT;
     }
+}
+
+pub const POLICY_SHIFT: u32 = 16;
+
+impl Traits {
+    pub const LOCKS: Self = Self::LOCKED.union(Self::LOCK_ON_FAULT);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +88,25 @@ impl Region {
         self.traits.contains(Traits::SHARED)
     }
 
+    pub fn has(&self, traits: Traits) -> bool {
+        self.traits.intersects(traits)
+    }
+
+    /// With the traits in `mask` replaced.
+    pub fn with(self, mask: Traits, traits: Traits) -> Self {
+        Self { traits: (self.traits - mask) | traits, ..self }
+    }
+
+    /// Whether all of its pages should be present.
+    pub fn wants_filling(&self) -> bool {
+        self.traits & Traits::LOCKS == Traits::LOCKED && !self.access.is_empty()
+    }
+
+    /// Where free space ends below it.
+    fn guarded_start(&self) -> u64 {
+        self.start.saturating_sub(if self.has(Traits::GROWS_DOWN) { GUARD_GAP } else { 0 })
+    }
+
     pub fn is_writable_anonymous(&self) -> bool {
         self.object.is_none() && self.access.contains(Access::WRITE)
     }
@@ -115,15 +151,25 @@ pub struct Regions {
     /// No gap above `searched` is longer than `longest_gap`, so most searches start there.
     searched: u64,
     longest_gap: u64,
+    totals: Totals,
 }
 
 impl Regions {
     pub fn new() -> Self {
-        Self { tree: BTreeMap::new(), searched: MMAP_TOP, longest_gap: 0 }
+        Self {
+            tree: BTreeMap::new(),
+            searched: MMAP_TOP,
+            longest_gap: 0,
+            totals: Totals::default(),
+        }
     }
 
     pub fn count(&self) -> usize {
         self.tree.len()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Region> {
@@ -141,6 +187,11 @@ impl Regions {
         self.above(address).next().filter(|region| region.start <= address)
     }
 
+    /// The highest region that ends at or below `address`.
+    pub fn below(&self, address: u64) -> Option<&Region> {
+        self.tree.range(..=address).next_back().map(|(_, region)| region)
+    }
+
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
         self.above(range.start).take_while(move |region| region.start < range.end)
     }
@@ -153,6 +204,11 @@ impl Regions {
 
     pub fn is_free(&self, range: Range<u64>) -> bool {
         self.overlapping(range).next().is_none()
+    }
+
+    /// Whether a range is free, and is not in a stack's guard gap.
+    pub fn has_room(&self, range: Range<u64>) -> bool {
+        self.above(range.start).next().is_none_or(|next| range.end <= next.guarded_start())
     }
 
     pub fn covers(&self, range: Range<u64>) -> bool {
@@ -172,6 +228,7 @@ impl Regions {
 
     /// Adds a region where there is none, merged with the neighbours that it continues.
     pub fn insert(&mut self, mut region: Region) {
+        self.totals += Totals::of(&region);
         if let Some(&before) = self.tree.get(&region.start).filter(|r| r.continues_in(&region)) {
             self.tree.remove(&before.end);
             region = Region { end: region.end, traits: region.traits | before.traits, ..before };
@@ -201,7 +258,9 @@ impl Regions {
             if whole.start < range.start {
                 self.tree.insert(range.start, Region { end: range.start, ..whole });
             }
-            each(whole.clipped(&range));
+            let part = whole.clipped(&range);
+            self.totals -= Totals::of(&part);
+            each(part);
         }
         self.searched = self.searched.max(gap_end.min(MMAP_TOP));
     }
@@ -217,12 +276,14 @@ impl Regions {
 
     /// The highest free place for `len` bytes below `top`, and the longest gap that was too short.
     pub fn gap_below(&self, top: u64, len: u64) -> Option<(u64, u64)> {
-        let (mut end, mut passed) = (self.find(top).map_or(top, |region| region.start), 0);
-        for (_, region) in self.tree.range(..=end).rev() {
-            if end - region.end >= len {
+        let mut end = self.above(top).next().map_or(top, |next| next.guarded_start().min(top));
+        let mut passed = 0;
+        for (_, region) in self.tree.range(..=top).rev() {
+            let gap = end.saturating_sub(region.end);
+            if gap >= len {
                 break;
             }
-            (passed, end) = (passed.max(end - region.end), region.start);
+            (passed, end) = (passed.max(gap), end.min(region.guarded_start()));
         }
         Some((end.checked_sub(len).filter(|&start| start >= MMAP_BOTTOM)?, passed))
     }

@@ -1,14 +1,17 @@
-//! `mremap`: resizing and moving a mapping with its pages.
+//! `mremap` and `remap_file_pages`: resizing and moving a mapping, and changing what it shows.
+
+use core::ops::Range;
 
 use linux_raw_sys::general::{MREMAP_DONTUNMAP, MREMAP_FIXED, MREMAP_MAYMOVE};
 use tessera_interfaces::Result;
+use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::USER_END;
-use tessera_runtime::{Access, Errno};
 
-use crate::mapping::{check_commitment, check_offset};
+use crate::limits::Totals;
+use crate::mapping::check_offset;
 use crate::regions::{Region, Traits};
 use crate::space::Editor;
-use crate::{kernel, user_pages};
+use crate::{PAGE, kernel, user_pages};
 
 impl Editor<'_> {
     pub fn remap(&mut self, from: u64, len: u64, new_len: u64, flags: u32, to: u64) -> Result<u64> {
@@ -23,11 +26,15 @@ impl Editor<'_> {
         }
         let old = user_pages(from, len, Errno::EFAULT)?;
         let (len, new_len) = (old.end - from, user_pages(0, new_len, Errno::ENOMEM)?.end);
+        if keep && !to.is_multiple_of(PAGE) {
+            return Err(Errno::EINVAL);
+        }
         let target = fixed.then(|| user_pages(to, new_len, Errno::EINVAL)).transpose()?;
         if target.as_ref().is_some_and(|to| to.start == 0 || to.start < old.end && from < to.end) {
             return Err(Errno::EINVAL);
         }
         let whole = *self.space.regions.find(from).ok_or(Errno::EFAULT)?;
+        self.check_unsealed(from..old.end.max(from + 1))?;
         if new_len <= len && !fixed && !keep {
             if new_len < len {
                 self.unmap(from + new_len..old.end)?;
@@ -44,10 +51,13 @@ impl Editor<'_> {
             return Err(Errno::EINVAL);
         }
         check_offset(source.offset, new_len).map_err(|_| Errno::EINVAL)?;
-        let unreserved = whole.traits.intersects(Traits::SHARED | Traits::NO_RESERVE);
-        if whole.access.contains(Access::WRITE) && !unreserved {
-            check_commitment(new_len.saturating_sub(len))?;
+        // Its lock moves with the pages, also from a mapping that is kept.
+        let left = source.with(Traits::LOCKS, Traits::empty());
+        let mut after = Totals::of(&Region { end: from + new_len, ..source });
+        if keep {
+            after += Totals::of(&left);
         }
+        self.admit(after, Totals::of(&source))?;
         self.reserve_regions()?;
 
         let new_end = from + new_len;
@@ -67,8 +77,26 @@ impl Editor<'_> {
         if !keep && len > 0 {
             self.discard(source.end..old.end)?;
             self.forget(old);
+        } else if keep {
+            self.amend(left)?;
         }
         Ok(start)
+    }
+
+    /// Has a part of a shared mapping show its object from `page` on.
+    pub fn remap_pages(&mut self, range: Range<u64>, page: u64) -> Result<()> {
+        let regions = &self.space.regions;
+        let first = *regions.find(range.start).filter(|r| r.is_shared()).ok_or(Errno::EINVAL)?;
+        let is_alike = |r: &Region| {
+            (r.object, r.access, r.traits) == (first.object, first.access, first.traits)
+        };
+        if !regions.covers(range.clone()) || !regions.overlapping(range.clone()).all(is_alike) {
+            return Err(Errno::EINVAL);
+        }
+        let offset = page.checked_mul(PAGE).ok_or(Errno::EINVAL)?;
+        check_offset(offset, range.end - range.start)?;
+        self.reserve_regions()?;
+        self.replace(Region { start: range.start, end: range.end, offset, ..first })
     }
 
     /// Moves all of them or none.

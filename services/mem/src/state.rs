@@ -11,17 +11,24 @@ use tessera_runtime::abi::layout::USER_END;
 use tessera_runtime::{Errno, SpaceId};
 
 use crate::frames::FramePool;
+use crate::limits::{Ledger, Overcommit};
 use crate::objects::Objects;
+use crate::oom::Doomed;
 use crate::paging::{self, Published};
 use crate::regions::{Region, Regions, Traits};
 use crate::space::{Editor, Space, TREE_GROWTH_BYTES};
 use crate::{PAGE, kernel, reserve_heap};
 
-const EVERYTHING: Range<u64> = 0..USER_END;
+pub const EVERYTHING: Range<u64> = 0..USER_END;
 
 pub struct State {
     pub frames: FramePool,
     pub objects: Objects,
+    pub ledger: Ledger,
+    /// How many spaces have given their memory back, and how many were killed for it.
+    pub releases: u64,
+    pub kills: u64,
+    pub doomed: Option<Doomed>,
     /// By id.
     spaces: Vec<Option<Box<Space>>>,
 }
@@ -41,7 +48,19 @@ fn lookup(spaces: &mut [Option<Box<Space>>], id: SpaceId) -> Result<&mut Space> 
 
 impl State {
     pub fn new(borrower: Option<Slot>) -> Self {
-        Self { frames: FramePool::new(borrower), objects: Objects::default(), spaces: Vec::new() }
+        Self {
+            frames: FramePool::new(borrower),
+            objects: Objects::default(),
+            ledger: Ledger::new(),
+            releases: 0,
+            kills: 0,
+            doomed: None,
+            spaces: Vec::new(),
+        }
+    }
+
+    pub fn spaces(&self) -> impl Iterator<Item = &Space> {
+        self.spaces.iter().flatten().map(Box::as_ref)
     }
 
     /// For looking at a space's regions, which the core does not change.
@@ -58,12 +77,14 @@ impl State {
                 space.resident += 1;
             }
         });
-        let space = lookup(&mut self.spaces, id)?;
-        Ok(Editor { space, frames: &mut self.frames, objects: &mut self.objects, published })
+        let Self { frames, objects, ledger, spaces, .. } = self;
+        let space = lookup(spaces, id)?;
+        Ok(Editor { space, frames, objects, ledger, published, unfilled: None })
     }
 
-    /// A new space with these regions and no pages.
-    pub fn create(&mut self, regions: Regions, heap: Range<u64>) -> Result<SpaceId> {
+    /// Gives a new space its id.
+    pub fn create(&mut self, mut space: Box<Space>) -> Result<SpaceId> {
+        space.regions.iter().try_for_each(|region| self.objects.reserve_use(region))?;
         let id = kernel::create_space()?;
         let len = self.spaces.len().max(id.index() + 1);
         if self.spaces.try_reserve(len - self.spaces.len()).is_err() {
@@ -71,35 +92,44 @@ impl State {
             return Err(Errno::ENOMEM);
         }
         self.spaces.resize_with(len, || None);
-        regions.iter().for_each(|region| self.objects.add_use(id, region));
+        space.id = id;
+        space.enter_in(&mut self.ledger);
+        space.regions.iter().for_each(|region| self.objects.add_use(id, region));
         let published = Published::lock(id);
         published.allow(self.frames.zero());
-        published.update(&regions, EVERYTHING);
-        self.spaces[id.index()] = Some(Box::new(Space { id, regions, resident: 0, heap, turn: 0 }));
+        published.update(&space.regions, EVERYTHING);
+        self.spaces[id.index()] = Some(space);
         Ok(id)
     }
 
-    pub fn release(&mut self, id: SpaceId) -> Result<()> {
+    /// Returns its peak of resident pages.
+    pub fn release(&mut self, id: SpaceId) -> Result<u64> {
         let mut editor = self.edit(id)?;
         editor.discard(EVERYTHING)?;
         for region in core::mem::replace(&mut editor.space.regions, Regions::new()).iter() {
             editor.objects.end_use(id, region, editor.frames);
         }
-        editor.published.update(&editor.space.regions, EVERYTHING);
+        editor.publish(EVERYTHING);
+        let peak = editor.space.peak_resident;
         drop(editor);
         kernel::destroy_space(id)?;
         self.spaces[id.index()] = None;
-        Ok(())
+        self.note_release(id);
+        Ok(peak)
     }
 
     pub fn fork(&mut self, parent: SpaceId) -> Result<SpaceId> {
-        let Space { regions, heap, .. } = lookup(&mut self.spaces, parent)?;
-        reserve_heap(TREE_GROWTH_BYTES + regions.count() * 4 * size_of::<Region>())?;
-        let (mut inherited, heap) = (regions.clone(), heap.clone());
-        for region in regions.iter().filter(|region| region.traits.contains(Traits::DONT_FORK)) {
-            inherited.remove(region.range(), drop);
+        let original = lookup(&mut self.spaces, parent)?;
+        let (count, reserved) = (original.regions.count(), original.regions.totals().reserved);
+        if !self.ledger.has_room_for_regions(count) {
+            return Err(Errno::ENOMEM);
         }
-        let child = self.create(inherited, heap)?;
+        if self.ledger.overcommit == Overcommit::Never {
+            self.ledger.check_promise(reserved, &self.frames, &self.objects)?;
+        }
+        reserve_heap(TREE_GROWTH_BYTES + count * 4 * size_of::<Region>())?;
+        let child = Box::new(original.offspring());
+        let child = self.create(child)?;
         match self.edit(parent).and_then(|mut editor| editor.share_private_pages(child)) {
             Ok(shared) => lookup(&mut self.spaces, child)?.resident = shared,
             Err(errno) => {
@@ -141,6 +171,7 @@ impl Editor<'_> {
     }
 
     fn evict(&mut self, id: ObjectId, pages: &Range<u64>, copies: Copies) -> Result<()> {
+        self.space.note_peaks();
         let Space { id: space, regions, resident, .. } = &mut *self.space;
         let index = &self.objects.get(id)?.index;
         let mut discard =

@@ -125,6 +125,7 @@ impl Table {
             shared_handlers,
             dumpable: original.dumpable,
             refuses_huge_pages: original.refuses_huge_pages,
+            oom_adjustment: original.oom_adjustment,
             limits: original.limits.clone(),
             ..Process::default()
         });
@@ -173,6 +174,7 @@ impl Table {
         }
         persona.pid.store(pid.0, Relaxed);
         persona.tid.store(tid.0, Relaxed);
+        persona.peak_resident.store(0, Relaxed);
         persona.parent.store(process.parent.0, Relaxed);
         process.limits.publish(persona);
         persona.blocked.store(blocked, SeqCst);

@@ -19,6 +19,7 @@ mod groups;
 mod handles;
 mod io_priority;
 mod limits;
+mod memory;
 mod names;
 mod scheduling;
 mod serve;

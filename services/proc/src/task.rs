@@ -14,6 +14,7 @@ use tessera_runtime::{Instant, SpaceId, ThreadId};
 
 use crate::credentials::Credentials;
 use crate::limits::Limits;
+use crate::memory::Adjustment;
 use crate::signal::{Dispositions, Pending, Signal};
 use crate::timers::Timers;
 use crate::wait::Change;
@@ -32,6 +33,8 @@ pub struct Traits {
     pub io_priority: u16,
     /// `PR_SET_TIMERSLACK`'s nanoseconds, or 0 for the default. No timer is ever put off.
     pub timer_slack: u64,
+    /// `set_mempolicy`'s mode and flags.
+    pub memory_policy: u32,
 }
 
 pub struct Thread {
@@ -143,6 +146,7 @@ pub struct Process {
     pub dumpable: bool,
     /// `PR_SET_THP_DISABLE`. There are no huge pages either way.
     pub refuses_huge_pages: bool,
+    pub oom_adjustment: Adjustment,
 
     pub limits: Limits,
     pub timers: Timers,

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::fence;
 
-use tessera_interfaces::processes::Usage;
+use tessera_interfaces::processes::{Persona, Usage};
 use tessera_runtime::abi::token::ThreadRecord;
 use tessera_runtime::{ThreadId, time, token};
 
@@ -20,6 +20,8 @@ pub fn add(total: &mut Usage, more: Usage) {
     total.system_time += more.system_time;
     total.waits += more.waits;
     total.preemptions += more.preemptions;
+    total.faults += more.faults;
+    total.peak_resident = total.peak_resident.max(more.peak_resident);
 }
 
 pub fn of_thread(id: ThreadId) -> Usage {
@@ -39,7 +41,9 @@ pub fn of_thread(id: ThreadId) -> Usage {
         }
     };
     let (waits, preemptions) = (record.waits.load(Relaxed), record.preemptions.load(Relaxed));
-    Usage { cpu_time, system_time, waits, preemptions }
+    let faults = record.faults.load(Relaxed);
+    let peak = token::record::<Persona>(id.0).map_or(0, |own| own.peak_resident.load(Relaxed));
+    Usage { cpu_time, system_time, waits, preemptions, faults, peak_resident: peak.into() }
 }
 
 pub fn is_waiting(id: ThreadId) -> bool {

@@ -19,6 +19,7 @@ pub mod ioctl;
 pub mod memory;
 pub mod mount;
 pub mod name;
+pub mod node;
 pub mod pidfd;
 pub mod poll;
 pub mod process;

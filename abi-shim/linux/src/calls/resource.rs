@@ -1,14 +1,16 @@
 //! Limits on what a process may use, and accounts of what it has used.
 
 use linux_raw_sys::general::{RUSAGE_CHILDREN, RUSAGE_SELF};
+use tessera_interfaces::memory::SpaceUsage;
 use tessera_interfaces::processes::{Limit, Usage};
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::time;
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::task::Task;
 use crate::timespec::{NANOS_PER_SECOND, Timeval};
 use crate::user::UserPtr;
-use crate::{PROCESSES, Result};
+use crate::{MEMORY, PROCESSES, Result};
 
 /// `times` counts in hundredths of a second.
 const NANOS_PER_TICK: u64 = NANOS_PER_SECOND / 100;
@@ -19,16 +21,31 @@ const NANOS_PER_TICK: u64 = NANOS_PER_SECOND / 100;
 pub struct ResourceUsage {
     user_time: Timeval,
     system_time: Timeval,
-    uncounted: [u64; 12],
+    /// In kilobytes.
+    peak_resident: u64,
+    sizes: [u64; 3],
+    faults: u64,
+    /// No fault needs a disk.
+    uncounted: [u64; 7],
     waits: u64,
     preemptions: u64,
 }
 
 impl From<Usage> for ResourceUsage {
-    fn from(Usage { cpu_time, system_time, waits, preemptions }: Usage) -> Self {
+    fn from(usage: Usage) -> Self {
+        let Usage { cpu_time, system_time, waits, preemptions, faults, .. } = usage;
+        let peak_resident = usage.peak_resident * (PAGE_SIZE as u64 / 1024);
         let [user_time, system_time] =
             [cpu_time - system_time, system_time].map(Timeval::from_nanos);
-        Self { user_time, system_time, waits, preemptions, ..Self::default() }
+        Self {
+            user_time,
+            system_time,
+            peak_resident,
+            faults,
+            waits,
+            preemptions,
+            ..Self::default()
+        }
     }
 }
 
@@ -38,8 +55,13 @@ fn usage(who: i32) -> Result<Usage> {
     Ok(usage)
 }
 
-pub fn getrusage(_: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Result<()> {
-    into.write(&usage(who)?.into())
+pub fn getrusage(task: &mut Task, who: i32, into: UserPtr<ResourceUsage>) -> Result<()> {
+    let (mut usage, mut pages) = (usage(who)?, SpaceUsage::default());
+    if who != RUSAGE_CHILDREN {
+        MEMORY.usage(task.space.id, &mut pages)?;
+        usage.peak_resident = usage.peak_resident.max(pages.peak_resident);
+    }
+    into.write(&usage.into())
 }
 
 pub fn times(_: &mut Task, into: UserPtr<[[u64; 2]; 2]>) -> Result<u64> {

@@ -8,6 +8,7 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use tessera_abi::call::{MAP_BATCH, Op, Slot, UNMAP_BATCH};
+use tessera_abi::layout::PAGE_SIZE;
 use tessera_abi::{Access, Errno, Frame, SpaceId};
 
 use super::{call, simple};
@@ -70,13 +71,14 @@ pub fn map(
     simple(Op::Map, words).map(|reply| reply.value)
 }
 
-/// Runs an operation that reports frames until it has covered `range`.
+/// Runs an operation that reports frames until it has covered `range`. `each` also gets the address
+/// at which the batch stopped.
 fn collect(
     op: Op,
     space: SpaceId,
     mut range: Range<u64>,
     rest: [u64; 2],
-    mut each: impl FnMut(&[Frame]),
+    mut each: impl FnMut(u64, &[Frame]),
 ) -> Result<(), Errno> {
     let mut frames = MaybeUninit::<[Frame; UNMAP_BATCH]>::uninit();
     while !range.is_empty() {
@@ -92,7 +94,7 @@ fn collect(
         // SAFETY: the core writes at most `UNMAP_BATCH` frames there.
         let reply = unsafe { call(op, words) }?;
         // SAFETY: it has written that many.
-        each(unsafe {
+        each(reply.value, unsafe {
             core::slice::from_raw_parts(frames.as_ptr().cast(), reply.extra() as usize)
         });
         range.start = reply.value;
@@ -102,8 +104,29 @@ fn collect(
 
 /// Unmaps a range, and hands `each` the frames that were there, in batches. The cost is by mapped
 /// pages, so the range may be the whole space.
-pub fn unmap(space: SpaceId, range: Range<u64>, each: impl FnMut(&[Frame])) -> Result<(), Errno> {
-    collect(Op::Unmap, space, range, [0, 0], each)
+pub fn unmap(
+    space: SpaceId,
+    range: Range<u64>,
+    mut each: impl FnMut(&[Frame]),
+) -> Result<(), Errno> {
+    collect(Op::Unmap, space, range, [0, 0], |_, frames| each(frames))
+}
+
+/// Hands `each` stretches of a range that hold all of its mapped pages: an address, and the frames
+/// from there on, with [`Frame::NONE`] for gaps.
+pub fn survey(
+    space: SpaceId,
+    range: Range<u64>,
+    mut each: impl FnMut(u64, &[Frame]),
+) -> Result<(), Errno> {
+    collect(Op::Survey, space, range, [0, 0], |end, frames| {
+        each(end - (frames.len() * PAGE_SIZE) as u64, frames);
+    })
+}
+
+/// How many pages a space's page tables take.
+pub fn count_tables(space: SpaceId) -> Result<u64, Errno> {
+    simple(Op::SpaceTables, [space.0.into()]).map(|reply| reply.value)
 }
 
 /// Maps in `to`, where the range must be empty, what `from` maps there, and hands `each` those
@@ -113,9 +136,9 @@ pub fn share(
     to: SpaceId,
     range: Range<u64>,
     write_protect: bool,
-    each: impl FnMut(&[Frame]),
+    mut each: impl FnMut(&[Frame]),
 ) -> Result<(), Errno> {
-    collect(Op::Share, from, range, [to.0.into(), write_protect.into()], each)
+    collect(Op::Share, from, range, [to.0.into(), write_protect.into()], |_, frames| each(frames))
 }
 
 /// Sets the access of the mapped pages in a range, except that it never adds write access. A page

@@ -108,6 +108,14 @@ pub fn unmap(request: Request) -> Result<Reply> {
     reporting(request, space::Space::unmap)
 }
 
+pub fn survey(request: Request) -> Result<Reply> {
+    reporting(request, space::Space::survey)
+}
+
+pub fn count_tables(request: Request) -> Result<Reply> {
+    space::get(request.words()[0])?.tables().map(value)
+}
+
 pub fn share(request: Request) -> Result<Reply> {
     let (target, write_protect) = (space::get(request.words()[5])?, request.words()[6] != 0);
     reporting(request, |source, range, most, batch| {

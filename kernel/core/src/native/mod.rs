@@ -95,6 +95,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Protect => memory::protect,
         Move => memory::move_pages,
         Query => memory::query,
+        Survey => memory::survey,
+        SpaceTables => memory::count_tables,
     }
 }
 

@@ -123,6 +123,7 @@ pub fn reset(thread: &Thread, settings: Settings) {
         &record.system_time,
         &record.waits,
         &record.preemptions,
+        &record.faults,
         &thread.sched.turn_used,
     ]
     .into_iter()

@@ -3,10 +3,10 @@
 #![no_main]
 
 use tessera_interfaces::{
-    jobs::Jobs, process_handles::ProcessHandles, process_info::ProcessInfo, processes::Processes,
-    signals::Signals,
+    jobs::Jobs, memory::Victims, process_handles::ProcessHandles, process_info::ProcessInfo,
+    processes::Processes, signals::Signals,
 };
 
 tessera_runtime::image! {
-    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Signals, Jobs, ProcessInfo];
+    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Signals, Jobs, ProcessInfo, Victims];
 }

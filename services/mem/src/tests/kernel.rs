@@ -131,6 +131,21 @@ pub fn unmap(space: SpaceId, range: Range<u64>, mut each: impl FnMut(&[Frame])) 
     Ok(())
 }
 
+pub fn survey(
+    space: SpaceId,
+    range: Range<u64>,
+    mut each: impl FnMut(u64, &[Frame]),
+) -> Result<()> {
+    let found: Vec<_> =
+        table(space, |table| table.range(range).map(|(&at, e)| (at, e.0)).collect())?;
+    found.into_iter().for_each(|(address, frame)| each(address, &[frame]));
+    Ok(())
+}
+
+pub fn count_tables(space: SpaceId) -> Result<u64> {
+    table(space, |_| 0)
+}
+
 pub fn share(
     from: SpaceId,
     to: SpaceId,

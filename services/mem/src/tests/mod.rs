@@ -1,12 +1,13 @@
 //! The whole service against a model of the core and an fs that has one file.
 
+mod limits;
+
 use std::sync::{Mutex as StdMutex, OnceLock};
 
 use linux_raw_sys::general::*;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::*;
 use tessera_interfaces::page_cache::{Frames, ObjectId};
-use tessera_runtime::abi::call::Slot;
 use tessera_runtime::{Access, Frame, Lease, LeaseMut};
 
 use super::*;
@@ -39,10 +40,36 @@ impl Pager for Fs {
         into[..frames.len()].copy_from_slice(frames);
         Ok(frames.len())
     }
+
+    fn cached(&self, _: u64, page: u64) -> Result<(u64, u32)> {
+        Ok((page, (FILE_PAGES as u64).saturating_sub(page) as u32))
+    }
+
+    fn punch(&self, _: u64, _: u64, _: u64) -> Result<()> {
+        Err(Errno::EOPNOTSUPP)
+    }
+}
+
+/// Its victims exit at once, and it refuses to kill the first space.
+#[derive(Default)]
+struct Proc {
+    mem: OnceLock<&'static Mem>,
+    killed: StdMutex<Vec<SpaceId>>,
+}
+
+impl Victims for Proc {
+    fn kill(&self, space: SpaceId) -> Result<()> {
+        if space == SpaceId(1) {
+            return Err(Errno::EPERM);
+        }
+        self.killed.lock().unwrap().push(space);
+        Memory::release(*self.mem.get().unwrap(), space).map(drop)
+    }
 }
 
 struct System {
-    mem: Mem,
+    mem: &'static Mem,
+    proc: &'static Proc,
     fs: &'static Fs,
     space: SpaceId,
     object: ObjectId,
@@ -51,8 +78,10 @@ struct System {
 impl System {
     fn new() -> Self {
         let fs: &Fs = Box::leak(Box::default());
-        let state = Mutex::new(State::new(Some(Slot::FIRST_ROUTE)));
-        let mem = Mem { state, pager: Peer::<dyn Pager>::fixed(fs) };
+        let proc: &Proc = Box::leak(Box::default());
+        let peers = (Peer::<dyn Pager>::fixed(fs), Peer::<dyn Victims>::fixed(proc));
+        let mem = Box::new(Mem::with_peers(Some(Slot::FIRST_ROUTE), peers.0, peers.1));
+        let mem = *proc.mem.get_or_init(|| Box::leak(mem));
         mem.state.lock().frames.start(Frame::NONE, 0).unwrap();
         let mut frames = vec![Frame::NONE; FILE_PAGES];
         mem.allocate(&mut frames).unwrap();
@@ -63,7 +92,7 @@ impl System {
         let adopted = mem.object_adopt(object, frames[0], FILE_PAGES as u32);
         assert_eq!(adopted.is_ok(), SHARED_CACHE);
         fs.file.set((object, frames)).unwrap();
-        Self { space: mem.create(&[], 0x10_0000).unwrap(), mem, fs, object }
+        Self { space: mem.create(&[], 0x10_0000).unwrap(), mem, proc, fs, object }
     }
 
     fn map(&self, pages: u64, access: Access, flags: u32) -> u64 {
@@ -102,15 +131,16 @@ impl System {
     /// Releases everything, and checks that only the zero frame is left.
     fn finish(self, others: &[SpaceId]) {
         for &space in others.iter().chain([&self.space]) {
-            Memory::release(&self.mem, space).unwrap();
+            Memory::release(self.mem, space).unwrap();
         }
         assert_eq!(*self.fs.attachments.lock().unwrap(), 0);
         self.mem.object_destroy(self.object).unwrap();
-        let released = Frames::release(&self.mem, &self.fs.file.get().unwrap().1);
+        let released = Frames::release(self.mem, &self.fs.file.get().unwrap().1);
         assert_eq!(released.is_ok(), !SHARED_CACHE);
         let mut usage = SystemUsage::default();
         self.mem.system_usage(&mut usage).unwrap();
         assert_eq!((usage.total - usage.free, usage.cached, kernel::loans()), (1, 0, 0));
+        assert_eq!((usage.committed, self.mem.state.lock().ledger.regions), (0, 0));
         assert_eq!(self.mem.fork(self.space), Err(Errno::ESRCH));
     }
 }
@@ -233,6 +263,13 @@ fn extreme_arguments_leak_nothing() {
         (0..8).for_each(|flags| _ = s.mem.remap(s.space, a, b, c, flags, 2 * PAGE));
         let _ = (s.mem.advise(s.space, a, b, MADV_REMOVE), s.mem.sync(s.space, a, b, 0));
         let _ = (s.mem.protect(s.space, a, c, Access::READ), s.mem.brk(s.space, a));
+        let _ = (s.mem.lock(s.space, a, b, Locking::OnFault, true), s.mem.bind(s.space, b, c, 2));
+        let _ = (
+            s.mem.remap_pages(s.space, a, b, c, MAP_NONBLOCK),
+            s.mem.protect_stack(s.space, a, b, RW),
+        );
+        let _ = s.mem.footprint(s.space, a, b, &mut Footprint::default());
+        let _ = (s.mem.residency(s.space, a, &mut [0; 3]), s.mem.lock_all(s.space, 0, false));
         let _ = (s.mem.object_punch(s.object, a, b), s.mem.unmap(s.space, b, c));
     }
     s.finish(&[]);

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::memory::Settings;
 use tessera_interfaces::processes::Program;
 use tessera_runtime::{Errno, Instant, ThreadId, Wait};
 
@@ -78,6 +79,10 @@ impl Proc {
         process.exit_signal = Some(Signal::CHILD);
         process.parent_death_signal.take_if(|_| secure);
         process.dispositions.forget_handlers();
+        if process.settings() != Settings::USUAL {
+            drop(guard);
+            self.configure_space(pid);
+        }
         Ok(Program { ids_changed, ..loaded.program })
     }
 }

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use linux_raw_sys::general::PROT_GROWSDOWN;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::{MMAP_TOP, PIE_BASE, STACK_TOP, Segment};
@@ -10,10 +11,8 @@ use tessera_runtime::{Access, Errno};
 use super::PAGE;
 use super::elf::{Elf, Load};
 
-/// The stack is mapped whole and does not grow, so a larger `RLIMIT_STACK` gets this much.
-const MAX_STACK: u64 = 1 << 30;
-/// Room below the first stack's contents, however low the limit.
-const MIN_FREE_STACK: u64 = 128 << 10;
+/// Room below the first stack's contents before it has to grow.
+const FREE_STACK: u64 = 128 << 10;
 
 #[derive(Default)]
 pub struct Layout {
@@ -118,10 +117,10 @@ impl Layout {
     }
 
     pub fn add_stack(&mut self, limit: u64, used: u64, executable: bool) {
-        let len = limit.min(MAX_STACK).max(used + MIN_FREE_STACK).next_multiple_of(PAGE);
+        let len = (limit & !(PAGE - 1)).clamp(used, used + FREE_STACK).next_multiple_of(PAGE);
         let mut access = Access::READ | Access::WRITE;
         access.set(Access::EXECUTE, executable);
-        let (address, access) = (STACK_TOP - len, access.bits());
+        let (address, access) = (STACK_TOP - len, access.bits() | PROT_GROWSDOWN);
         self.segments.push(Segment { address, len, access, ..Segment::default() });
     }
 }

@@ -163,6 +163,11 @@ impl Processes for Proc {
         let mut table = self.table.lock();
         *old = table.limit(current(), process, resource, set.then_some(Limit { soft, hard }))?;
         self.review_timers(&table);
+        if set && crate::memory::LIMITS.contains(&resource) {
+            let pid = table.named_process(current(), process)?.pid;
+            drop(table);
+            self.configure_space(pid);
+        }
         Ok(())
     }
 
@@ -283,6 +288,12 @@ impl Processes for Proc {
         };
         let shared = own.shared_handlers.is_some() && table.processes.iter().any(shares);
         Ok(own.threads.len() == 1 && !shared)
+    }
+
+    fn memory_policy(&self, set: bool, policy: u32) -> Result<u32> {
+        let mut table = self.table.lock();
+        let own = &mut table.threads.get_mut(current())?.traits.memory_policy;
+        Ok(if set { core::mem::replace(own, policy) } else { *own })
     }
 
     fn reboot(&self, command: u32) -> Result<()> {
