@@ -168,6 +168,27 @@ static void signals(void) {
     ROW(OUT | OPTIONAL, rt_sigtimedwait, &set, bad, NULL, 8);
 }
 
+static void timers(void) {
+    struct itimerspec off = {0};
+    int timer, fd = OK(syscall(SYS_timerfd_create, CLOCK_MONOTONIC, 0));
+    OK(syscall(SYS_timer_create, CLOCK_MONOTONIC, NULL, &timer));
+    ROW(IN | OPTIONAL, timer_create, CLOCK_MONOTONIC, bad, &timer);
+    ROW(OUT, timer_create, CLOCK_MONOTONIC, NULL, bad);
+    ROW(IN | OPTIONAL, timer_settime, timer, 0, bad, NULL);
+    ROW(OUT | OPTIONAL, timer_settime, timer, 0, &off, bad);
+    ROW(OUT, timer_gettime, timer, bad);
+    ROW(IN, timerfd_settime, fd, 0, bad, NULL);
+    ROW(OUT | OPTIONAL, timerfd_settime, fd, 0, &off, bad);
+    ROW(OUT, timerfd_gettime, fd, bad);
+    ROW(IN, signalfd4, -1, bad, 8, 0);
+    ROW(IN, clock_settime, CLOCK_REALTIME, bad);
+    ROW(IN | OPTIONAL, settimeofday, bad, NULL);
+    ROW(IN | OPTIONAL, settimeofday, NULL, bad);
+    ROW(OUT | OPTIONAL, gettimeofday, NULL, bad);
+    ROW(OUT, adjtimex, bad);
+    ROW(OUT, clock_adjtime, CLOCK_REALTIME, bad);
+}
+
 static void clocks_and_waits(void) {
     struct timespec zero = {0};
     int word = 0;
@@ -202,6 +223,7 @@ static void try_every_call(const void *pointer) {
     attributes();
     processes();
     signals();
+    timers();
     clocks_and_waits();
 }
 

@@ -35,6 +35,12 @@ pub trait Object: Any + Send + Sync {
     /// Brings its poll list up to date, if that can lag.
     fn refresh(&self) {}
 
+    /// What it is ready for, if that depends on who asks. Its poll list then shows what it is ready
+    /// for in any process that has asked.
+    fn ready_for_caller(&self) -> Option<PollEvents> {
+        None
+    }
+
     fn ioctl(&self, _command: u32, _argument: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
         Err(Errno::ENOTTY)
     }
@@ -173,10 +179,20 @@ impl OpenFile {
         self.poll_list()
     }
 
+    /// Makes its poll list cover the calling process.
+    pub fn introduce_caller(&self) {
+        self.object.iter().for_each(|object| _ = object.ready_for_caller());
+    }
+
     #[inline]
     pub fn ready(&self) -> Result<PollEvents> {
         let list = self.poll_list()?;
-        self.object.iter().for_each(|object| object.refresh());
+        if let Some(object) = &self.object {
+            object.refresh();
+            if let Some(events) = object.ready_for_caller() {
+                return Ok(events);
+            }
+        }
         Ok(list.map_or(PollEvents::READABLE | PollEvents::WRITABLE, PollList::ready))
     }
 }

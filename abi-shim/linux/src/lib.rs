@@ -30,6 +30,7 @@ use tessera_interfaces::memory::Memory;
 use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::processes::Processes;
 use tessera_interfaces::signals::Signals;
+use tessera_interfaces::timers::Timers;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Peer;
 
@@ -40,3 +41,4 @@ static MEMORY: Peer<dyn Memory> = Peer::new();
 static PROCESSES: Peer<dyn Processes> = Peer::new();
 static HANDLES: Peer<dyn ProcessHandles> = Peer::new();
 static SIGNALS: Peer<dyn Signals> = Peer::new();
+static TIMERS: Peer<dyn Timers> = Peer::new();

@@ -222,8 +222,24 @@ pub const CALLS: &[Call] = calls! {
     __NR_gettimeofday => clock::gettimeofday;
     __NR_nanosleep => clock::nanosleep;
     __NR_clock_nanosleep => clock::clock_nanosleep;
-    __NR_getitimer => clock::getitimer;
-    __NR_setitimer => clock::setitimer;
+    __NR_clock_settime => clock::clock_settime;
+    __NR_settimeofday => clock::settimeofday;
+    __NR_adjtimex => clock::adjtimex, lacks "slewing, leap seconds";
+    __NR_clock_adjtime => clock::clock_adjtime, lacks "slewing, leap seconds";
+
+    __NR_getitimer => timer::getitimer;
+    __NR_setitimer => timer::setitimer;
+    __NR_timer_create => timer::create;
+    __NR_timer_settime => timer::settime;
+    __NR_timer_gettime => timer::gettime;
+    __NR_timer_getoverrun => timer::getoverrun;
+    __NR_timer_delete => timer::delete;
+
+    __NR_timerfd_create => timerfd::create;
+    __NR_timerfd_settime => timerfd::settime;
+    __NR_timerfd_gettime => timerfd::gettime;
+
+    __NR_signalfd4 => signalfd::signalfd4;
 
     __NR_uname => system::uname;
     __NR_sethostname => system::sethostname;

@@ -1,9 +1,13 @@
 //! Linux's two structures for a length of time, and deadlines made from them.
 
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tessera_interfaces::processes::Persona;
 use tessera_runtime::{Instant, time};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Result;
+use crate::task::Task;
 use crate::user::{UserPtr, require};
 
 pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -36,6 +40,13 @@ impl<const UNIT: u64> UserPtr<Time<UNIT>> {
         Ok(time::now().after(timeout.nanos()?))
     }
 
+    /// When the `wall` clock, or else the monotonic one, will show this time. A null one never comes.
+    pub fn moment(self, task: &Task, wall: bool) -> Result<Moment> {
+        let Some(moment) = self.read_optional()? else { return Ok((Instant::NEVER, None)) };
+        let (nanos, watch) = (moment.nanos()?, wall.then(|| task.watch_wall_clock()));
+        Ok((if wall { time::at_wall_clock(nanos) } else { Instant(nanos) }, watch))
+    }
+
     /// Leaves in a timeout what remains of it, unless it is read-only, which Linux allows.
     pub fn report_left(self, deadline: Instant) {
         let _ = self.write_optional(&Time::from_nanos(deadline.0.saturating_sub(time::now().0)));
@@ -47,10 +58,23 @@ pub fn after_millis(millis: i32) -> Instant {
     u64::try_from(millis).map_or(Instant::NEVER, |millis| time::now().after(millis * 1_000_000))
 }
 
-/// When the wall clock will show `nanos`.
-pub fn at_wall_clock(nanos: u64) -> Instant {
-    match nanos {
-        u64::MAX => Instant::NEVER,
-        _ => Instant(nanos.saturating_sub(tessera_runtime::info().epoch)),
+/// A deadline, and what must be kept while waiting for it.
+pub type Moment = (Instant, Option<WallClockWatch>);
+
+/// While this lives, setting the wall clock interrupts the thread. No handler runs, so its call
+/// begins again, and must then work its deadline out anew.
+pub struct WallClockWatch(&'static Persona);
+
+impl Task {
+    /// It must come before the wall clock is read.
+    pub fn watch_wall_clock(&self) -> WallClockWatch {
+        self.persona.on_wall_clock.store(1, SeqCst);
+        WallClockWatch(self.persona)
+    }
+}
+
+impl Drop for WallClockWatch {
+    fn drop(&mut self) {
+        self.0.on_wall_clock.store(0, Relaxed);
     }
 }

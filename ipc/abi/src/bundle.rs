@@ -140,6 +140,8 @@ bitflags::bitflags! {
         const DELEGATE = 1 << 7;
         /// Write the events token.
         const EVENTS = 1 << 8;
+        /// Set the wall clock.
+        const CLOCK = 1 << 9;
     }
 }
 

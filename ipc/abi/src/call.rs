@@ -108,6 +108,7 @@ impl Slot {
     pub const POWER: Self = Self(6);
     pub const COUNTERS: Self = Self(7);
     pub const EVENTS: Self = Self(8);
+    pub const CLOCK: Self = Self(9);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -234,6 +235,10 @@ operations! {
     POWER {
         /// Whether to restart instead.
         PowerOff,
+    }
+    CLOCK {
+        /// Nanoseconds. Sets every domain's [`epoch`](crate::info::Info::epoch).
+        SetEpoch,
     }
 }
 

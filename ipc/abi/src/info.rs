@@ -1,6 +1,6 @@
 //! The read-only page at [`INFO_OFFSET`](crate::layout::INFO_OFFSET) that describes a domain to itself.
 
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use zerocopy::FromZeros;
 
@@ -15,8 +15,8 @@ pub struct Info {
     pub gate: u64,
     /// Nanoseconds per tick of the CPU's counter, times 2³².
     pub tick_scale: u64,
-    /// Nanoseconds since 1970 at [`Instant`](crate::Instant) 0.
-    pub epoch: u64,
+    /// Nanoseconds since 1970 at [`Instant`](crate::Instant) 0. It changes when the clock is set.
+    pub epoch: AtomicU64,
     /// The bundle's flags.
     pub flags: u64,
     /// Bytes of RAM that the system uses.

@@ -9,6 +9,7 @@
 extern crate alloc;
 
 pub mod capabilities;
+pub mod clocks;
 pub mod device;
 pub mod files;
 pub mod jobs;
@@ -21,6 +22,7 @@ pub mod process_info;
 pub mod processes;
 pub mod readiness;
 pub mod signals;
+pub mod timers;
 
 use tessera_runtime::{Errno, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

@@ -16,7 +16,7 @@ use crate::signals::SignalInfo;
 use crate::{Pid, Result};
 
 /// What the shim reads of a thread without a call, by [`ThreadId`]. proc fills it in when it learns
-/// of the thread, and writes every field but `blocked` from then on.
+/// of the thread, and writes every field but the shim's own from then on.
 #[repr(C)]
 #[derive(FromBytes)]
 pub struct Persona {
@@ -37,6 +37,9 @@ pub struct Persona {
     pub parent: AtomicU32,
     /// The most pages that were ever resident in a space that it has released. The shim writes it.
     pub peak_resident: AtomicU32,
+    /// The shim's: not 0 during a wait that must be interrupted, and so begun again, if the wall
+    /// clock is set.
+    pub on_wall_clock: AtomicU32,
     /// Real, effective, saved and file-system ids.
     pub uids: [AtomicU32; 4],
     pub gids: [AtomicU32; 4],
@@ -266,9 +269,6 @@ pub trait Processes {
     ) -> Result<()>;
     /// `getrusage`, with its `RUSAGE_*`; also for `times`.
     fn usage(&self, who: i32, usage: &mut Usage) -> Result<()>;
-    /// Nanoseconds on the CPU clock of a process, or with `thread` of a thread of the caller's
-    /// process. `EINVAL` if there is none.
-    fn cpu_time(&self, id: i32, thread: bool) -> Result<u64>;
     /// `getitimer`, and with `set` also `setitimer`; also for `alarm`.
     fn interval_timer(
         &self,

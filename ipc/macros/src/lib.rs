@@ -1,6 +1,6 @@
 //! `#[interface]`: one trait gives the client stub, the server dispatch and the argument checks.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{Error, FnArg, ItemTrait, LitStr, Result, TraitItem, TraitItemFn, Type, parse_quote};
 
@@ -132,33 +132,30 @@ fn arguments(method: &TraitItemFn) -> Result<Vec<Argument<'_>>> {
 
 fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream {
     let signature = &method.sig;
+    // Distinct from an argument of the same name.
+    let request = Ident::new("request", Span::mixed_site());
     let names = signature.inputs.iter().filter_map(|input| match input {
         FnArg::Typed(typed) => Some(&typed.pat),
         FnArg::Receiver(_) => None,
     });
     let puts = names.zip(arguments).map(|(name, &Argument { kind, word, .. })| match kind {
-        Kind::Word => quote!(request.word(#word, #name);),
-        Kind::Lease => quote!(request.lease(#word, #name);),
-        Kind::In => quote!(request.input(#word, #name);),
-        Kind::Out => quote!(request.output(#word, #name);),
+        Kind::Word => quote!(#request.word(#word, #name);),
+        Kind::Lease => quote!(#request.lease(#word, #name);),
+        Kind::In => quote!(#request.input(#word, #name);),
+        Kind::Out => quote!(#request.output(#word, #name);),
     });
     let leases = arguments.iter().filter(|a| a.kind != Kind::Word).count() as u8;
     quote! {
         #signature {
             #[allow(unused_mut)]
-            let mut request = rt::Request::default();
+            let mut #request = rt::Request::default();
             #(#puts)*
-            request.send(self, #number, #leases)
+            #request.send(self, #number, #leases)
         }
     }
 }
 
-fn arm(
-    interface: &syn::Ident,
-    method: &TraitItemFn,
-    number: u8,
-    arguments: &[Argument],
-) -> TokenStream {
+fn arm(interface: &Ident, method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream {
     let (mut before, mut passed, mut after) = (Vec::new(), Vec::new(), Vec::new());
     for &Argument { kind, ty, word } in arguments {
         let (value, room) = (format_ident!("value{word}"), format_ident!("room{word}"));

@@ -68,7 +68,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
     entropy.set_stream(hal::ticks());
     let describe = |info: &mut Info| {
         info.tick_scale = machine.tick_scale;
-        info.epoch = header.epoch * 1_000_000_000;
+        info.epoch = (header.epoch * 1_000_000_000).into();
         info.flags = header.flags;
         info.ram = (ram::usage().total * CHUNK_SIZE) as u64;
         info.cpus = hal::cpu_count() as u32;

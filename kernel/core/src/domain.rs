@@ -311,7 +311,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 8] = [
+    const OBJECTS: [(Grants, Slot); 9] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -320,6 +320,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::POWER, Slot::POWER),
         (Grants::COUNTERS, Slot::COUNTERS),
         (Grants::EVENTS, Slot::EVENTS),
+        (Grants::CLOCK, Slot::CLOCK),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

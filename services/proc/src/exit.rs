@@ -71,6 +71,7 @@ impl Table {
         }
         // Nothing above reads or changes this process's children.
         self.processes[pid].children = children;
+        self.review_signal_watches(pid, 0);
         self.hand_on_signals(pid);
         self.complete_stop(pid);
         Ok(())

@@ -31,6 +31,7 @@ mod tests;
 mod timers;
 mod usage;
 mod wait;
+mod wall_clock;
 
 use tessera_interfaces::files::Files;
 use tessera_interfaces::jobs::Terminals;
@@ -45,6 +46,7 @@ pub struct Proc {
     table: Mutex<table::Table>,
     /// Wakes the timer thread when there is a new earliest deadline.
     timers_changed: Condvar,
+    wall_clock: Mutex<wall_clock::WallClock>,
     files: Peer<dyn Files>,
     memory: Peer<dyn Memory>,
     terminals: Peer<dyn Terminals>,
@@ -57,6 +59,7 @@ impl Service for Proc {
         Self {
             table: Mutex::default(),
             timers_changed: Condvar::new(),
+            wall_clock: Mutex::default(),
             files: Peer::new(),
             memory: Peer::new(),
             terminals: Peer::new(),

@@ -126,6 +126,7 @@ pub struct Table {
     pub processes: Processes,
     pub groups: Groups,
     pub deadlines: Deadlines,
+    pub signal_watches: crate::signal::Watches,
     pub node: NodeNames,
     pub watchers: Watchers,
     /// How many threads there have been.

@@ -16,11 +16,11 @@ use crate::table::{INIT, Table};
 use crate::timers::Kind;
 
 const THREAD: u32 = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD;
-const HANDLER: u64 = 0x1000;
+pub const HANDLER: u64 = 0x1000;
 
 /// Each thread's `ThreadId` is the tid that it started with.
-struct World {
-    table: Table,
+pub struct World {
+    pub table: Table,
     last: u32,
 }
 
@@ -30,7 +30,7 @@ fn recruit(id: u32) -> Recruit {
 
 impl World {
     /// Process 1 and its child, process 2, which leads a session.
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut world = Self { table: Table::default(), last: 1 };
         world.table.adopt(recruit(1)).unwrap();
         world.table.processes[INIT].space = SpaceId(1);
@@ -53,7 +53,7 @@ impl World {
         self.table.kill(ThreadId(by), target as i32, signal)
     }
 
-    fn set_handler(&mut self, by: u32, signal: u32, handler: u64) {
+    pub fn set_handler(&mut self, by: u32, signal: u32, handler: u64) {
         let action = Action { handler, ..Action::default() };
         self.table.set_action(ThreadId(by), Signal::new(signal).unwrap(), action).unwrap();
     }

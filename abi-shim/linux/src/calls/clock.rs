@@ -1,45 +1,40 @@
-//! Clocks, sleeps and interval timers.
+//! Reading clocks, setting the wall clock, and sleeping.
 
 use linux_raw_sys::general::{
-    CLOCK_BOOTTIME, CLOCK_BOOTTIME_ALARM, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE,
-    CLOCK_MONOTONIC_RAW, CLOCK_PROCESS_CPUTIME_ID, CLOCK_REALTIME, CLOCK_REALTIME_ALARM,
-    CLOCK_REALTIME_COARSE, CLOCK_TAI, CLOCK_THREAD_CPUTIME_ID, TIMER_ABSTIME,
+    CAP_WAKE_ALARM, CLOCK_BOOTTIME, CLOCK_BOOTTIME_ALARM, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE,
+    CLOCK_MONOTONIC_RAW, CLOCK_REALTIME, CLOCK_REALTIME_ALARM, CLOCK_REALTIME_COARSE, CLOCK_TAI,
+    CLOCK_THREAD_CPUTIME_ID, TIMER_ABSTIME,
 };
-use tessera_interfaces::processes::TimerSetting;
-use tessera_runtime::{Errno, Instant, Wait, info, thread, time};
+use tessera_interfaces::clocks::{Adjustment, Clocks, Zone};
+use tessera_runtime::{Errno, Instant, Peer, Wait, info, thread, time};
 
+use crate::Result;
 use crate::task::Task;
 use crate::timespec::{Timespec, Timeval};
 use crate::user::UserPtr;
-use crate::{PROCESSES, Result};
+
+static CLOCKS: Peer<dyn Clocks> = Peer::new();
 
 /// How often, at most, a sleep on a CPU clock looks at it.
 const CPU_CLOCK_POLL_NANOS: u64 = 1_000_000;
 
-/// `struct itimerval`: the interval, then the value.
-type TimerPlace = UserPtr<[Timeval; 2]>;
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Clock {
     Wall,
     Monotonic,
-    Cpu { id: i32, thread: bool },
+    Atomic,
+    /// A CPU clock, if proc knows it.
+    Other(i32),
 }
 
 impl Clock {
-    fn decode(id: i32) -> Result<Self> {
+    fn decode(id: i32) -> Self {
         match id as u32 {
-            CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_REALTIME_ALARM | CLOCK_TAI => {
-                Ok(Self::Wall)
-            }
-            CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE => Ok(Self::Monotonic),
-            CLOCK_BOOTTIME | CLOCK_BOOTTIME_ALARM => Ok(Self::Monotonic),
-            CLOCK_PROCESS_CPUTIME_ID => Ok(Self::Cpu { id: 0, thread: false }),
-            CLOCK_THREAD_CPUTIME_ID => Ok(Self::Cpu { id: 0, thread: true }),
-            // `clock_getcpuclockid` puts an inverted id above a thread bit and two bits of kind, of
-            // which 3 means a device's clock.
-            _ if id < 0 && id & 3 != 3 => Ok(Self::Cpu { id: !(id >> 3), thread: id & 4 != 0 }),
-            _ => Err(Errno::EINVAL),
+            CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_REALTIME_ALARM => Self::Wall,
+            CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE => Self::Monotonic,
+            CLOCK_BOOTTIME | CLOCK_BOOTTIME_ALARM => Self::Monotonic,
+            CLOCK_TAI => Self::Atomic,
+            _ => Self::Other(id),
         }
     }
 
@@ -47,7 +42,8 @@ impl Clock {
         match self {
             Self::Wall => Ok(time::wall_clock()),
             Self::Monotonic => Ok(time::now().0),
-            Self::Cpu { id, thread } => PROCESSES.cpu_time(id, thread),
+            Self::Atomic => CLOCKS.read(CLOCK_TAI as i32),
+            Self::Other(id) => CLOCKS.read(id),
         }
     }
 
@@ -56,7 +52,7 @@ impl Clock {
         while let Some(left @ 1..) = end.checked_sub(self.read()?) {
             let nap = match self {
                 // Every core may be advancing it.
-                Self::Cpu { .. } => (left / u64::from(info().cpus)).max(CPU_CLOCK_POLL_NANOS),
+                Self::Other(_) => (left / u64::from(info().cpus)).max(CPU_CLOCK_POLL_NANOS),
                 _ => left,
             };
             thread::sleep_until(Wait::Interruptible, time::now().after(nap))?;
@@ -66,21 +62,74 @@ impl Clock {
 }
 
 pub fn clock_gettime(_: &mut Task, clock: i32, into: UserPtr<Timespec>) -> Result<()> {
-    into.write(&Timespec::from_nanos(Clock::decode(clock)?.read()?))
+    into.write(&Timespec::from_nanos(Clock::decode(clock).read()?))
 }
 
 pub fn clock_getres(_: &mut Task, clock: i32, into: UserPtr<Timespec>) -> Result<()> {
-    Clock::decode(clock)?.read()?;
+    Clock::decode(clock).read()?;
     into.write_optional(&Timespec::from_nanos(1))
 }
 
-pub fn gettimeofday(_: &mut Task, into: UserPtr<Timeval>, zone: UserPtr<[i32; 2]>) -> Result<()> {
+pub fn gettimeofday(_: &mut Task, into: UserPtr<Timeval>, place: UserPtr<Zone>) -> Result<()> {
     into.write_optional(&Timeval::from_nanos(time::wall_clock()))?;
-    zone.write_optional(&[0; 2])
+    if place.is_null() {
+        return Ok(());
+    }
+    let mut zone = Zone::default();
+    CLOCKS.zone(&mut zone)?;
+    place.write(&zone)
+}
+
+pub fn clock_settime(_: &mut Task, clock: i32, time: UserPtr<Timespec>) -> Result<()> {
+    match clock {
+        _ if clock as u32 == CLOCK_REALTIME => CLOCKS.set(time.read()?.nanos()?),
+        // Linux gives a CPU clock a way to be set, which refuses everyone.
+        ..0 => time.read().and_then(|_| CLOCKS.read(clock)).and(Err(Errno::EPERM)),
+        _ => Err(Errno::EINVAL),
+    }
+}
+
+pub fn settimeofday(_: &mut Task, time: UserPtr<Timeval>, zone: UserPtr<Zone>) -> Result<()> {
+    let time = time.read_optional()?.map(Timeval::nanos).transpose()?;
+    if let Some(zone) = zone.read_optional()? {
+        CLOCKS.set_zone(&zone, time.is_none())?;
+    }
+    time.map_or(Ok(()), |time| CLOCKS.set(time))
+}
+
+pub fn adjtimex(task: &mut Task, place: UserPtr<Adjustment>) -> Result<u32> {
+    clock_adjtime(task, CLOCK_REALTIME as i32, place)
+}
+
+pub fn clock_adjtime(_: &mut Task, clock: i32, place: UserPtr<Adjustment>) -> Result<u32> {
+    let (request, mut state) = (place.read()?, Adjustment::default());
+    if clock as u32 != CLOCK_REALTIME {
+        return Clock::decode(clock).read().and(Err(Errno::EOPNOTSUPP));
+    }
+    let condition = CLOCKS.adjust(&request, &mut state)?;
+    place.write(&state).map(|()| condition)
 }
 
 pub fn nanosleep(task: &mut Task, time: UserPtr<Timespec>, left: UserPtr<Timespec>) -> Result<()> {
     clock_nanosleep(task, CLOCK_MONOTONIC as i32, 0, time, left)
+}
+
+fn check_sleep_on(task: &Task, id: i32) -> Result<()> {
+    // `pthread_getcpuclockid` puts an inverted id above this bit and two more.
+    const OF_THREAD: i32 = 4;
+    match id as u32 {
+        CLOCK_MONOTONIC_RAW
+        | CLOCK_MONOTONIC_COARSE
+        | CLOCK_REALTIME_COARSE
+        | CLOCK_THREAD_CPUTIME_ID => Err(Errno::EOPNOTSUPP),
+        CLOCK_REALTIME_ALARM | CLOCK_BOOTTIME_ALARM if !task.is_capable(CAP_WAKE_ALARM) => {
+            Err(Errno::EPERM)
+        }
+        _ if id < 0 && id & OF_THREAD != 0 && [0, task.tid().0].contains(&(!(id >> 3) as u32)) => {
+            Err(Errno::EINVAL)
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn clock_nanosleep(
@@ -90,21 +139,19 @@ pub fn clock_nanosleep(
     time: UserPtr<Timespec>,
     left: UserPtr<Timespec>,
 ) -> Result<()> {
-    let clock = Clock::decode(id)?;
-    match (id as u32, clock) {
-        (CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_REALTIME_COARSE, _)
-        | (CLOCK_THREAD_CPUTIME_ID, _) => return Err(Errno::EOPNOTSUPP),
-        (_, Clock::Cpu { id, thread: true }) if id == 0 || id as u32 == task.tid().0 => {
-            return Err(Errno::EINVAL);
-        }
-        _ => {}
-    }
+    check_sleep_on(task, id)?;
     let absolute = flags & TIMER_ABSTIME != 0;
+    let clock = match Clock::decode(id) {
+        // A length of time stays the same when the wall clock is stepped.
+        Clock::Wall | Clock::Atomic if !absolute => Clock::Monotonic,
+        clock => clock,
+    };
     // This deadline is on `clock`, whichever that is.
     let end = task.deadline(|| {
         let start = if absolute { 0 } else { clock.read()? };
         Ok(Instant(start).after(time.read()?.nanos()?))
     })?;
+    let _watch = matches!(clock, Clock::Wall | Clock::Atomic).then(|| task.watch_wall_clock());
     match clock.sleep(end.0) {
         Err(Errno::EINTR) => {
             let remaining = end.0.saturating_sub(clock.read()?);
@@ -118,25 +165,4 @@ pub fn clock_nanosleep(
         }
         outcome => outcome,
     }
-}
-
-pub fn exchange_timer(which: u32, new: Option<TimerSetting>) -> Result<TimerSetting> {
-    let (setting, mut old) = (new.unwrap_or_default(), TimerSetting::default());
-    PROCESSES.interval_timer(which, new.is_some(), setting.value, setting.interval, &mut old)?;
-    Ok(old)
-}
-
-/// Rounds up, so that a timer about to fire does not look as if it were off.
-fn encode_timer(setting: TimerSetting) -> [Timeval; 2] {
-    [setting.interval, setting.value].map(|nanos| Timeval::from_nanos(nanos.saturating_add(999)))
-}
-
-pub fn getitimer(_: &mut Task, which: u32, into: TimerPlace) -> Result<()> {
-    into.write(&encode_timer(exchange_timer(which, None)?))
-}
-
-pub fn setitimer(_: &mut Task, which: u32, new: TimerPlace, old: TimerPlace) -> Result<()> {
-    let [interval, value] = new.read_optional()?.unwrap_or_default();
-    let new = TimerSetting { interval: interval.nanos()?, value: value.nanos()? };
-    old.write_optional(&encode_timer(exchange_timer(which, Some(new))?))
 }

@@ -47,6 +47,7 @@ pub fn control(
         event.map_or((0, 0), |event| (event.events | EPOLLERR | EPOLLHUP, event.data));
     let (set, file) = (task.descriptors.file(set)?, task.descriptors.file(fd)?);
     let list = file.poll_list()?.ok_or(Errno::EPERM)?;
+    file.introduce_caller();
     let epoll = set.object::<Epoll>().filter(|_| !Arc::ptr_eq(&set, &file)).ok_or(Errno::EINVAL)?;
     if events & EPOLLEXCLUSIVE != 0 {
         require(operation == EPOLL_CTL_ADD && file.object::<Epoll>().is_none())?;

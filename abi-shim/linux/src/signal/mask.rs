@@ -13,7 +13,7 @@ use crate::{Result, arch};
 /// Signal `n` is bit `n - 1`.
 pub type SignalSet = u64;
 
-const UNBLOCKABLE: SignalSet = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1);
+pub const UNBLOCKABLE: SignalSet = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1);
 
 pub fn check_set_size(size: usize) -> Result<()> {
     require(size == size_of::<SignalSet>())

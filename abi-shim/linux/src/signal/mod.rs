@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub use delivery::{after_failure, after_trap, force_segmentation_fault};
 pub use fault::Fault;
-pub use mask::{SignalSet, check_set_size};
+pub use mask::{SignalSet, UNBLOCKABLE, check_set_size};
 pub use stack::AltStack;
 
 use crate::SIGNALS;

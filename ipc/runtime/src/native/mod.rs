@@ -122,3 +122,12 @@ pub mod power {
         simple(Op::PowerOff, [restart.into()]).err().unwrap_or(Errno::EIO)
     }
 }
+
+pub mod clock {
+    use super::{Errno, Op, simple};
+
+    /// Sets the wall clock, by what it would have shown at boot.
+    pub fn set_epoch(nanos: u64) -> Result<(), Errno> {
+        simple(Op::SetEpoch, [nanos]).map(drop)
+    }
+}

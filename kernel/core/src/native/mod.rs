@@ -82,6 +82,7 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         ConsoleRead => system::console_read,
         ConsoleWrite => system::console_write,
         PowerOff => system::power_off,
+        SetEpoch => system::set_epoch,
         ChunkTake => memory::take_chunk,
         ChunkReturn => memory::return_chunk,
         ChunksFree => memory::free_chunks,

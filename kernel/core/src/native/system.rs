@@ -1,13 +1,14 @@
-//! Native calls on domains, the console and power.
+//! Native calls on domains, the console, power and the wall clock.
 
 use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::SeqCst;
 
 use tessera_abi::Error;
 use tessera_abi::call::Reply;
 use tessera_hal::{self as hal, ServiceFault};
 
-use super::{DONE, Request, value};
+use super::{DONE, Request, narrow, value};
 use crate::{Result, backtrace, console, copy, domain, lifecycle};
 
 pub fn grow(request: Request) -> Result<Reply> {
@@ -77,4 +78,11 @@ pub fn console_write(request: Request) -> Result<Reply> {
 
 pub fn power_off(request: Request) -> Result<Reply> {
     hal::power_off(request.words()[0] != 0)
+}
+
+pub fn set_epoch(request: Request) -> Result<Reply> {
+    // Half of the range is left for the time since boot.
+    let epoch = narrow::<i64>(request.words()[0])? as u64;
+    domain::all().for_each(|domain| domain.info.epoch.store(epoch, SeqCst));
+    Ok(DONE)
 }

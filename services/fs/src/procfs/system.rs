@@ -76,7 +76,7 @@ pub fn stat(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
         times(text, now, count(cpu, |core| &core.idle_time)?)?;
     }
     writeln!(text, "ctxt {}", total(|core| &core.context_switches)?)?;
-    writeln!(text, "btime {}", info().epoch / NANOS_PER_SECOND)
+    writeln!(text, "btime {}", time::epoch() / NANOS_PER_SECOND)
 }
 
 pub fn uptime(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {

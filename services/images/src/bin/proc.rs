@@ -2,11 +2,12 @@
 #![no_std]
 #![no_main]
 
+use tessera_interfaces::{clocks::Clocks, timers::Timers};
 use tessera_interfaces::{
     jobs::Jobs, memory::Victims, process_handles::ProcessHandles, process_info::ProcessInfo,
     processes::Processes, signals::Signals,
 };
 
 tessera_runtime::image! {
-    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Signals, Jobs, ProcessInfo, Victims];
+    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Signals, Jobs, ProcessInfo, Victims, Timers, Clocks];
 }

@@ -79,7 +79,9 @@ impl Proc {
         process.exit_signal = Some(Signal::CHILD);
         process.parent_death_signal.take_if(|_| secure);
         process.dispositions.forget_handlers();
-        if process.settings() != Settings::USUAL {
+        let is_usual = process.settings() == Settings::USUAL;
+        table.forget_posix_timers(caller);
+        if !is_usual {
             drop(guard);
             self.configure_space(pid);
         }

@@ -5,3 +5,4 @@ mod jobs;
 mod process_info;
 mod processes;
 mod signals;
+mod timers;

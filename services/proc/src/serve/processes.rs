@@ -183,19 +183,6 @@ impl Processes for Proc {
         Ok(())
     }
 
-    fn cpu_time(&self, id: i32, thread: bool) -> Result<u64> {
-        let table = self.table.lock();
-        let own = table.threads.get(current())?;
-        let usage = if thread {
-            let target = table.named_thread(own.id, id).ok();
-            target.filter(|target| target.process == own.process).map(|t| usage::of_thread(t.id))
-        } else {
-            let pid = if id == 0 || id as u32 == own.tid.0 { own.process } else { Pid(id as u32) };
-            table.processes.get(pid).ok().map(|process| table.usage_of(process))
-        };
-        usage.map(|usage| usage.cpu_time).ok_or(Errno::EINVAL)
-    }
-
     fn interval_timer(
         &self,
         which: u32,

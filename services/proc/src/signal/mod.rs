@@ -6,6 +6,7 @@ mod pending;
 mod receive;
 mod send;
 mod stop;
+mod watch;
 
 pub use dispositions::Dispositions;
 use dispositions::Effect;
@@ -16,6 +17,7 @@ pub use receive::Step;
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Errno;
+pub use watch::Watches;
 
 const COUNT: usize = 64;
 

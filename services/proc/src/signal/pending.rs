@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use linux_raw_sys::general::SI_USER;
+use linux_raw_sys::general::{SI_TIMER, SI_USER};
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Errno;
@@ -24,7 +24,8 @@ impl Pending {
     /// Returns whether it was added: an ordinary signal merges with one that is pending already.
     /// `limit` bounds the queue for real-time signals.
     pub fn add(&mut self, signal: Signal, info: &SignalInfo, limit: u64) -> Result<bool> {
-        let real_time = signal.is_real_time();
+        // Each timer has a place of its own, whatever its signal.
+        let real_time = signal.is_real_time() || info.code == SI_TIMER;
         if !real_time && signal.is_in(self.set) {
             return Ok(false);
         }
@@ -48,6 +49,19 @@ impl Pending {
             self.set &= !signal.bit();
         }
         Some((signal, info.unwrap_or_else(|| signal.sent_by(SI_USER as i32, Pid(0), 0))))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &SignalInfo> {
+        self.queue.iter()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&SignalInfo) -> bool) {
+        let set_of = |queue: &VecDeque<SignalInfo>| {
+            queue.iter().fold(0, |set, info| set | Signal(info.signal).bit())
+        };
+        self.set &= !set_of(&self.queue);
+        self.queue.retain(keep);
+        self.set |= set_of(&self.queue);
     }
 
     pub fn discard(&mut self, set: u64) {

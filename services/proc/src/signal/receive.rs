@@ -24,16 +24,19 @@ impl Table {
     fn dequeue(&mut self, id: ThreadId, wanted: u64) -> Option<(Signal, SignalInfo)> {
         let thread = &mut self.threads[id];
         let process = &mut self.processes[thread.process];
-        if let Some(taken) = thread.pending.take(wanted) {
+        let (signal, mut info) = if let Some(taken) = thread.pending.take(wanted) {
             thread.publish_pending(&process.pending);
-            return Some(taken);
-        }
-        let taken = process.pending.take(wanted)?;
-        process.threads.iter().for_each(|&id| self.threads[id].publish_pending(&process.pending));
-        if taken.0 == Signal::ALARM {
-            self.alarm_taken(self.threads[id].process);
-        }
-        Some(taken)
+            taken
+        } else {
+            let taken = process.pending.take(wanted)?;
+            process
+                .threads
+                .iter()
+                .for_each(|&id| self.threads[id].publish_pending(&process.pending));
+            taken
+        };
+        self.signal_taken(self.threads[id].process, signal, &mut info);
+        Some((signal, info))
     }
 
     pub fn step(&mut self, caller: ThreadId, delivery: &mut Delivery) -> Result<Step> {

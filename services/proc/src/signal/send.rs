@@ -40,7 +40,7 @@ impl Table {
     }
 
     /// Sends to the thread `only`, or else to the whole process. `info.signal` is `signal`.
-    pub(super) fn send(
+    pub fn send(
         &mut self,
         pid: Pid,
         only: Option<ThreadId>,
@@ -87,6 +87,7 @@ impl Table {
             Some(thread) => thread.interrupt(),
             None => {}
         }
+        self.review_signal_watches(pid, signal.bit());
         Ok(())
     }
 
@@ -114,6 +115,7 @@ impl Table {
             thread.pending.discard(set);
             thread.publish_pending(&process.pending);
         }
+        self.review_signal_watches(pid, 0);
     }
 
     /// Returns the old action.

@@ -11,7 +11,8 @@ use tessera_runtime::{Errno, Instant, time};
 
 use super::{Stat, check_tls};
 use crate::calls::poll::{FdSet, Watch};
-use crate::calls::{attribute, clock, clone, descriptor, epoll, name, poll, process, status};
+use crate::calls::{attribute, clone, descriptor, epoll, name, poll, process, status};
+use crate::calls::{signalfd, timer};
 use crate::descriptors::Fd;
 use crate::location::Path;
 use crate::task::Task;
@@ -128,9 +129,13 @@ pub fn select(
 
 pub fn alarm(_: &mut Task, seconds: u32) -> Result<u64> {
     let new = TimerSetting { interval: 0, value: u64::from(seconds) * NANOS_PER_SECOND };
-    let left = clock::exchange_timer(ITIMER_REAL, Some(new))?.value;
+    let left = timer::exchange_timer(ITIMER_REAL, Some(new))?.value;
     // The nearest second, but never 0 for an alarm that was set.
     Ok((left.saturating_add(NANOS_PER_SECOND / 2) / NANOS_PER_SECOND).max((left != 0).into()))
+}
+
+pub fn signalfd(task: &mut Task, fd: Fd, set: UserPtr<u64>, size: usize) -> Result<Fd> {
+    signalfd::signalfd4(task, fd, set, size, 0)
 }
 
 pub fn time(_: &mut Task, into: UserPtr<u64>) -> Result<u64> {

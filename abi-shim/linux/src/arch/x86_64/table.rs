@@ -37,6 +37,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_getpgrp => legacy::getpgrp;
     __NR_alarm => legacy::alarm;
     __NR_time => legacy::time;
+    __NR_signalfd => legacy::signalfd;
     __NR_arch_prctl => legacy::arch_prctl, lacks "all but the FS base";
 
     __NR_pause => signal::pause;

@@ -18,7 +18,7 @@ use tessera_runtime::{Errno, Instant, Wait};
 
 use crate::signal::restart;
 use crate::task::Task;
-use crate::timespec::{Timespec, at_wall_clock};
+use crate::timespec::Timespec;
 use crate::user::{UserPtr, require};
 use crate::{MEMORY, Result};
 
@@ -62,15 +62,6 @@ fn requeue(
     }
 }
 
-/// The deadline for an absolute timeout on the wall clock, or else the monotonic one.
-fn absolute(timeout: UserPtr<Timespec>, wall: bool) -> Result<Instant> {
-    Ok(match timeout.read_optional()? {
-        Some(time) if wall => at_wall_clock(time.nanos()?),
-        Some(time) => Instant(time.nanos()?),
-        None => Instant::NEVER,
-    })
-}
-
 /// Changes a word atomically, unless `change` declines, and returns what it held.
 fn update(word: Word, change: impl Fn(u32) -> Option<u32>) -> Result<u32> {
     let mut old = word.read()?;
@@ -100,13 +91,17 @@ pub fn futex(
     let timeout = UserPtr::<Timespec>::new(fourth);
     match command {
         FUTEX_WAIT_BITSET => {
-            let deadline = absolute(timeout, wall)?;
+            let (deadline, _watch) = timeout.moment(task, wall)?;
             require(third != 0)?;
             wait(task, word, private, value, third, deadline)
         }
-        FUTEX_LOCK_PI2 => inherit::lock(task, word, private, Some(absolute(timeout, wall)?)),
+        FUTEX_LOCK_PI if wall => Err(Errno::ENOSYS),
+        FUTEX_LOCK_PI | FUTEX_LOCK_PI2 => {
+            let (deadline, _watch) = timeout.moment(task, wall || command == FUTEX_LOCK_PI)?;
+            inherit::lock(task, word, private, Some(deadline))
+        }
         FUTEX_WAIT_REQUEUE_PI => {
-            let deadline = absolute(timeout, wall)?;
+            let (deadline, _watch) = timeout.moment(task, wall)?;
             require(key(task, word, private)? != key(task, other, private)?)?;
             wait(task, word, private, value, ANY, deadline)?;
             let locked = inherit::lock(task, other, private, Some(deadline));
@@ -134,7 +129,6 @@ pub fn futex(
             require(value == 1 && fourth as i32 >= 0 && from != to)?;
             requeue(from, to, Some((word, third)), (fourth as i32).saturating_add(1) as u32, 0)
         }
-        FUTEX_LOCK_PI => inherit::lock(task, word, private, Some(absolute(timeout, true)?)),
         FUTEX_TRYLOCK_PI => inherit::lock(task, word, private, None),
         FUTEX_UNLOCK_PI => inherit::unlock(task, word, private),
         FUTEX_WAKE_OP => {

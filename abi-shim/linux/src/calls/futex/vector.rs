@@ -10,13 +10,13 @@ use linux_raw_sys::general::{
 };
 use tessera_core::app::Key;
 use tessera_runtime::sync::Mutex;
-use tessera_runtime::{Errno, Instant, ThreadId, Wait, thread};
+use tessera_runtime::{Errno, ThreadId, Wait, thread};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{Word, absolute, key};
+use super::{Word, key};
 use crate::Result;
 use crate::task::Task;
-use crate::timespec::Timespec;
+use crate::timespec::{Moment, Timespec};
 use crate::user::{UserPtr, require};
 
 /// `struct futex_waitv`.
@@ -73,9 +73,9 @@ impl Item {
     }
 }
 
-fn deadline(timeout: UserPtr<Timespec>, clock: u32) -> Result<Instant> {
+fn deadline(task: &Task, timeout: UserPtr<Timespec>, clock: u32) -> Result<Moment> {
     require(timeout.is_null() || [CLOCK_MONOTONIC, CLOCK_REALTIME].contains(&clock))?;
-    absolute(timeout, clock == CLOCK_REALTIME)
+    timeout.moment(task, clock == CLOCK_REALTIME)
 }
 
 pub fn waitv(
@@ -87,7 +87,8 @@ pub fn waitv(
     clock: u32,
 ) -> Result<usize> {
     require(flags == 0 && (1..=FUTEX_WAITV_MAX).contains(&count) && !items.is_null())?;
-    let (deadline, items) = (deadline(timeout, clock)?, items.read_vec(count as usize)?);
+    let (deadline, _watch) = deadline(task, timeout, clock)?;
+    let items = items.read_vec(count as usize)?;
     let keys = items.iter().map(|item| item.key(task)).collect::<Result<_>>()?;
     let mut sleepers = SLEEPERS.lock();
     sleepers.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
@@ -127,7 +128,8 @@ pub fn futex_wait(
 ) -> Result<usize> {
     let (private, expected, mask) = (decode_flags(flags)?, narrow(expected)?, narrow(mask)?);
     require(mask != 0)?;
-    super::wait(task, word, private, expected, mask, deadline(timeout, clock)?)
+    let (deadline, _watch) = deadline(task, timeout, clock)?;
+    super::wait(task, word, private, expected, mask, deadline)
 }
 
 pub fn futex_wake(task: &mut Task, word: Word, mask: u64, count: i32, flags: u32) -> Result<usize> {
