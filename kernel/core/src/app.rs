@@ -61,19 +61,22 @@ pub fn extend_token(table: Table, index: u32) -> Result<()> {
 /// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.
 #[inline(always)]
 pub fn run(regs: &mut UserRegs) -> Trap {
+    let mut resumed_at = Some(regs.program_counter());
     loop {
         if current().is_interrupted() {
             return Trap::Interrupted;
         }
-        let resumed_at = regs.program_counter();
         match hal::run_user(regs) {
             UserTrap::Call => return Trap::Call,
             UserTrap::Interrupt => {
                 // One that came while interrupts were masked is taken before the first instruction.
-                sched::account::interrupted_application(regs.program_counter() != resumed_at);
+                // The next may find a short loop at the same place, so only the first is judged.
+                let waited = resumed_at.take() == Some(regs.program_counter());
+                sched::account::interrupted_application(!waited);
                 sched::preempt_if_asked();
             }
             UserTrap::PageFault { address, access } => {
+                resumed_at = Some(regs.program_counter());
                 if let Err(status) = fault::resolve(address, access, 0) {
                     return Trap::Fault {
                         address,
