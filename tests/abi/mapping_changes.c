@@ -1,6 +1,7 @@
 // Sealing, moving and rearranging mappings, and their memory policies.
 #include "support.h"
 #include <linux/mempolicy.h>
+#include <sys/uio.h>
 
 #ifndef SYS_mseal
 #define SYS_mseal 462
@@ -109,4 +110,38 @@ GUEST_TEST(mbind_sets_the_policy_of_a_range) {
     FAILS(syscall(SYS_mbind, unmapped_page(), page, (long)MPOL_BIND, &first, 64L, 0), EFAULT);
     FAILS(syscall(SYS_mbind, area, page, (long)MPOL_BIND, unmapped_page(), 64L, 0), EFAULT);
     FAILS(syscall(SYS_mbind, area + 1, page, (long)MPOL_BIND, &first, 64L, 0), EINVAL);
+}
+
+GUEST_TEST(every_page_is_on_the_first_node) {
+    char *area = map_anonymous(2, MAP_PRIVATE);
+    void *pages[] = {area, area + PAGE, unmapped_page()};
+    int status[3], first[] = {0}, absent[] = {9};
+    long mask = 1;
+    *area = 1;
+    OK(syscall(SYS_move_pages, 0, 3L, pages, NULL, status, 0));
+    EQ(status[0], 0);
+    CHECK(status[1] == -ENOENT || status[1] == -EFAULT);
+    EQ(status[2], -EFAULT);
+    EQ(syscall(SYS_move_pages, getpid(), 1L, pages, first, status, MPOL_MF_MOVE), 0);
+    FAILS(syscall(SYS_move_pages, 0, 1L, pages, absent, status, 0), ENODEV);
+    FAILS(syscall(SYS_move_pages, 0, 1L, pages[2], NULL, status, 0), EFAULT);
+    FAILS(syscall(SYS_move_pages, 0, 1L, pages, NULL, pages[2], 0), EFAULT);
+    EQ(syscall(SYS_migrate_pages, 0, 64L, &mask, &mask), 0);
+    FAILS(syscall(SYS_migrate_pages, 0, 64L, &mask, NULL), EINVAL);
+    FAILS(syscall(SYS_migrate_pages, 0, 64L, pages[2], &mask), EFAULT);
+}
+
+GUEST_TEST(process_madvise_gives_only_harmless_advice) {
+    struct iovec ranges[] = {{map_anonymous(2, MAP_PRIVATE), 2 * PAGE}, {unmapped_page(), PAGE}};
+    IN_CHILD (child) {
+        wait_to_be_killed();
+    }
+    int target = OK(syscall(SYS_pidfd_open, child, 0));
+    EQ(syscall(SYS_process_madvise, target, ranges, 2L, MADV_COLD, 0), 2 * PAGE);
+    FAILS(syscall(SYS_process_madvise, target, ranges + 1, 1L, MADV_COLD, 0), ENOMEM);
+    FAILS(syscall(SYS_process_madvise, target, ranges, 1L, MADV_DONTNEED, 0), EINVAL);
+    FAILS(syscall(SYS_process_madvise, target, ranges[1].iov_base, 1L, MADV_COLD, 0), EFAULT);
+    FAILS(syscall(SYS_process_madvise, make_pipe().read, ranges, 1L, MADV_COLD, 0), EBADF);
+    become(USER);
+    FAILS(syscall(SYS_process_madvise, target, ranges, 1L, MADV_COLD, 0), EACCES);
 }

@@ -67,3 +67,37 @@ TEST(terabytes_can_be_reserved_forked_protected_and_moved) {
     EQ(area[size - 1], 0);
     OK(munmap(area, 2 * size));
 }
+
+// Whether a mapping can be made while a file in /proc/sys/vm holds `value`.
+static bool maps_with(const char *name, const char *value, size_t bytes, int flags) {
+    char path[64];
+    sprintf(path, "/proc/sys/vm/%s", name);
+    const char *old = strdup(contents(path));
+    OK(write_setting(path, value));
+    void *area = map(bytes, READ_WRITE, flags);
+    OK(write_setting(path, old));
+    return area != MAP_FAILED && !munmap(area, bytes);
+}
+
+GUEST_TEST(overcommit_can_be_unlimited_or_strict) {
+    CHECK(maps_with("overcommit_memory", "1", 2 * ram(), 0));
+    CHECK(maps_with("overcommit_memory", "0", ram() * 3 / 4, 0));
+    CHECK(!maps_with("overcommit_memory", "2", ram() * 3 / 4, MAP_NORESERVE));
+    CHECK(maps_with("overcommit_memory", "2", MIB, 0));
+    FAILS(write_setting("/proc/sys/vm/overcommit_memory", "3"), EINVAL);
+    CHECK(!maps_with("max_map_count", "2", MIB, 0));
+    long committed = field("/proc/meminfo", "Committed_AS:");
+    OK(map(256 * MIB, READ_WRITE, 0));
+    CHECK(labs(field("/proc/meminfo", "Committed_AS:") - committed - 256 * 1024) < 32 * 1024);
+}
+
+TEST(page_tables_go_with_their_pages) {
+    enum { TABLES = 500 };
+    char *area = OK(map(TABLES * 2 * MIB, READ_WRITE, MAP_NORESERVE));
+    OK(madvise(area, TABLES * 2 * MIB, MADV_NOHUGEPAGE));
+    for (size_t i = 0; i < TABLES; i++)
+        area[i * 2 * MIB] = 1;
+    CHECK(field("/proc/self/status", "VmPTE:") >= TABLES * 4);
+    OK(munmap(area, TABLES * 2 * MIB));
+    CHECK(field("/proc/self/status", "VmPTE:") < TABLES);
+}

@@ -47,6 +47,20 @@ const char *contents(const char *path) {
     return text;
 }
 
+long field(const char *path, const char *name) {
+    const char *found = strstr(contents(path), name);
+    if (!found)
+        FAIL("%s has no %s", path, name);
+    return atol(found + strlen(name));
+}
+
+long write_setting(const char *path, const char *text) {
+    int file = OK(open(path, O_WRONLY | O_TRUNC));
+    long result = write(file, text, strlen(text));
+    OK(close(file));
+    return result;
+}
+
 struct stat stat_of(const char *path) {
     struct stat status;
     if (lstat(path, &status))

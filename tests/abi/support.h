@@ -25,6 +25,10 @@ const char *take(int fd);
 int make_file(const char *path, const char *text);
 // A whole file, in a buffer that the next call reuses.
 const char *contents(const char *path);
+// The number that follows `name` in a file.
+long field(const char *path, const char *name);
+// Writes `text` to a file that exists, and returns what `write` does.
+long write_setting(const char *path, const char *text);
 struct stat stat_of(const char *path);
 
 char *map_anonymous(size_t pages, int sharing);

@@ -4,19 +4,21 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use linux_raw_sys::general::O_CLOEXEC;
 use tessera_core::app;
 use tessera_interfaces::files::{ContextId, FileId};
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::processes::ExecRequest;
 use tessera_runtime::{Service, SpaceId, ThreadId, Wait};
 
+use crate::calls::descriptor::encode_flags;
 use crate::calls::exec;
 use crate::completion::Completion;
 use crate::descriptors::Fd;
 use crate::location::Context;
 use crate::task::{Space, Task};
 use crate::user::require;
-use crate::{PROCESSES, Result, registry};
+use crate::{FILES, PROCESSES, Result, registry};
 
 pub struct Shim;
 
@@ -65,6 +67,13 @@ impl Linux for Shim {
 
     fn descriptor(&self, thread: ThreadId, descriptor: u32) -> Result<FileId> {
         registry::visit(thread, |table, _| table.with(Fd(descriptor), |found| found.file.id))?
+    }
+
+    fn descriptor_flags(&self, thread: ThreadId, descriptor: u32) -> Result<u32> {
+        let (file, closes) = registry::visit(thread, |table, _| {
+            table.with(Fd(descriptor), |found| (found.file.id, found.close_on_exec))
+        })??;
+        Ok(encode_flags(FILES.flags(file)?) | if closes { O_CLOEXEC } else { 0 })
     }
 
     fn context(&self, thread: ThreadId) -> Result<ContextId> {

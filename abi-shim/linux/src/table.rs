@@ -120,6 +120,9 @@ pub const CALLS: &[Call] = calls! {
     __NR_set_mempolicy => node::set_mempolicy;
     __NR_get_mempolicy => node::get_mempolicy;
     __NR_mbind => node::mbind;
+    __NR_migrate_pages => node::migrate_pages;
+    __NR_move_pages => node::move_pages;
+    __NR_process_madvise => inspect::process_madvise;
 
     __NR_clone => clone::clone, lacks "namespaces";
     __NR_clone3 => clone::clone3, lacks "namespaces, control groups";

@@ -21,8 +21,12 @@ pub struct Info {
     pub flags: u64,
     /// Bytes of RAM that the system uses.
     pub ram: u64,
+    /// The first core's `MIDR_EL1`, or its CPUID signature, and its `AT_HWCAP`.
+    pub processor: [u64; 2],
     /// Entropy for this domain alone.
     pub seed: [u8; 32],
+    /// How often its image has been loaded.
+    pub loads: AtomicU32,
     /// How many records of each token table are mapped. It only grows, until a revocation.
     pub token_records: [AtomicU32; Table::COUNT],
     pub cpus: u32,

@@ -137,8 +137,8 @@ pub struct Counters {
     /// Page faults that the core served from the PCache, and those that it passed to mem.
     pub kernel_faults: AtomicU64,
     pub pager_faults: AtomicU64,
-    /// Nanoseconds spent idle, up to the last wake-up.
-    pub idle_time: AtomicU64,
+    /// Nanoseconds spent on threads, up to the last switch or tick.
+    pub busy_time: AtomicU64,
     /// Nanoseconds spent neither idle nor in an application, by sampling.
     pub system_time: AtomicU64,
     /// In record 0 only: chunks of RAM that nobody has taken.

@@ -7,6 +7,7 @@ use tessera_runtime::interface;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capabilities::CapabilitySet;
+use crate::files::DeviceNumber;
 use crate::{Pid, Result};
 
 #[repr(C)]
@@ -39,4 +40,6 @@ pub trait Jobs {
 pub trait Terminals {
     /// The session's leader has exited: hang up its foreground group and free its terminal.
     fn session_ended(&self, session: Pid) -> Result<()>;
+    /// The foreground group of a process's controlling terminal, and that terminal's number, or `ENXIO`.
+    fn controlling(&self, process: Pid, session: Pid, number: &mut DeviceNumber) -> Result<Pid>;
 }

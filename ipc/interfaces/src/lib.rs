@@ -31,6 +31,7 @@ pub type Result<T> = core::result::Result<T, Errno>;
 
 /// The version of Linux whose behaviour programs may expect, as `uname` and procfs give it.
 pub const RELEASE: &str = "6.12.0-tessera";
+pub const VERSION: &str = concat!("#1 SMP PREEMPT Tessera ", env!("CARGO_PKG_VERSION"));
 /// Every [`Pid`] is below this.
 pub const PID_LIMIT: u32 = 32768;
 

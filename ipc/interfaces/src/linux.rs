@@ -15,4 +15,6 @@ pub trait Linux {
     fn context(&self, thread: ThreadId) -> Result<ContextId>;
     /// Its open descriptors from `from` on, as far as they fit. Returns how many.
     fn descriptors(&self, thread: ThreadId, from: u32, into: &mut [u32]) -> Result<usize>;
+    /// What `F_GETFL` gives for a descriptor, with `O_CLOEXEC` if that is set.
+    fn descriptor_flags(&self, thread: ThreadId, descriptor: u32) -> Result<u32>;
 }

@@ -121,7 +121,8 @@ pub struct SystemUsage {
     pub free: u64,
     /// Held by fs.
     pub cached: u64,
-    /// Of shared anonymous memory.
+    /// Of private memory, and of shared anonymous memory.
+    pub anonymous: u64,
     pub shared: u64,
     /// Promised to programs, and the most that strict overcommit would promise.
     pub committed: u64,

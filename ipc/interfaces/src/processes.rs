@@ -51,6 +51,8 @@ impl Record for Persona {
 
 /// The most bytes of strings that [`Processes::exec`] can accept; `RLIMIT_STACK` may allow fewer.
 pub const MAX_EXEC_STRINGS: usize = 6 << 20;
+/// The highest `RLIMIT_NOFILE`: Linux's default `fs.nr_open`.
+pub const MAX_FILES: u64 = 1 << 20;
 /// The most supplementary groups: as many as fs takes in one call.
 pub const MAX_GROUPS: usize = 1024;
 /// As a user or group id: leave it as it is.
@@ -96,6 +98,25 @@ pub struct Usage {
     pub faults: u64,
     /// In pages, as in the [`Persona`]: a space that is still in use does not count.
     pub peak_resident: u64,
+}
+
+/// Counts of the system's threads.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Census {
+    /// Averages of `running` over 1, 5 and 15 minutes, in units of [`LOAD_ONE`](Self::LOAD_ONE).
+    pub loads: [u64; 3],
+    /// Since boot.
+    pub started: u64,
+    pub threads: u32,
+    /// Those that have a core or want one.
+    pub running: u32,
+    pub last_id: Pid,
+    pub reserved: u32,
+}
+
+impl Census {
+    pub const LOAD_ONE: u64 = 1 << 16;
 }
 
 /// A child's change of state.
@@ -311,6 +332,6 @@ pub trait Processes {
     fn memory_policy(&self, set: bool, policy: u32) -> Result<u32>;
     /// `reboot`, with its `LINUX_REBOOT_CMD_*`. The shim checks the magic numbers.
     fn reboot(&self, command: u32) -> Result<()>;
-    /// How many threads there are, for `sysinfo`.
-    fn thread_count(&self) -> Result<u32>;
+    /// For `sysinfo`.
+    fn census(&self, census: &mut Census) -> Result<()>;
 }

@@ -9,7 +9,7 @@ use crate::sync::{Mutex, Once};
 type Result<T> = core::result::Result<T, Errno>;
 
 const INDEX_BITS: u32 = 17;
-const CAPACITY: u32 = 1 << INDEX_BITS;
+pub const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
 
 /// A value and its handle.
@@ -44,6 +44,11 @@ impl<T: Clone> Table<T> {
         let index = (handle % CAPACITY) as usize;
         let chunk = self.chunks.get(index / CHUNK).and_then(Once::get);
         chunk.and_then(|chunk| chunk.get(index % CHUNK)).ok_or(Errno::EBADF)
+    }
+
+    pub fn count(&self) -> usize {
+        let free = self.free.lock();
+        free.used as usize - free.handles.len()
     }
 
     fn reserve(&self) -> Result<u32> {

@@ -2,8 +2,7 @@
 
 use alloc::vec::Vec;
 
-use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::{RngCore, SeedableRng};
+use rand_chacha::rand_core::RngCore;
 use spin::Once;
 use tessera_abi::bundle::{self, Grants, Header};
 use tessera_abi::call::{DEFAULT_PRIORITY, Message, Reply};
@@ -14,7 +13,7 @@ use zerocopy::{FromBytes, Immutable};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Body, Unstarted};
-use crate::{console, fault, frames, lifecycle, sched, time, token};
+use crate::{console, entropy, fault, frames, lifecycle, sched, time, token};
 
 pub struct Bundle {
     bytes: &'static [u8],
@@ -63,14 +62,13 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         (2..=MAX_DOMAINS).contains(&specs.len()),
         "a system has from 2 to {MAX_DOMAINS} domains"
     );
-    let mut entropy =
-        ChaCha20Rng::from_seed(core::array::from_fn(|i| header.seed[i] ^ machine.seed[i]));
-    entropy.set_stream(hal::ticks());
+    let mut entropy = entropy::gather([header.seed, machine.seed]);
     let describe = |info: &mut Info| {
         info.tick_scale = machine.tick_scale;
         info.epoch = (header.epoch * 1_000_000_000).into();
         info.flags = header.flags;
         info.ram = (ram::usage().total * CHUNK_SIZE) as u64;
+        info.processor = [machine.processor, hal::hardware_capabilities()[0]];
         info.cpus = hal::cpu_count() as u32;
         info.domains = specs.len() as u32;
         (info.root, info.root_frames) =

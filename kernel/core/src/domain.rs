@@ -235,6 +235,7 @@ impl Domain {
     /// Loads a fresh copy of the image, with an empty heap. No thread may be in the domain. Its code
     /// comes last, so a call that slips in meanwhile faults at once.
     pub fn load(&self) -> Option<()> {
+        self.info.loads.fetch_add(1, Relaxed);
         let mut table = self.table();
         let heap = self.base + HEAP_OFFSET;
         table.free_pages(heap..heap + self.heap_len.swap(0, Relaxed));

@@ -21,6 +21,7 @@ mod console;
 #[expect(unsafe_code)]
 mod copy;
 mod domain;
+mod entropy;
 mod fault;
 mod frames;
 #[cfg(feature = "kernel-paging")]

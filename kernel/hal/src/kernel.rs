@@ -15,6 +15,8 @@ pub struct Machine {
     pub tick_scale: u64,
     /// Whatever entropy the board offers.
     pub seed: [u8; 32],
+    /// `MIDR_EL1`, or the signature that CPUID gives.
+    pub processor: u64,
 }
 
 /// A call into the core, as the gates store it on the kernel stack.

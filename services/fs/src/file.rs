@@ -1,8 +1,6 @@
 //! Open file descriptions, and I/O on them.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
@@ -16,15 +14,14 @@ use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
-use tessera_runtime::sync::Mutex;
-use tessera_runtime::{Errno, Faults, Lease, LeaseMut};
+use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
 use crate::context::{READ, WRITE};
-use crate::copy::partial;
 use crate::devices::Builtin;
 use crate::eventfd::Counter;
 use crate::filesystem::Data;
+use crate::generated::{self, Snapshot};
 use crate::inode::{Kind, PROTECTED, Use};
 use crate::mount::Place;
 use crate::pipe::{End, Pipe};
@@ -45,8 +42,7 @@ pub enum Backing {
     /// `O_PATH`.
     Path,
     Stored,
-    /// The text as of the last read at offset 0.
-    Generated(Mutex<Option<Arc<Vec<u8>>>>),
+    Generated(Snapshot),
     Directory,
     Pipe(End),
     Counter(Box<Counter>),
@@ -182,7 +178,7 @@ impl OpenFile {
             Backing::Builtin(device) => device.read(into),
             Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
             Backing::Generated(text) => {
-                self.at(offset, |position| self.read_generated(fs, text, into, position))
+                self.at(offset, |position| text.read(fs, &self.place.inode.node, into, position))
             }
             Backing::Directory => Err(Errno::EISDIR),
             Backing::Path => Err(Errno::EBADF),
@@ -190,32 +186,15 @@ impl OpenFile {
         }
     }
 
-    #[inline(never)]
-    fn read_generated(
+    #[inline(always)]
+    pub fn write(
         &self,
         fs: &Fs,
-        kept: &Mutex<Option<Arc<Vec<u8>>>>,
-        mut into: LeaseMut<'_>,
-        position: &AtomicU64,
+        from: Lease<'_>,
+        offset: u64,
+        flags: IoFlags,
+        limit: u64,
     ) -> Result<usize> {
-        let offset = position.load(Relaxed);
-        let old = kept.lock().clone().filter(|_| offset != 0);
-        let text = match old {
-            Some(text) => text,
-            None => Arc::new(self.place.inode.node.generate(fs)?),
-        };
-        *kept.lock() = Some(text.clone());
-        let rest = text.get(offset as usize..).unwrap_or_default();
-        if rest.is_empty() || into.is_empty() {
-            return Ok(0);
-        }
-        let copied = into.write(rest, Faults::Take);
-        position.store(offset + copied as u64, Relaxed);
-        partial(copied, Errno::EFAULT)
-    }
-
-    #[inline(always)]
-    pub fn write(&self, from: Lease<'_>, offset: u64, flags: IoFlags, limit: u64) -> Result<usize> {
         self.check_transfer(WRITE, offset)?;
         match &self.backing {
             Backing::Stored if from.is_empty() => Ok(0),
@@ -231,7 +210,8 @@ impl OpenFile {
             Backing::Counter(counter) => counter.write(from, self.nonblocking(flags)),
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
-            Backing::Generated(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
+            Backing::Generated(_) => generated::write(fs, &self.place.inode.node, from),
+            Backing::Directory | Backing::Path => Err(Errno::EBADF),
             Backing::StandIn => Err(Errno::EINVAL),
         }
     }

@@ -115,17 +115,22 @@ pub trait Node: Send + Sync + 'static {
         Err(Errno::EINVAL)
     }
 
-    /// Only its owner and root may read or follow this link.
-    fn is_private(&self) -> bool {
-        false
-    }
-
     /// A regular file has either stored data or generated text.
     fn data(&self) -> Option<&dyn Data> {
         None
     }
 
     fn generate(&self, _fs: &Fs) -> Result<Vec<u8>> {
+        Err(Errno::EINVAL)
+    }
+
+    /// Whether the caller may open a generated file, beyond what its mode says.
+    fn admit(&self, _fs: &Fs, _writing: bool) -> Result<()> {
+        Err(Errno::EACCES)
+    }
+
+    /// Acts on what has been written to a generated file.
+    fn accept(&self, _fs: &Fs, _written: &[u8]) -> Result<()> {
         Err(Errno::EINVAL)
     }
 

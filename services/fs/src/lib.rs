@@ -8,6 +8,7 @@
 extern crate alloc;
 
 mod anonymous;
+mod arch;
 mod attributes;
 mod context;
 mod copy;
@@ -16,6 +17,7 @@ mod devices;
 mod eventfd;
 mod file;
 mod filesystem;
+mod generated;
 mod inode;
 mod listing;
 mod locks;
@@ -40,6 +42,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::jobs::Terminals;
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::memory::Memory;
 use tessera_interfaces::page_cache::Frames;
@@ -67,6 +70,7 @@ pub struct Fs {
     frames: FrameSource,
     memory: Peer<dyn Memory>,
     processes: Peer<dyn ProcessInfo>,
+    terminals: Peer<dyn Terminals>,
     linux: Peer<dyn Linux>,
 }
 
@@ -82,6 +86,7 @@ impl Fs {
             frames,
             memory: Peer::new(),
             processes: Peer::new(),
+            terminals: Peer::new(),
             linux: Peer::new(),
         }
     }

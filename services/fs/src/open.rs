@@ -9,12 +9,12 @@ use linux_raw_sys::general::{FS_APPEND_FL, MS_NODEV};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
 use tessera_runtime::Errno;
-use tessera_runtime::sync::Mutex;
 
 use crate::Fs;
 use crate::context::{EXECUTE, READ, User, WRITE};
 use crate::file::{Backing, OpenFile, access_of};
 use crate::filesystem::Content;
+use crate::generated::Snapshot;
 use crate::inode::{Attributes, Inode, Kind, Use};
 use crate::mount::Place;
 use crate::names::new_inode;
@@ -181,8 +181,10 @@ impl Fs {
         let node = &place.inode.node;
         match place.inode.kind {
             Kind::Regular if node.data().is_some() => Ok(Backing::Stored),
-            Kind::Regular if access_of(flags) & WRITE != 0 => Err(Errno::EACCES),
-            Kind::Regular => Ok(Backing::Generated(Mutex::new(None))),
+            Kind::Regular => {
+                node.admit(self, access_of(flags) & WRITE != 0)?;
+                Ok(Backing::Generated(Snapshot::default()))
+            }
             Kind::Directory => Ok(Backing::Directory),
             Kind::Character => self.devices.open(node.device(), flags),
             Kind::Fifo => {

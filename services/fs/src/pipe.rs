@@ -14,7 +14,7 @@ use crate::filesystem::Node;
 const PIPE_BUF: usize = 4096;
 const DEFAULT_CAPACITY: usize = 64 << 10;
 /// Linux's default `pipe-max-size`.
-const MAX_CAPACITY: usize = 1 << 20;
+pub const MAX_CAPACITY: usize = 1 << 20;
 const MIN_BUFFER: usize = 256;
 
 /// A ring of bytes, which grows as it is needed.

@@ -138,7 +138,7 @@ impl Files for Fs {
         limit: u64,
     ) -> Result<(usize, u32)> {
         let file = self.files.get(file.0)?;
-        let written = file.write(from, offset, flags, limit.min(MAX_SIZE))?;
+        let written = file.write(self, from, offset, flags, limit.min(MAX_SIZE))?;
         let broken = written < from.len() && file.pipe().is_ok_and(|pipe| pipe.is_broken());
         Ok((written, if broken { BROKEN_PIPE } else { 0 }))
     }

@@ -1,9 +1,8 @@
 //! File systems that are described by tables, and whose inodes each lookup makes anew.
 
-use alloc::string::ToString;
+use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::files::StatFs;
@@ -11,6 +10,7 @@ use tessera_runtime::Errno;
 
 use crate::Fs;
 use crate::filesystem::{Emit, Entry, FileSystem, Link, Node};
+use crate::generated::Text;
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Volume;
 
@@ -23,84 +23,101 @@ pub fn is_generated(inode: &Inode) -> bool {
     inode.number & GENERATED != 0
 }
 
-/// The numbers of the numbered entries above a file, and its own: a process and a descriptor.
-pub type Ids = [u32; 2];
-
-/// The contents of a generated file.
-#[derive(Default)]
-pub struct Text(pub Vec<u8>);
-
-impl Text {
-    pub fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.0.try_reserve(bytes.len()).map_err(|_| Errno::ENOMEM)?;
-        self.0.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    /// What `write!` calls.
-    pub fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> Result<()> {
-        fmt::write(self, arguments).map_err(|_| Errno::ENOMEM)
-    }
-}
-
-impl fmt::Write for Text {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.bytes(text.as_bytes()).map_err(|_| fmt::Error)
-    }
-}
+/// The numbers of the numbered entries above a file, and its own: in procfs a process, a thread and
+/// a descriptor.
+pub type Ids = [u32; 3];
 
 type Generator = fn(&Fs, Ids, &mut Text) -> Result<()>;
+type Writer = fn(&Fs, Ids, &[u8]) -> Result<()>;
 type Linker = fn(&Fs, Ids) -> Result<Link<'static>>;
+type Guard = fn(&Fs, Ids) -> Result<()>;
 
 pub struct Item {
     name: &'static str,
-    /// Only its owner may use it.
-    private: bool,
+    permissions: u32,
+    /// Must agree before it is opened, read or followed.
+    guard: Option<Guard>,
+    /// Those inside a member may use it as its owner, even if the member is shielded.
+    open_to_insiders: bool,
     shape: Shape,
 }
 
 enum Shape {
-    Directory(&'static [Item], Option<&'static Family>),
-    File(Generator),
+    /// Its fixed entries come in two lists, so that directories can share one.
+    Directory([&'static [Item]; 2], Option<&'static Family>),
+    File(Generator, Option<Writer>),
     Link(Linker),
 }
 
-/// The entries of a directory that are named by numbers.
+/// Whose a member of a family is.
+#[derive(Clone, Copy, Default)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+    /// All in it but its open directories is root's instead.
+    pub shielded: bool,
+    pub is_callers: bool,
+}
+
+/// The entries of a directory that are named by the member's name and a number.
 pub struct Family {
     /// Which of the [`Ids`] they set.
     pub level: usize,
     /// The members from a number on, as far as they fit.
     pub list: fn(&Fs, Ids, u32, &mut [u32]) -> Result<usize>,
-    /// The user and group of a member, if it exists.
-    pub owner: fn(&Fs, Ids) -> Result<(u32, u32)>,
+    /// It fails if there is no such member.
+    pub owner: fn(&Fs, Ids) -> Result<Owner>,
     pub member: Item,
 }
 
+const OPEN_DIRECTORY: u32 = 0o555;
+
 impl Item {
+    const fn new(name: &'static str, permissions: u32, shape: Shape) -> Self {
+        Self { name, permissions, guard: None, open_to_insiders: false, shape }
+    }
+
     pub const fn directory(name: &'static str, items: &'static [Self]) -> Self {
-        Self { name, private: false, shape: Shape::Directory(items, None) }
+        Self::merged(name, items, &[])
+    }
+
+    pub const fn merged(name: &'static str, items: &'static [Self], more: &'static [Self]) -> Self {
+        Self::new(name, OPEN_DIRECTORY, Shape::Directory([items, more], None))
     }
 
     pub const fn family(name: &'static str, items: &'static [Self], of: &'static Family) -> Self {
-        Self { name, private: false, shape: Shape::Directory(items, Some(of)) }
+        Self::new(name, OPEN_DIRECTORY, Shape::Directory([items, &[]], Some(of)))
     }
 
     pub const fn file(name: &'static str, generator: Generator) -> Self {
-        Self { name, private: false, shape: Shape::File(generator) }
+        Self::new(name, 0o444, Shape::File(generator, None))
+    }
+
+    pub const fn setting(name: &'static str, generator: Generator, writer: Writer) -> Self {
+        Self::new(name, 0o644, Shape::File(generator, Some(writer)))
     }
 
     pub const fn link(name: &'static str, linker: Linker) -> Self {
-        Self { name, private: false, shape: Shape::Link(linker) }
+        Self::new(name, 0o777, Shape::Link(linker))
     }
 
+    /// Only its owner may use it.
     pub const fn private(self) -> Self {
-        Self { private: true, ..self }
+        Self { permissions: self.permissions & 0o700, ..self }
+    }
+
+    pub const fn guarded(self, guard: Guard) -> Self {
+        Self { guard: Some(guard), ..self }
+    }
+
+    pub const fn open_to_insiders(self) -> Self {
+        Self { open_to_insiders: true, ..self }
     }
 
     fn kind(&self) -> Kind {
         match self.shape {
             Shape::Directory(..) => Kind::Directory,
-            Shape::File(_) => Kind::Regular,
+            Shape::File(..) => Kind::Regular,
             Shape::Link(_) => Kind::Symlink,
         }
     }
@@ -111,7 +128,7 @@ struct Generated {
     item: &'static Item,
     ids: Ids,
     number: u64,
-    owner: (u32, u32),
+    owner: Owner,
 }
 
 /// The inode number of the entry at `position`: a hash, so that it is the same at each lookup.
@@ -122,16 +139,16 @@ fn number_of(directory: u64, position: u64) -> u64 {
 
 impl Generated {
     fn inode(self) -> Arc<Inode> {
-        let kind = self.item.kind();
-        let (permissions, links) = match kind {
-            Kind::Directory => (0o555, 2),
-            Kind::Symlink => (0o777, 1),
-            _ => (0o444, 1),
-        };
-        let permissions = if self.item.private { permissions & 0o700 } else { permissions };
-        let (uid, gid) = self.owner;
+        let (kind, permissions) = (self.item.kind(), self.item.permissions);
+        let Owner { uid, gid, shielded, is_callers } = self.owner;
+        let exposed = permissions == OPEN_DIRECTORY || is_callers && self.item.open_to_insiders;
+        let (uid, gid) = if shielded && !exposed { (0, 0) } else { (uid, gid) };
         let attributes = Attributes { uid, gid, ..Attributes::new(kind, permissions) };
-        Inode::numbered(self.number, links, attributes, self)
+        Inode::numbered(self.number, 1 + u32::from(kind == Kind::Directory), attributes, self)
+    }
+
+    fn pass_guard(&self, fs: &Fs) -> Result<()> {
+        self.item.guard.map_or(Ok(()), |guard| guard(fs, self.ids))
     }
 }
 
@@ -145,10 +162,13 @@ impl Node for Generated {
     fn lookup(&self, fs: &Fs, this: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
         let Shape::Directory(items, family) = self.item.shape else { return Err(Errno::ENOTDIR) };
         let mut child = *self;
-        if let Some(index) = items.iter().position(|item| item.name.as_bytes() == name) {
-            (child.item, child.number) = (&items[index], number_of(self.number, index as u64));
+        let mut fixed = items.into_iter().flatten().zip(0..);
+        if let Some((item, position)) = fixed.find(|(item, _)| item.name.as_bytes() == name) {
+            (child.item, child.number) = (item, number_of(self.number, position));
         } else {
-            let (family, id) = family.zip(parse(name)).ok_or(Errno::ENOENT)?;
+            let family = family.ok_or(Errno::ENOENT)?;
+            let digits = name.strip_prefix(family.member.name.as_bytes());
+            let id = digits.and_then(parse).ok_or(Errno::ENOENT)?;
             child.ids[family.level] = id;
             child.owner = (family.owner)(fs, child.ids).map_err(|_| Errno::ENOENT)?;
             child.item = &family.member;
@@ -165,15 +185,21 @@ impl Node for Generated {
             let number = number_of(self.number, position);
             emit(Entry { name: name.as_bytes(), number, kind: item.kind(), next: position + 1 })
         };
-        if !items.iter().zip(0..).skip(from as usize).all(|(item, at)| emit(item.name, item, at)) {
+        let mut fixed = items.into_iter().flatten().zip(0..).skip(from as usize);
+        if !fixed.all(|(item, at)| emit(item.name, item, at)) {
             return Ok(());
         }
         let Some(family) = family else { return Ok(()) };
         let (mut next, mut batch) = (u32::try_from(from.saturating_sub(NUMBERED)).ok(), [0; 32]);
         while let Some(first) = next.take() {
-            let count = (family.list)(fs, self.ids, first, &mut batch)?;
+            let count =
+                (family.list)(fs, self.ids, first, &mut batch).map_err(|_| Errno::ENOENT)?;
             for &id in batch.iter().take(count) {
-                if !emit(&id.to_string(), &family.member, NUMBERED + u64::from(id)) {
+                if !emit(
+                    &format!("{}{id}", family.member.name),
+                    &family.member,
+                    NUMBERED + u64::from(id),
+                ) {
                     return Ok(());
                 }
                 next = id.checked_add(1);
@@ -184,17 +210,27 @@ impl Node for Generated {
 
     fn link(&self, fs: &Fs) -> Result<Link<'_>> {
         let Shape::Link(linker) = self.item.shape else { return Err(Errno::EINVAL) };
-        linker(fs, self.ids).map_err(|_| Errno::ENOENT)
+        let target = self.pass_guard(fs).and_then(|()| linker(fs, self.ids));
+        target.map_err(|errno| if errno == Errno::EACCES { errno } else { Errno::ENOENT })
     }
 
-    fn is_private(&self) -> bool {
-        self.item.private
+    fn admit(&self, fs: &Fs, writing: bool) -> Result<()> {
+        if writing && matches!(self.item.shape, Shape::File(_, None)) {
+            return Err(Errno::EACCES);
+        }
+        self.pass_guard(fs)
     }
 
     fn generate(&self, fs: &Fs) -> Result<Vec<u8>> {
-        let Shape::File(generator) = self.item.shape else { return Err(Errno::EINVAL) };
+        let Shape::File(generator, _) = self.item.shape else { return Err(Errno::EINVAL) };
         let mut text = Text::default();
-        generator(fs, self.ids, &mut text).map(|()| text.0)
+        // Afterwards, in case what it describes has gained privilege meanwhile.
+        generator(fs, self.ids, &mut text).and_then(|()| self.pass_guard(fs)).map(|()| text.0)
+    }
+
+    fn accept(&self, fs: &Fs, written: &[u8]) -> Result<()> {
+        let Shape::File(_, Some(writer)) = self.item.shape else { return Err(Errno::EINVAL) };
+        writer(fs, self.ids, written)
     }
 }
 
@@ -207,7 +243,8 @@ struct Synthetic {
 pub fn mount(root: &'static Item, magic: u32, options: &[u8]) -> Result<Arc<Volume>> {
     crate::options::parse(options, &mut [])?;
     let number = number_of(magic.into(), 0);
-    let inode = Generated { item: root, ids: [0; 2], number, owner: (0, 0) }.inode();
+    let inode =
+        Generated { item: root, ids: Ids::default(), number, owner: Owner::default() }.inode();
     Ok(Volume::new(root.name, Synthetic { root: inode, magic }))
 }
 

@@ -63,16 +63,6 @@ fn lookup(fs: &Fs, directory: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
     directory.node.lookup(fs, directory, name)
 }
 
-pub fn read_link<'i>(fs: &Fs, user: &User, inode: &'i Inode) -> Result<Link<'i>> {
-    if inode.node.is_private()
-        && !user.is_owner(inode)
-        && !user.has(linux_raw_sys::general::CAP_SYS_PTRACE)
-    {
-        return Err(Errno::EACCES);
-    }
-    inode.node.link(fs)
-}
-
 impl<'a> Walk<'a> {
     pub fn new(fs: &'a Fs, context: &'a Context) -> Self {
         Self {
@@ -184,7 +174,7 @@ impl<'a> Walk<'a> {
             return Err(Errno::ELOOP);
         }
         self.forbid(Resolve::NO_SYMLINKS, Errno::ELOOP)?;
-        match read_link(self.fs, self.user, link)? {
+        match link.node.link(self.fs)? {
             Link::Place(target) => {
                 self.forbid(Resolve::NO_MAGICLINKS, Errno::ELOOP)?;
                 self.forbid(SCOPED, Errno::EXDEV)?;
@@ -322,7 +312,7 @@ impl Fs {
         if place.inode.kind != Kind::Symlink {
             return Err(if path.is_empty() { Errno::ENOENT } else { Errno::EINVAL });
         }
-        match read_link(self, &context.user, &place.inode)? {
+        match place.inode.node.link(self)? {
             Link::Path(target) => Ok(target.into_owned()),
             Link::Place(target) => self.display(&context.root, &target),
         }

@@ -72,6 +72,10 @@ impl FramePool {
         self.chunks.iter().flatten().map(|chunk| chunk.free_count as u64).sum()
     }
 
+    pub fn used(&self) -> u64 {
+        self.chunks.iter().flatten().map(|chunk| (FRAMES_PER_CHUNK - chunk.free_count) as u64).sum()
+    }
+
     pub fn held_by_fs(&self) -> u64 {
         self.held_by_fs
     }

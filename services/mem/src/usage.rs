@@ -15,11 +15,14 @@ use crate::{Mem, PAGE, kernel, paging};
 impl State {
     pub fn system_usage(&self) -> Result<SystemUsage> {
         let untaken = u64::from(kernel::free_chunks()?) * FRAMES_PER_CHUNK as u64;
+        let cached = self.frames.held_by_fs() + self.objects.lent_pages();
+        let (shared, parked) = (self.objects.anonymous_pages(), paging::parked());
         Ok(SystemUsage {
             total: kernel::ram_pages(),
-            free: untaken + self.frames.free() + paging::parked(),
-            cached: self.frames.held_by_fs() + self.objects.lent_pages(),
-            shared: self.objects.anonymous_pages(),
+            free: untaken + self.frames.free() + parked,
+            cached,
+            anonymous: self.frames.used().saturating_sub(cached + shared + parked),
+            shared,
             committed: self.ledger.committed(&self.frames, &self.objects),
             commit_limit: self.ledger.commit_limit(),
             kills: self.kills,

@@ -195,5 +195,6 @@ impl Table {
         thread.publish_pending(&process.pending);
         process.threads.push(id);
         self.threads.insert(thread);
+        self.threads_started += 1;
     }
 }

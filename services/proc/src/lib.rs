@@ -19,6 +19,7 @@ mod groups;
 mod handles;
 mod io_priority;
 mod limits;
+mod load;
 mod memory;
 mod names;
 mod scheduling;
@@ -47,6 +48,8 @@ pub struct Proc {
     /// Wakes the timer thread when there is a new earliest deadline.
     timers_changed: Condvar,
     wall_clock: Mutex<wall_clock::WallClock>,
+    /// Wakes the thread that samples the load.
+    load_resumed: Condvar,
     files: Peer<dyn Files>,
     memory: Peer<dyn Memory>,
     terminals: Peer<dyn Terminals>,
@@ -60,6 +63,7 @@ impl Service for Proc {
             table: Mutex::default(),
             timers_changed: Condvar::new(),
             wall_clock: Mutex::default(),
+            load_resumed: Condvar::new(),
             files: Peer::new(),
             memory: Peer::new(),
             terminals: Peer::new(),
@@ -67,6 +71,7 @@ impl Service for Proc {
     }
 
     fn start(&'static self) -> Result<(), Errno> {
+        thread::spawn(TIMER_PRIORITY, || self.sample_load())?;
         thread::spawn(TIMER_PRIORITY, || self.run_timers()).map(drop)
     }
 }

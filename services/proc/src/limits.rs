@@ -8,18 +8,16 @@ use linux_raw_sys::general::{
     RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_interfaces::Result;
-use tessera_interfaces::processes::{Limit, Persona};
+use tessera_interfaces::processes::{Limit, MAX_FILES, Persona};
 use tessera_runtime::abi::layout::MAX_THREADS;
 use tessera_runtime::{Errno, ThreadId};
 
 use crate::table::Table;
 
 pub const UNLIMITED: u64 = u64::MAX;
-/// Linux's default `fs.nr_open`.
-const MAX_FILES: u64 = 1 << 20;
 
 #[derive(Clone)]
-pub struct Limits([Limit; RLIM_NLIMITS as usize]);
+pub struct Limits(pub [Limit; RLIM_NLIMITS as usize]);
 
 impl Default for Limits {
     /// Those that Linux gives process 1.

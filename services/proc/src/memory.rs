@@ -2,10 +2,12 @@
 
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::{RLIMIT_AS, RLIMIT_DATA, RLIMIT_MEMLOCK, RLIMIT_STACK};
-use tessera_interfaces::memory::{Settings, Victims};
+use linux_raw_sys::general::{
+    CAP_SYS_RESOURCE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_MEMLOCK, RLIMIT_STACK,
+};
+use tessera_interfaces::memory::{OOM_EXEMPT, Settings, Victims};
 use tessera_interfaces::{Pid, Result};
-use tessera_runtime::{Errno, SpaceId, log};
+use tessera_runtime::{Errno, SpaceId, ThreadId, log};
 
 use crate::Proc;
 use crate::signal::Signal;
@@ -27,11 +29,26 @@ impl Process {
 pub struct Adjustment {
     pub value: i64,
     /// It takes privilege to go below this.
-    #[expect(dead_code)]
     pub floor: i64,
 }
 
 impl Table {
+    /// Returns the process that it changed.
+    pub fn adjust_badness(&mut self, caller: ThreadId, id: Pid, value: i64) -> Result<Pid> {
+        if !(OOM_EXEMPT..=-OOM_EXEMPT).contains(&value) {
+            return Err(Errno::EINVAL);
+        }
+        let privileged = self.credentials(caller)?.has(CAP_SYS_RESOURCE);
+        let pid = self.find_process(id)?.pid;
+        let adjustment = &mut self.processes[pid].oom_adjustment;
+        if !privileged && value < adjustment.floor {
+            return Err(Errno::EACCES);
+        }
+        *adjustment =
+            Adjustment { value, floor: if privileged { value } else { adjustment.floor } };
+        Ok(pid)
+    }
+
     /// Those of a process's own space. The child of a `vfork` has none until its `exec`.
     fn space_settings(&self, pid: Pid) -> Option<(SpaceId, Settings)> {
         let process = self.processes.get(pid).ok().filter(|process| !process.is_zombie())?;

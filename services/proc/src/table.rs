@@ -11,6 +11,7 @@ use tessera_runtime::{Errno, ThreadId};
 use crate::credentials::Credentials;
 use crate::groups::Groups;
 use crate::handles::Watchers;
+use crate::load::Load;
 use crate::names::NodeNames;
 use crate::task::{Process, Thread, Traits};
 use crate::timers::Deadlines;
@@ -131,7 +132,9 @@ pub struct Table {
     pub watchers: Watchers,
     /// How many threads there have been.
     pub last_serial: u64,
-    last_pid: u32,
+    pub load: Load,
+    pub threads_started: u64,
+    pub last_pid: u32,
 }
 
 impl Table {

@@ -3,10 +3,10 @@
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tessera_interfaces::Pid;
+use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{Persona, Usage};
 use tessera_runtime::native::threads;
 use tessera_runtime::sync::Condvar;
@@ -90,9 +90,9 @@ impl Thread {
 #[derive(Default)]
 pub struct Image {
     pub path: Vec<u8>,
-    /// Where the strings lie on its first stack.
-    pub arguments: Range<u64>,
-    pub environment: Range<u64>,
+    pub landmarks: Landmarks,
+    /// The auxiliary vector that it started with.
+    pub vector: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

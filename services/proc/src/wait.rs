@@ -28,7 +28,7 @@ pub enum Change {
 
 impl Change {
     /// As `wait4` gives it.
-    fn status(self) -> u32 {
+    pub fn status(self) -> u32 {
         match self {
             Self::Exited(code) => u32::from(code) << 8,
             Self::Killed(signal) => signal.number(),

@@ -23,7 +23,7 @@ fn node(name: &str, number: DeviceNumber, mode: u32, gid: u32) -> Node {
     node
 }
 
-fn number_of(slave: End) -> DeviceNumber {
+pub fn number_of(slave: End) -> DeviceNumber {
     slave.pty_number().map_or(CONSOLE, |minor| DeviceNumber { major: PTS_MAJOR, minor })
 }
 

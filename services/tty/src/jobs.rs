@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use linux_raw_sys::general::{SIGCONT, SIGHUP, SIGTTIN, SIGTTOU};
+use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::jobs::{Caller, Terminals};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Errno;
@@ -135,6 +136,17 @@ impl Tty {
 }
 
 impl Terminals for Tty {
+    fn controlling(&self, process: Pid, session: Pid, number: &mut DeviceNumber) -> Result<Pid> {
+        let member = Caller { process, session, ..Caller::default() };
+        let mut table = self.table.lock();
+        let found = table
+            .iter()
+            .find_map(|found| Some((found.slave, found.controlling(&member)?.foreground)));
+        let (slave, foreground) = found.ok_or(Errno::ENXIO)?;
+        *number = crate::device::number_of(slave);
+        Ok(foreground)
+    }
+
     fn session_ended(&self, id: Pid) -> Result<()> {
         let mut table = self.table.lock();
         let bereft = table.bereft.iter().position(|&(session, _)| session == id);

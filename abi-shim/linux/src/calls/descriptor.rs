@@ -38,7 +38,7 @@ fn decode_flags(flags: u32) -> OpenFlags {
     OpenFlags::from_bits_truncate(generic) - OpenFlags::EXECUTE
 }
 
-fn encode_flags(flags: OpenFlags) -> u32 {
+pub fn encode_flags(flags: OpenFlags) -> u32 {
     move_bits(flags.bits(), VARYING_FLAGS.map(|(own, generic)| (generic.bits(), own)))
 }
 

@@ -2,7 +2,7 @@
 
 use core::cmp::Ordering;
 
-use linux_raw_sys::general::UIO_MAXIOV;
+use linux_raw_sys::general::{CAP_SYS_NICE, MADV_COLD, MADV_PAGEOUT, MADV_WILLNEED, UIO_MAXIOV};
 use tessera_core::app;
 use tessera_interfaces::files::ContextId;
 use tessera_interfaces::process_handles::{Handle, Subject};
@@ -10,6 +10,7 @@ use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Lease, LeaseMut, SpaceId};
 
 use super::io::{Part, with_parts};
+use super::pidfd::Pidfd;
 use crate::descriptors::{Descriptors, Fd};
 use crate::task::Task;
 use crate::user::{UserPtr, only, require};
@@ -26,7 +27,7 @@ const CONTEXT: u32 = 3;
 const HANDLERS: u32 = 4;
 const LAST_KIND: u32 = 7;
 
-fn subject(handle: Handle) -> Result<Subject> {
+pub fn subject(handle: Handle) -> Result<Subject> {
     let mut subject = Subject::default();
     HANDLES.inspect(handle, &mut subject).map(|()| subject)
 }
@@ -129,5 +130,34 @@ pub fn transfer<const WRITING: bool>(
             app::preemption_point();
         }
         Ok(done)
+    })
+}
+
+pub fn process_madvise(
+    task: &mut Task,
+    fd: Fd,
+    ranges: UserPtr<Part>,
+    count: usize,
+    advice: u32,
+    flags: u32,
+) -> Result<usize> {
+    only(flags, 0)?;
+    with_parts(ranges, count, |ranges, total| {
+        let handle = Pidfd::behind(&*task.descriptors.file(fd)?)?.handle();
+        require(matches!(advice, MADV_COLD | MADV_PAGEOUT | MADV_WILLNEED))?;
+        let refusal = |errno| if errno == Errno::EPERM { Errno::EACCES } else { errno };
+        let space = subject(handle).map_err(refusal)?.space;
+        if space != task.space.id && !task.is_capable(CAP_SYS_NICE) {
+            return Err(Errno::EPERM);
+        }
+        let mut done = 0;
+        for range in ranges.iter().filter(|range| range.len != 0) {
+            if let Err(errno) = MEMORY.advise(space, range.base, range.len as u64, advice) {
+                return if done == 0 { Err(errno) } else { Ok(done) };
+            }
+            done += range.len;
+            app::preemption_point();
+        }
+        Ok(total)
     })
 }

@@ -4,15 +4,18 @@ use linux_raw_sys::general::CAP_SYS_NICE;
 use linux_raw_sys::mempolicy::{
     MPOL_BIND, MPOL_DEFAULT, MPOL_F_ADDR, MPOL_F_MEMS_ALLOWED, MPOL_F_NODE, MPOL_F_NUMA_BALANCING,
     MPOL_F_RELATIVE_NODES, MPOL_F_STATIC_NODES, MPOL_INTERLEAVE, MPOL_LOCAL, MPOL_MAX,
-    MPOL_MF_MOVE_ALL, MPOL_MF_VALID, MPOL_MODE_FLAGS, MPOL_PREFERRED, MPOL_PREFERRED_MANY,
-    MPOL_WEIGHTED_INTERLEAVE,
+    MPOL_MF_MOVE, MPOL_MF_MOVE_ALL, MPOL_MF_VALID, MPOL_MODE_FLAGS, MPOL_PREFERRED,
+    MPOL_PREFERRED_MANY, MPOL_WEIGHTED_INTERLEAVE,
 };
-use tessera_runtime::Errno;
+use tessera_core::app;
+use tessera_interfaces::memory::Footprint;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::{Errno, SpaceId};
 
+use super::inspect::subject;
 use crate::task::Task;
 use crate::user::{UserPtr, only, require};
-use crate::{MEMORY, PROCESSES, Result};
+use crate::{HANDLES, MEMORY, PROCESSES, Result};
 
 const WORD_BITS: u64 = u64::BITS as u64;
 /// A mask may name nodes below this, though they do not exist.
@@ -61,6 +64,17 @@ fn read_policy(policy: u32, mask: UserPtr<u64>, bits: u64) -> Result<u32> {
     }
 }
 
+fn check_move(task: &Task, flags: u32, known: u32) -> Result<()> {
+    only(flags, known)?;
+    let allowed = flags & MPOL_MF_MOVE_ALL == 0 || task.is_capable(CAP_SYS_NICE);
+    if allowed { Ok(()) } else { Err(Errno::EPERM) }
+}
+
+/// That of a thread that the caller could trace, or with 0 its own.
+fn space_of(task: &Task, id: i32) -> Result<SpaceId> {
+    if id == 0 { Ok(task.space.id) } else { Ok(subject(HANDLES.open(id, true)?)?.space) }
+}
+
 pub fn set_mempolicy(_: &mut Task, policy: u32, mask: UserPtr<u64>, bits: u64) -> Result<()> {
     PROCESSES.memory_policy(true, read_policy(policy, mask, bits)?).map(drop)
 }
@@ -75,10 +89,7 @@ pub fn mbind(
     flags: u32,
 ) -> Result<()> {
     let policy = read_policy(policy, mask, bits)?;
-    only(flags, MPOL_MF_VALID)?;
-    if flags & MPOL_MF_MOVE_ALL != 0 && !task.is_capable(CAP_SYS_NICE) {
-        return Err(Errno::EPERM);
-    }
+    check_move(task, flags, MPOL_MF_VALID)?;
     MEMORY.bind(task.space.id, address, len, policy)
 }
 
@@ -113,4 +124,47 @@ pub fn get_mempolicy(
     let nodes = u64::from(flags == MPOL_F_MEMS_ALLOWED || has_nodes(policy));
     (0..(bits - 1).div_ceil(WORD_BITS) as usize)
         .try_for_each(|word| mask.at(word).write(&if word == 0 { nodes } else { 0 }))
+}
+
+/// Every page is on the one node already, so none is left unmoved.
+pub fn migrate_pages(
+    task: &mut Task,
+    id: i32,
+    bits: u64,
+    from: UserPtr<u64>,
+    to: UserPtr<u64>,
+) -> Result<()> {
+    read_mask(from, bits)?;
+    let nodes = read_mask(to, bits)?;
+    space_of(task, id)?;
+    if nodes > 1 && !task.is_capable(CAP_SYS_NICE) {
+        return Err(Errno::EPERM);
+    }
+    require(nodes & 1 != 0)
+}
+
+pub fn move_pages(
+    task: &mut Task,
+    id: i32,
+    count: usize,
+    pages: UserPtr<u64>,
+    nodes: UserPtr<u32>,
+    into: UserPtr<i32>,
+    flags: u32,
+) -> Result<()> {
+    check_move(task, flags, MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)?;
+    let space = space_of(task, id)?;
+    for index in 0..count {
+        let page = pages.at(index).read()? & !(PAGE_SIZE as u64 - 1);
+        if !nodes.is_null() && nodes.at(index).read()? != 0 {
+            return Err(Errno::ENODEV);
+        }
+        let mut found = Footprint::default();
+        let node = (MEMORY.policy(space, page))
+            .and_then(|_| MEMORY.footprint(space, page, page + PAGE_SIZE as u64, &mut found))
+            .and_then(|()| if found.resident == 0 { Err(Errno::ENOENT) } else { Ok(0) });
+        into.at(index).write(&node.unwrap_or_else(|errno| -i32::from(errno.0)))?;
+        app::preemption_point();
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use linux_raw_sys::general::{
 };
 use tessera_core::app;
 use tessera_interfaces::memory::SystemUsage;
-use tessera_interfaces::processes::Name;
+use tessera_interfaces::processes::{Census, Name};
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Lease, LeaseMut, random, time};
 use zerocopy::{Immutable, IntoBytes};
@@ -43,7 +43,7 @@ pub fn uname(_: &mut Task, into: UserPtr<[[u8; NAME_LEN + 1]; 6]>) -> Result<()>
     for (field, text) in [
         (system, "Linux"),
         (release, tessera_interfaces::RELEASE),
-        (version, concat!("#1 SMP PREEMPT Tessera ", env!("CARGO_PKG_VERSION"))),
+        (version, tessera_interfaces::VERSION),
         (machine, arch::MACHINE),
     ] {
         field[..text.len()].copy_from_slice(text.as_bytes());
@@ -64,11 +64,15 @@ pub fn setdomainname(_: &mut Task, name: UserPtr<u8>, len: u32) -> Result<()> {
 pub fn sysinfo(_: &mut Task, into: UserPtr<SystemInfo>) -> Result<()> {
     let mut pages = SystemUsage::default();
     MEMORY.system_usage(&mut pages)?;
+    let mut census = Census::default();
+    PROCESSES.census(&mut census)?;
     into.write(&SystemInfo {
         uptime: time::now().0.div_ceil(NANOS_PER_SECOND),
         total: pages.total.saturating_mul(PAGE_SIZE as u64),
         free: pages.free.saturating_mul(PAGE_SIZE as u64),
-        threads: PROCESSES.thread_count()? as u16,
+        shared: (pages.cached + pages.shared).saturating_mul(PAGE_SIZE as u64),
+        loads: census.loads,
+        threads: census.threads as u16,
         unit: 1,
         ..SystemInfo::default()
     })

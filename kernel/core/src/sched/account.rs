@@ -37,8 +37,9 @@ pub fn charge(me: &Thread, cpu: &Cpu, leaving: bool) {
     let ran = now.saturating_sub(core.charged_at.load(Relaxed));
     core.charged_at.store(now, Relaxed);
     if me.sched.idle {
-        return cpu.count(|counters| &counters.idle_time, ran);
+        return;
     }
+    cpu.count(|counters| &counters.busy_time, ran);
     revise(record, || {
         record.running_since.store(if leaving { 0 } else { now }, Relaxed);
         add(&record.run_time, ran);

@@ -1,13 +1,19 @@
 //! procfs: its tree.
 
+mod maps;
+mod mounts;
 mod process;
-mod system;
+mod settings;
+mod status;
+pub mod system;
 
 use alloc::borrow::Cow;
-use alloc::string::ToString;
+use alloc::format;
+use alloc::string::String;
 use alloc::sync::Arc;
 
 use linux_raw_sys::general::PROC_SUPER_MAGIC;
+use process::inspection;
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
@@ -19,58 +25,87 @@ use crate::synthetic::{self, Family, Item};
 
 /// `USER_HZ` is 100.
 const NANOS_PER_TICK: u64 = NANOS_PER_SECOND / 100;
-const KIB_PER_PAGE: u64 = PAGE_SIZE as u64 / 1024;
+pub const KIB_PER_PAGE: u64 = PAGE_SIZE as u64 / 1024;
 
-static ROOT: Item = Item::family("proc", &SYSTEM, &PROCESSES);
+fn path(text: String) -> Link<'static> {
+    Link::Path(text.into_bytes().into())
+}
 
-static SYSTEM: [Item; 10] = [
+static ROOT: Item = Item::family("proc", SYSTEM, &PROCESSES);
+
+static SYSTEM: &[Item] = &[
     Item::file("cpuinfo", system::cpuinfo),
-    Item::file("filesystems", system::filesystems),
+    Item::file("filesystems", mounts::filesystems),
+    Item::file("loadavg", system::loadavg),
     Item::file("meminfo", system::meminfo),
     Item::link("mounts", |_, _| Ok(Link::Path(Cow::Borrowed(b"self/mounts")))),
-    Item::link("self", |fs, _| {
-        Ok(Link::Path(fs.processes.current()?.0.to_string().into_bytes().into()))
-    }),
+    Item::link("self", |fs, _| fs.processes.current().map(|(pid, _)| path(format!("{}", pid.0)))),
     Item::file("stat", system::stat),
-    Item::directory("sys", &[Item::directory("kernel", &KERNEL)]),
+    Item::file("swaps", system::swaps),
+    Item::directory("sys", settings::ALL),
     Item::directory("tessera", &[Item::file("counters", system::counters)]),
+    Item::link("thread-self", |fs, _| {
+        fs.processes.current().map(|(pid, tid)| path(format!("{}/task/{tid}", pid.0)))
+    }),
     Item::file("uptime", system::uptime),
     Item::file("version", system::version),
-];
-
-static KERNEL: [Item; 3] = [
-    Item::file("osrelease", |_, _, text| writeln!(text, "{}", tessera_interfaces::RELEASE)),
-    Item::file("ostype", |_, _, text| writeln!(text, "{}", system::TYPE)),
-    Item::file("pid_max", |_, _, text| writeln!(text, "{}", tessera_interfaces::PID_LIMIT)),
+    Item::file("vmstat", system::vmstat),
 ];
 
 static PROCESSES: Family = Family {
     level: 0,
     list: process::list,
     owner: process::owner,
-    member: Item::directory("", &PROCESS),
+    member: Item::merged("", TASK, &[Item::family("task", &[], &THREADS)]),
 };
 
-static PROCESS: [Item; 12] = [
+static THREADS: Family = Family {
+    level: 1,
+    list: process::threads,
+    owner: process::thread_owner,
+    member: Item::merged("", TASK, &[Item::file("children", process::children)]),
+};
+
+/// What processes and threads both have.
+static TASK: &[Item] = &[
+    Item::file("auxv", process::auxv).private().guarded(inspection),
+    // There are no control groups for it to be in.
+    Item::file("cgroup", |_, _, _| Ok(())),
     Item::file("cmdline", process::cmdline),
-    Item::file("comm", process::comm),
-    Item::link("cwd", process::cwd).private(),
-    Item::file("environ", process::environ).private(),
-    Item::link("exe", process::exe).private(),
-    Item::family("fd", &[], &DESCRIPTORS).private(),
-    Item::file("maps", process::maps).private(),
-    Item::file("mounts", process::mounts),
-    Item::link("root", process::root).private(),
-    Item::file("stat", process::stat),
-    Item::file("statm", process::statm),
-    Item::file("status", process::status),
+    Item::setting("comm", process::comm, process::set_comm).open_to_insiders(),
+    Item::link("cwd", process::cwd).guarded(inspection),
+    Item::file("environ", process::environ).private().guarded(inspection),
+    Item::link("exe", process::exe).guarded(inspection),
+    Item::family("fd", &[], &DESCRIPTORS).private().open_to_insiders(),
+    Item::family("fdinfo", &[], &DESCRIPTOR_FACTS),
+    Item::file("limits", status::limits),
+    Item::file("maps", maps::maps).guarded(inspection),
+    Item::file("mountinfo", mounts::mountinfo),
+    Item::file("mounts", mounts::mounts),
+    Item::file("oom_score", status::oom_score),
+    Item::setting("oom_score_adj", process::oom_score_adj, process::set_oom_score_adj),
+    Item::link("root", process::root).guarded(inspection),
+    Item::file("smaps", maps::smaps).guarded(inspection),
+    Item::file("smaps_rollup", maps::smaps_rollup).guarded(inspection),
+    Item::file("stat", status::stat),
+    Item::file("statm", status::statm),
+    Item::file("status", status::status),
 ];
 
 static DESCRIPTORS: Family = Family {
-    level: 1,
+    level: 2,
     list: process::descriptors,
     owner: process::descriptor_owner,
-    member: Item::link("", process::descriptor).private(),
+    member: Item::link("", process::descriptor).private().guarded(inspection),
+};
+
+static DESCRIPTOR_FACTS: Family = Family {
+    level: 2,
+    list: |fs, ids, from, into| {
+        inspection(fs, ids).and_then(|()| process::descriptors(fs, ids, from, into))
+    },
+    owner: process::descriptor_owner,
+    member: Item::file("", process::fdinfo).guarded(inspection),
 };
 
 pub fn mount(_: &Fs, options: &[u8]) -> Result<Arc<Volume>> {

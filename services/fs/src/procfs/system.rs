@@ -3,17 +3,16 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::memory::SystemUsage;
-use tessera_interfaces::{RELEASE, Result};
+use tessera_interfaces::processes::Census;
+use tessera_interfaces::{RELEASE, Result, VERSION};
 use tessera_runtime::abi::token::Counters;
 use tessera_runtime::{Errno, info, time, token};
 
 use super::{KIB_PER_PAGE, NANOS_PER_TICK};
-use crate::Fs;
+use crate::generated::Text;
 use crate::inode::NANOS_PER_SECOND;
-use crate::mount::KINDS;
-use crate::synthetic::{Ids, Text};
-
-pub const TYPE: &str = "Linux";
+use crate::synthetic::Ids;
+use crate::{Fs, arch};
 
 type Counter = fn(&Counters) -> &AtomicU64;
 
@@ -37,53 +36,116 @@ pub fn counters(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
 }
 
 pub fn cpuinfo(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    (0..info().cpus).try_for_each(|cpu| writeln!(text, "processor\t: {cpu}\n"))
+    (0..info().cpus).try_for_each(|cpu| {
+        writeln!(text, "processor\t: {cpu}")?;
+        arch::describe_core(cpu, text)?;
+        writeln!(text)
+    })
 }
 
-pub fn filesystems(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    KINDS.iter().try_for_each(|(name, _)| writeln!(text, "nodev\t{name}"))
+fn census(fs: &Fs) -> Result<Census> {
+    let mut census = Census::default();
+    fs.processes.totals(&mut census).map(|()| census)
+}
+
+pub fn memory(fs: &Fs) -> Result<SystemUsage> {
+    let mut usage = SystemUsage::default();
+    fs.memory.system_usage(&mut usage).map(|()| usage)
+}
+
+pub fn loadavg(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
+    let Census { loads, running, threads, last_id, .. } = census(fs)?;
+    for load in loads.map(|load| (load * 100 + Census::LOAD_ONE / 2) / Census::LOAD_ONE) {
+        write!(text, "{}.{:02} ", load / 100, load % 100)?;
+    }
+    writeln!(text, "{running}/{threads} {}", last_id.0)
 }
 
 /// Every cached page is tmpfs's and there is no swap, so only free memory is available.
 pub fn meminfo(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    let mut usage = SystemUsage::default();
-    fs.memory.system_usage(&mut usage)?;
+    let usage = memory(fs)?;
     [
         ("MemTotal:", usage.total),
         ("MemFree:", usage.free),
         ("MemAvailable:", usage.free),
         ("Buffers:", 0),
-        ("Cached:", usage.cached),
+        ("Cached:", usage.cached + usage.shared),
+        ("SwapCached:", 0),
         ("SwapTotal:", 0),
         ("SwapFree:", 0),
-        ("Shmem:", usage.cached),
+        ("Dirty:", 0),
+        ("Writeback:", 0),
+        ("AnonPages:", usage.anonymous),
+        ("Shmem:", usage.cached + usage.shared),
+        ("SReclaimable:", 0),
+        ("CommitLimit:", usage.commit_limit),
+        ("Committed_AS:", usage.committed),
     ]
     .iter()
     .try_for_each(|(name, pages)| writeln!(text, "{name:<16}{:>8} kB", pages * KIB_PER_PAGE))
 }
 
-/// The core tells only busy from idle, so all busy time is in the column for user time.
-pub fn stat(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    let times = |text: &mut Text, elapsed: u64, idle: u64| {
-        let busy = elapsed.saturating_sub(idle);
-        writeln!(text, " {} 0 0 {} 0 0 0 0 0 0", busy / NANOS_PER_TICK, idle / NANOS_PER_TICK)
+pub fn swaps(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
+    writeln!(text, "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority")
+}
+
+pub fn vmstat(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
+    let usage = memory(fs)?;
+    [
+        ("nr_free_pages", usage.free),
+        ("nr_anon_pages", usage.anonymous),
+        ("nr_file_pages", usage.cached + usage.shared),
+        ("nr_dirty", 0),
+        ("nr_writeback", 0),
+        ("nr_shmem", usage.cached + usage.shared),
+        ("pgpgin", 0),
+        ("pgpgout", 0),
+        ("pswpin", 0),
+        ("pswpout", 0),
+        ("pgfault", total(|core| &core.kernel_faults)? + total(|core| &core.pager_faults)?),
+        ("pgmajfault", 0),
+        ("oom_kill", usage.kills),
+    ]
+    .iter()
+    .try_for_each(|(name, count)| writeln!(text, "{name} {count}"))
+}
+
+/// A core's user, system and idle time, in ticks.
+fn times(cpu: u32) -> Result<[u64; 3]> {
+    let system = count(cpu, |core| &core.system_time)?;
+    let busy = count(cpu, |core| &core.busy_time)?;
+    Ok([busy.saturating_sub(system), system, time::now().0.saturating_sub(busy)]
+        .map(|time| time / NANOS_PER_TICK))
+}
+
+fn all_times() -> Result<[u64; 3]> {
+    (0..info().cpus).try_fold([0; 3], |sum, cpu| {
+        times(cpu).map(|own| core::array::from_fn(|i| sum[i] + own[i]))
+    })
+}
+
+/// Nice threads count as user time, and interrupts as the time of whatever they interrupt.
+pub fn stat(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
+    let row = |text: &mut Text, [user, system, idle]: [u64; 3]| {
+        writeln!(text, " {user} 0 {system} {idle} 0 0 0 0 0 0")
     };
-    let now = time::now().0;
     write!(text, "cpu ")?;
-    times(text, now * u64::from(info().cpus), total(|core| &core.idle_time)?)?;
+    row(text, all_times()?)?;
     for cpu in 0..info().cpus {
         write!(text, "cpu{cpu}")?;
-        times(text, now, count(cpu, |core| &core.idle_time)?)?;
+        row(text, times(cpu)?)?;
     }
+    let Census { started, running, .. } = census(fs)?;
     writeln!(text, "ctxt {}", total(|core| &core.context_switches)?)?;
-    writeln!(text, "btime {}", time::epoch() / NANOS_PER_SECOND)
+    writeln!(text, "btime {}", time::epoch() / NANOS_PER_SECOND)?;
+    writeln!(text, "processes {started}\nprocs_running {running}\nprocs_blocked 0")
 }
 
 pub fn uptime(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    let [up, idle] = [time::now().0, total(|core| &core.idle_time)?].map(|t| t / NANOS_PER_TICK);
+    let (up, [_, _, idle]) = (time::now().0 / NANOS_PER_TICK, all_times()?);
     writeln!(text, "{}.{:02} {}.{:02}", up / 100, up % 100, idle / 100, idle % 100)
 }
 
 pub fn version(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    writeln!(text, "{TYPE} version {RELEASE} (Tessera {})", env!("CARGO_PKG_VERSION"))
+    writeln!(text, "Linux version {RELEASE} (Tessera) {VERSION}")
 }

@@ -18,10 +18,11 @@ fn a_descriptor_link_reaches_a_file_with_no_name() {
     assert_eq!(c.list("/proc/self/fd"), ["0", "1", "2"]);
     assert_eq!(c.list("/proc").last().unwrap(), "7");
     assert_eq!(c.read_link("/proc/self/fd/../exe").unwrap(), "/bin/sh");
-    assert_eq!(c.user(1).read_link("/proc/7/exe"), Err(Errno::EACCES));
     for missing in ["/proc/8", "/proc/07", "/proc/7/fd/3", "/proc/7/cwd"] {
         assert_eq!(c.inode(missing), Err(Errno::ENOENT), "{missing}");
     }
+    c.peers.state().secretive = true;
+    assert_eq!(c.read_link("/proc/7/task/7/exe"), Err(Errno::EACCES));
 }
 
 #[test]

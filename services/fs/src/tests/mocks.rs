@@ -5,7 +5,8 @@ use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{ContextId, DeviceNumber};
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::page_cache::{Frames, ObjectId};
-use tessera_interfaces::process_info::{ProcessInfo, Status, Text};
+use tessera_interfaces::process_info::{ProcessInfo, Status, Summary, Text};
+use tessera_interfaces::processes::{Census, Name};
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::{Frame, SpaceId, ThreadId};
 
@@ -26,6 +27,8 @@ pub struct State {
     pub descriptors: Vec<FileId>,
     pub nodes: Vec<&'static str>,
     pub open_devices: u32,
+    /// The process may not be inspected.
+    pub secretive: bool,
 }
 
 impl Peers {
@@ -90,8 +93,8 @@ impl Frames for Peers {
 }
 
 impl ProcessInfo for Peers {
-    fn current(&self) -> Result<Pid> {
-        Ok(PID)
+    fn current(&self) -> Result<(Pid, u32)> {
+        Ok((PID, PID.0))
     }
 
     fn list(&self, from: Pid, into: &mut [Pid]) -> Result<usize> {
@@ -99,13 +102,38 @@ impl ProcessInfo for Peers {
         Ok(usize::from(from <= PID))
     }
 
-    fn status(&self, pid: Pid, status: &mut Status) -> Result<()> {
-        *status = Status { pid, space: SpaceId(1), ..Status::default() };
-        if pid == PID { Ok(()) } else { Err(Errno::ESRCH) }
+    fn threads(&self, _: Pid, from: Pid, into: &mut [Pid]) -> Result<usize> {
+        self.list(from, into)
+    }
+
+    fn summary(&self, id: Pid, summary: &mut Summary) -> Result<()> {
+        let inspectable = (!self.state().secretive).into();
+        *summary = Summary { process: id, space: SpaceId(1), inspectable, ..Summary::default() };
+        if id == PID { Ok(()) } else { Err(Errno::ESRCH) }
+    }
+
+    fn status(&self, id: Pid, _: bool, status: &mut Status) -> Result<()> {
+        self.summary(id, &mut status.summary)
     }
 
     fn text(&self, _: Pid, _: Text, offset: u64, mut into: LeaseMut<'_>) -> Result<usize> {
         Ok(into.write(&b"/bin/sh"[offset as usize..], tessera_runtime::Faults::Take))
+    }
+
+    fn totals(&self, _: &mut Census) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn node_name(&self, _: Name, _: &mut [u8; 65]) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn rename(&self, _: Name, _: Pid, _: &[u8]) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn adjust_badness(&self, _: Pid, _: i32) -> Result<()> {
+        Err(Errno::ENOSYS)
     }
 }
 
@@ -116,6 +144,10 @@ impl Linux for Peers {
 
     fn descriptor(&self, _: ThreadId, descriptor: u32) -> Result<FileId> {
         self.state().descriptors.get(descriptor as usize).copied().ok_or(Errno::EBADF)
+    }
+
+    fn descriptor_flags(&self, _: ThreadId, _: u32) -> Result<u32> {
+        Err(Errno::ENOSYS)
     }
 
     fn context(&self, _: ThreadId) -> Result<ContextId> {

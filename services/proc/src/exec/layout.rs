@@ -6,6 +6,7 @@ use linux_raw_sys::general::PROT_GROWSDOWN;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::{MMAP_TOP, PIE_BASE, STACK_TOP, Segment};
+use tessera_interfaces::process_info::Landmarks;
 use tessera_runtime::{Access, Errno};
 
 use super::PAGE;
@@ -24,6 +25,8 @@ pub struct Layout {
     /// The address of the program's headers.
     pub headers: u64,
     pub linker_base: u64,
+    /// Of the program's code and data.
+    pub landmarks: Landmarks,
 }
 
 /// The pages that the file's addresses span.
@@ -61,6 +64,13 @@ impl Layout {
             (within < load.file_len).then(|| load.address + within)
         });
         layout.headers = headers.unwrap_or(0).wrapping_add(bias);
+        let span = |load: &Load| {
+            [load.address, load.address + load.file_len].map(|at| at.wrapping_add(bias))
+        };
+        let code = elf.loads.iter().filter(|load| load.access.contains(Access::EXECUTE)).map(span);
+        layout.landmarks.code =
+            code.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default();
+        layout.landmarks.data = elf.loads.iter().map(span).max().unwrap_or_default();
         if let Some(linker) = linker {
             layout.linker_base = layout.place(linker, None)?.0;
             layout.entry = linker.0.entry.wrapping_add(layout.linker_base);

@@ -21,6 +21,7 @@ use linux_raw_sys::general::{AT_FDCWD, RLIMIT_STACK};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, FileId};
 use tessera_interfaces::memory::STACK_TOP;
+use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{ExecRequest, MAX_EXEC_STRINGS, Program};
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Lease, ThreadId, random};
@@ -152,8 +153,13 @@ impl Proc {
             program: Program { entry: layout.entry, stack: stack.pointer, space, ids_changed: 0 },
             image: Image {
                 path: file.path(),
-                arguments: stack.arguments,
-                environment: stack.environment,
+                landmarks: Landmarks {
+                    stack: stack.pointer,
+                    arguments: [stack.arguments.start, stack.arguments.end],
+                    environment: [stack.environment.start, stack.environment.end],
+                    ..layout.landmarks
+                },
+                vector: stack.bytes[stack.vector].to_vec(),
             },
             name: padded(name.rsplit(|&byte| byte == b'/').next().unwrap_or_default()),
             grant,

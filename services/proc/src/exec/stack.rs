@@ -18,6 +18,8 @@ pub struct Stack {
     pub pointer: u64,
     pub arguments: Range<u64>,
     pub environment: Range<u64>,
+    /// Where the auxiliary vector lies in `bytes`.
+    pub vector: Range<usize>,
 }
 
 /// `vector` is the auxiliary vector, but for the entries that point into the stack.
@@ -65,7 +67,14 @@ pub fn build(
         push(key.into());
         push(value);
     }
-    Ok(Stack { bytes, pointer, arguments: arguments..environment, environment: environment..name })
+    let vector = (3 + strings.lengths.len()) * WORD as usize..words * WORD as usize;
+    Ok(Stack {
+        bytes,
+        pointer,
+        vector,
+        arguments: arguments..environment,
+        environment: environment..name,
+    })
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tessera_interfaces::capabilities::Capabilities;
 use tessera_interfaces::files::{At, Identity};
 use tessera_interfaces::process_handles::Handle;
 use tessera_interfaces::processes::{
-    ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Policy, Processes, Program,
+    Census, ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Policy, Processes, Program,
     TimerSetting, Usage, Waited,
 };
 use tessera_interfaces::{Pid, Result};
@@ -294,7 +294,8 @@ impl Processes for Proc {
         }
     }
 
-    fn thread_count(&self) -> Result<u32> {
-        Ok(self.table.lock().threads.iter().len() as u32)
+    fn census(&self, census: &mut Census) -> Result<()> {
+        *census = self.take_census();
+        Ok(())
     }
 }

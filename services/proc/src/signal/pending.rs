@@ -21,6 +21,10 @@ impl Pending {
         self.set
     }
 
+    pub fn count(&self) -> u64 {
+        self.queue.len() as u64
+    }
+
     /// Returns whether it was added: an ordinary signal merges with one that is pending already.
     /// `limit` bounds the queue for real-time signals.
     pub fn add(&mut self, signal: Signal, info: &SignalInfo, limit: u64) -> Result<bool> {

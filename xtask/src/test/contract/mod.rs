@@ -3,6 +3,7 @@
 mod bench;
 mod command;
 mod contents;
+mod machine;
 mod processor;
 mod refusals;
 
@@ -24,6 +25,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         ("cli/contents", one, contents::CASES, false),
         ("cli/refusals", one, refusals::CASES, false),
         ("cli/tessera", one, command::TESSERA_ONLY, true),
+        ("cli/machine", one, machine::CASES, true),
         ("cli/bench", one, bench::CASES, true),
     ] {
         let mut targets = matrix.on_boards(boards);

@@ -153,15 +153,16 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
         shield::enable(&CPUS[0]);
     }
 
-    let mut seed = [0; 32];
+    let mut seed = processor::random_seed();
     let offered = tree.find_node("/chosen").map(|chosen| bytes(chosen, "rng-seed"));
-    seed.iter_mut().zip(offered.unwrap_or_default()).for_each(|(to, from)| *to = *from);
+    (0..).zip(offered.unwrap_or_default()).for_each(|(at, byte)| seed[at % 32] ^= byte);
     map_tree(None);
     tessera_boot(Machine {
         bundle: image.bundle,
         root: image.root_frames(),
         tick_scale: processor::tick_scale(),
         seed,
+        processor: read_register!("midr_el1"),
     })
 }
 

@@ -91,6 +91,27 @@ pub fn frame_pointer() -> u64 {
     fp
 }
 
+/// What the CPU's generator offers; zeros if it has none.
+pub fn random_seed() -> [u8; 32] {
+    const TRIES: usize = 10;
+    let mut seed = [0; 32];
+    if read_register!("id_aa64isar0_el1") >> 60 != 0 {
+        for word in seed.as_chunks_mut().0 {
+            // RNDR, which gives 0 when it fails.
+            let draw = |_| {
+                let value: u64;
+                // SAFETY: only reads a register that this CPU has, and sets the flags.
+                unsafe {
+                    core::arch::asm!("mrs {}, s3_3_c2_c4_0", out(reg) value, options(nomem, nostack))
+                };
+                value
+            };
+            *word = (0..TRIES).map(draw).find(|&value| value != 0).unwrap_or(0).to_ne_bytes();
+        }
+    }
+    seed
+}
+
 /// What applications may use, as `AT_HWCAP` and `AT_HWCAP2` spell it.
 pub fn hardware_capabilities() -> [u64; 2] {
     const FP_AND_SIMD: u64 = 0b11;

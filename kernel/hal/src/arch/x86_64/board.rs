@@ -85,6 +85,7 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
         root: image.root_frames(),
         tick_scale: clock::tick_scale(),
         seed: processor::random_seed(),
+        processor: core::arch::x86_64::__cpuid(1).eax.into(),
     })
 }
 

@@ -1,7 +1,7 @@
 //! One core: what it can do, and its set-up.
 
 use core::arch::asm;
-use core::arch::x86_64::{__cpuid, __cpuid_count, CpuidResult};
+use core::arch::x86_64::{__cpuid, __cpuid_count, _rdseed64_step, CpuidResult};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use x86_64::instructions::random::RdRand;
@@ -49,6 +49,7 @@ impl Feature {
     const XSAVE: Self = Self { leaf: 1, register: |answer| answer.ecx, bit: 26 };
     pub const AVX: Self = Self { leaf: 1, register: |answer| answer.ecx, bit: 28 };
     const SMEP: Self = Self { leaf: 7, register: |answer| answer.ebx, bit: 7 };
+    const RDSEED: Self = Self { leaf: 7, register: |answer| answer.ebx, bit: 18 };
     const SMAP: Self = Self { leaf: 7, register: |answer| answer.ebx, bit: 20 };
     pub const PKS: Self = Self { leaf: 7, register: |answer| answer.ecx, bit: 31 };
 
@@ -109,8 +110,16 @@ pub fn set_up(cpu: &Cpu) {
 pub fn random_seed() -> [u8; 32] {
     const TRIES: usize = 10;
     let (generator, mut seed) = (RdRand::new(), [0; 32]);
+    let has_source = Feature::RDSEED.is_present();
+    let from_source = |_| {
+        let mut value = 0;
+        // SAFETY: the CPU has the instruction.
+        (has_source && unsafe { _rdseed64_step(&mut value) } == 1).then_some(value)
+    };
     for word in seed.as_chunks_mut().0 {
-        *word = (0..TRIES).find_map(|_| generator?.get_u64()).unwrap_or(0).to_ne_bytes();
+        let draws =
+            [(0..TRIES).find_map(from_source), (0..TRIES).find_map(|_| generator?.get_u64())];
+        *word = draws.into_iter().flatten().fold(0, |all, draw| all ^ draw).to_ne_bytes();
     }
     seed
 }
