@@ -19,6 +19,7 @@ mod poll_list;
 mod registry;
 mod service;
 mod signal;
+mod socket;
 mod table;
 mod task;
 mod timespec;

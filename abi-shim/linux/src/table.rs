@@ -55,6 +55,25 @@ pub const CALLS: &[Call] = calls! {
     __NR_epoll_pwait => epoll::pwait;
     __NR_epoll_pwait2 => epoll::pwait2;
 
+    __NR_socket => socket::socket, lacks "raw, packet and ICMP sockets; netlink but for listing interfaces";
+    __NR_socketpair => socket::socketpair;
+    __NR_bind => socket::bind;
+    __NR_listen => socket::listen;
+    __NR_accept => socket::accept;
+    __NR_accept4 => socket::accept4;
+    __NR_connect => socket::connect, lacks "addresses beyond loopback";
+    __NR_shutdown => socket::shutdown;
+    __NR_getsockname => socket::getsockname;
+    __NR_getpeername => socket::getpeername;
+    __NR_getsockopt => socket::getsockopt, lacks "multicast groups, filters, peek offsets, IP header options, congestion control";
+    __NR_setsockopt => socket::setsockopt, lacks "multicast groups, filters, peek offsets, IP header options, congestion control";
+    __NR_sendto => socket::message::sendto;
+    __NR_recvfrom => socket::message::recvfrom;
+    __NR_sendmsg => socket::message::sendmsg;
+    __NR_recvmsg => socket::message::recvmsg;
+    __NR_sendmmsg => socket::message::sendmmsg;
+    __NR_recvmmsg => socket::message::recvmmsg;
+
     __NR_fstat => status::fstat;
     __NR_newfstatat => status::fstatat;
     __NR_statx => status::statx;

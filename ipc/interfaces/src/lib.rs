@@ -22,6 +22,7 @@ pub mod process_info;
 pub mod processes;
 pub mod readiness;
 pub mod signals;
+pub mod sockets;
 pub mod timers;
 
 use tessera_runtime::{Errno, word};

@@ -26,6 +26,12 @@ fn grow(bytes: usize) -> bool {
     core::hint::black_box(room_for::<u8>(bytes)).is_ok()
 }
 
+/// Whether half of the budget has gone, so that buffers which can stay small should.
+#[inline]
+pub fn is_tight() -> bool {
+    heap_usage().0 > ceiling() / 2
+}
+
 /// Admits something that ends with its process: an open file, a pipe's buffer or a lock. `bytes`
 /// need only count what is large.
 #[inline]

@@ -181,7 +181,7 @@ impl Condvar {
     }
 }
 
-/// A value that is set once and lives as long as its holder, which is meant to be a static.
+/// A value that is set once and lives as long as its holder.
 pub struct Once<T> {
     ready: AtomicBool,
     lock: RawLock,
@@ -189,7 +189,7 @@ pub struct Once<T> {
 }
 
 // SAFETY: the value is written once under the lock, and only shared after that.
-unsafe impl<T: Sync> Sync for Once<T> {}
+unsafe impl<T: Send + Sync> Sync for Once<T> {}
 
 impl<T> Once<T> {
     pub const fn new() -> Self {
@@ -222,6 +222,15 @@ impl<T> Once<T> {
         self.lock.unlock();
         // SAFETY: it is set now.
         unsafe { (*self.value.get()).assume_init_ref() }
+    }
+}
+
+impl<T> Drop for Once<T> {
+    fn drop(&mut self) {
+        if *self.ready.get_mut() {
+            // SAFETY: it has been set, and nothing borrows it any more.
+            unsafe { self.value.get_mut().assume_init_drop() }
+        }
     }
 }
 

@@ -13,7 +13,7 @@ struct Arguments {
 
 /// Resolves the system file `text`, in a workspace that has the standard images and one more.
 fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
-    let images = ["init", "proc", "mem", "fs", "tty", "fs-mem", "probe"];
+    let images = ["init", "proc", "mem", "fs", "tty", "net", "fs-mem", "probe"];
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
     let package = json!([{"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null}]);
     let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();
@@ -58,7 +58,14 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
     let (core, init) = (("core", "tessera", 0, 0), ("init", "init", 2, 0));
     assert_eq!(
         order,
-        [core, init, ("fs+mem", "fs-mem", 1, 1), ("tty", "tty", 2, 0), ("proc", "proc", 1, 2)]
+        [
+            core,
+            init,
+            ("fs+mem", "fs-mem", 1, 1),
+            ("tty", "tty", 2, 0),
+            ("proc", "proc", 1, 2),
+            ("net", "net", 1, 3)
+        ]
     );
     assert!(layout.domains[2].grants.contains(Grants::MEMORY | Grants::PAGE_CACHE));
     assert!(!routes(&layout, "fs+mem").iter().any(|route| route.ends_with("in fs+mem")));
@@ -71,15 +78,15 @@ fn the_file_applies_first_then_features_then_placements() {
     let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
     assert_eq!(
         shown("strict", ""),
-        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc; features kernel-paging"
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, net; features kernel-paging"
     );
     assert_eq!(
         shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
-        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc; features coalesce-fs-mm, extra"
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, net; features coalesce-fs-mm, extra"
     );
     assert_eq!(
         shown("phone", "--no-default-features --place fs=ic2"),
-        "IC0 shim; IC1 mem, proc; IC2 init, tty, fs; features none"
+        "IC0 shim; IC1 mem, proc, net; IC2 init, tty, fs; features none"
     );
 }
 
@@ -160,8 +167,8 @@ fn a_wrong_file_is_refused_with_its_line_and_cause() {
 #[test]
 fn seven_domains_fit_at_ic1_and_eight_do_not() {
     let probes = |count| (0..count).map(|n| probe(&format!("p{n}"), "ic1", "")).collect::<String>();
-    assert_eq!(extend("phone", &probes(5), "").unwrap().domains.last().unwrap().slot, 7);
-    assert_refused(extend("phone", &probes(6), ""), &["my.toml:24", "too many IC1 domains"]);
+    assert_eq!(extend("phone", &probes(4), "").unwrap().domains.last().unwrap().slot, 7);
+    assert_refused(extend("phone", &probes(5), ""), &["my.toml:20", "too many IC1 domains"]);
 }
 
 #[test]

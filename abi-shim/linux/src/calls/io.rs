@@ -11,6 +11,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::descriptors::Fd;
 use crate::file::OpenFile;
+use crate::socket::Socket;
 use crate::task::Task;
 use crate::user::{MAX_TRANSFER, UserPtr, only, require};
 use crate::{FILES, Result, SIGNALS, signal};
@@ -59,7 +60,9 @@ pub fn write_file(
         u64::MAX => file.write(from, offset, flags),
         _ => within_size_limit(task, |limit| file.write_within(from, offset, flags, limit)),
     };
-    if matches!(outcome, Err(Errno::EPIPE) | Ok((_, BROKEN_PIPE))) {
+    if matches!(outcome, Err(Errno::EPIPE) | Ok((_, BROKEN_PIPE)))
+        && file.object().is_none_or(Socket::is_stream)
+    {
         signal::raise_broken_pipe();
     }
     Ok(outcome?.0)
@@ -108,7 +111,7 @@ pub fn with_parts(
 }
 
 /// Moves each part in turn, until one is short. `transfer` also gets how much came before.
-fn each_part(
+pub fn each_part(
     parts: &[Part],
     offset: u64,
     mut transfer: impl FnMut(&Part, u64, usize) -> Result<usize>,
@@ -137,6 +140,9 @@ fn read_parts(
         if total == 0 {
             return file.read(Buffer::NULL.lend_mut(0)?, offset, flags);
         }
+        if let (Some(socket), CURRENT_OFFSET) = (file.object::<Socket>(), offset) {
+            return socket.read_vector((parts, total), file.message_flags(flags));
+        }
         each_part(parts, offset, |part, offset, done| {
             let flags = if done == 0 { flags } else { IoFlags::NO_WAIT };
             file.read(Buffer::new(part.base).lend_mut(part.len)?, offset, flags)
@@ -153,6 +159,9 @@ fn write_parts(
     flags: IoFlags,
 ) -> Result<usize> {
     with_parts(vector, count, |parts, total| {
+        if let (Some(socket), CURRENT_OFFSET, 1..) = (file.object::<Socket>(), offset, total) {
+            return socket.write_vector((parts, total), file.message_flags(flags));
+        }
         if total <= PIPE_BUF && !parts.iter().any(|part| part.len == total) {
             return write_gathered(task, file, parts, total, offset, flags);
         }

@@ -27,6 +27,7 @@ pub mod resource;
 pub mod schedule;
 pub mod signal;
 pub mod signalfd;
+pub mod socket;
 pub mod status;
 pub mod system;
 pub mod timer;

@@ -1,0 +1,9 @@
+//! net's image.
+#![no_std]
+#![no_main]
+
+use tessera_interfaces::sockets::Sockets;
+
+tessera_runtime::image! {
+    NET: tessera_net::Net => [Sockets];
+}

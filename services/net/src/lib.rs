@@ -1,0 +1,57 @@
+//! net: Unix sockets, TCP and UDP on loopback, and enough netlink to list the interfaces.
+//!
+//! Locks are taken in this order: a socket's state, a table of names or ports, a listener, a
+//! connection. No thread holds two sockets' states, or any lock across a copy that may fault.
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod base;
+mod inet;
+mod interface;
+mod netlink;
+mod options;
+mod queue;
+mod service;
+mod shards;
+mod socket;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+mod unix;
+mod wait;
+
+use alloc::sync::Arc;
+
+use tessera_runtime::handles::Table;
+use tessera_runtime::{Service, time};
+
+use crate::socket::Socket;
+
+pub struct Net {
+    sockets: Table<Arc<dyn Socket>>,
+    /// The upper half of every handle.
+    incarnation: u32,
+    names: unix::Names,
+    ports: inet::PortTables,
+    loopback: interface::Interface,
+    netlink_ids: netlink::Ids,
+}
+
+impl Service for Net {
+    const NAME: &'static str = "net";
+
+    fn new() -> Self {
+        Self {
+            sockets: Table::new(),
+            // A restart takes far longer than one unit of this.
+            incarnation: (time::now().0 >> 12) as u32,
+            names: unix::Names::default(),
+            ports: inet::PortTables::default(),
+            loopback: interface::Interface::loopback(),
+            netlink_ids: netlink::Ids::default(),
+        }
+    }
+}
