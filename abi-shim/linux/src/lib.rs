@@ -24,8 +24,10 @@ mod table;
 mod task;
 mod timespec;
 mod trace;
+mod tracee;
 mod user;
 
+use tessera_interfaces::debugging::Debugging;
 use tessera_interfaces::files::Files;
 use tessera_interfaces::memory::Memory;
 use tessera_interfaces::process_handles::ProcessHandles;
@@ -37,6 +39,7 @@ use tessera_runtime::Peer;
 
 pub use service::Shim;
 
+static DEBUGGING: Peer<dyn Debugging> = Peer::new();
 static FILES: Peer<dyn Files> = Peer::new();
 static MEMORY: Peer<dyn Memory> = Peer::new();
 static PROCESSES: Peer<dyn Processes> = Peer::new();

@@ -171,6 +171,8 @@ pub const CALLS: &[Call] = calls! {
     __NR_pidfd_send_signal => pidfd::send_signal, lacks "directories of /proc";
     __NR_pidfd_getfd => pidfd::getfd;
 
+    __NR_ptrace => ptrace::ptrace, lacks "hardware breakpoints and watchpoints, seccomp, segment registers";
+    __NR_restart_syscall => crate::tracee::restart_syscall;
     __NR_kcmp => inspect::kcmp, lacks "KCMP_IO, KCMP_SYSVSEM, KCMP_EPOLL_TFD";
     __NR_process_vm_readv => inspect::transfer::<false>;
     __NR_process_vm_writev => inspect::transfer::<true>;

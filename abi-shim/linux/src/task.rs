@@ -1,7 +1,6 @@
 //! An application's thread: its state in the shim, and the loop that runs it.
 
 use alloc::sync::Arc;
-use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::RLIMIT_NOFILE;
@@ -15,6 +14,7 @@ use crate::descriptors::{Descriptor, Descriptors, Fd};
 use crate::file::OpenFile;
 use crate::location::Context;
 use crate::signal::{self, SignalState};
+use crate::tracee::{self, Tracee};
 use crate::user::UserPtr;
 use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry, trace};
 
@@ -61,6 +61,7 @@ pub struct Task {
     pub descriptors: Arc<Descriptors>,
     pub context: Arc<Context>,
     pub signals: SignalState,
+    pub tracee: Tracee,
     /// While an interrupted wait runs again: when it was to end.
     pub resumed_deadline: Option<Instant>,
     /// Cleared and woken when the task leaves its space.
@@ -89,6 +90,7 @@ impl Task {
             descriptors,
             context,
             signals: SignalState::default(),
+            tracee: Tracee::default(),
             resumed_deadline: None,
             tid_word: UserPtr::NULL,
             vfork: None,
@@ -111,7 +113,7 @@ impl Task {
                 },
                 trap => signal::after_trap(&mut self, trap),
             };
-            if flow == ControlFlow::Break(()) {
+            if flow.is_break() || self.has_pace() && tracee::follow(&mut self).is_break() {
                 return self.end();
             }
         }
@@ -120,6 +122,9 @@ impl Task {
     /// Gives everything back before proc hears of it, so that a parent's `wait` sees that done.
     #[inline(never)]
     pub fn end(mut self) {
+        if self.is_traced() {
+            self.report_exit();
+        }
         let tid = self.tid();
         self.leave_program(tid);
         registry::withdraw(self.thread);

@@ -10,6 +10,7 @@ extern crate alloc;
 
 pub mod capabilities;
 pub mod clocks;
+pub mod debugging;
 pub mod device;
 pub mod files;
 pub mod jobs;

@@ -206,6 +206,11 @@ pub trait Memory {
     fn write(&self, space: SpaceId, address: u64, from: Lease<'_>) -> Result<()>;
     /// Reads from such a space, and returns how much came before a bad page.
     fn read(&self, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize>;
+    /// A debugger's read, which no protection stops. Returns how much came before a bad page.
+    fn peek(&self, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize>;
+    /// A debugger's write. A private mapping gets its own copy of the page, even if it is read-only,
+    /// and the next fetch of an instruction sees the change.
+    fn poke(&self, space: SpaceId, address: u64, from: Lease<'_>) -> Result<usize>;
     /// What identifies a futex across spaces: for a shared mapping, the offset in its object and
     /// the object's number, which is never 0; for a private one, `address` and 0.
     fn identify(&self, space: SpaceId, address: u64) -> Result<(u64, u32)>;

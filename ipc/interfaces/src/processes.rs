@@ -40,6 +40,8 @@ pub struct Persona {
     /// The shim's: not 0 during a wait that must be interrupted, and so begun again, if the wall
     /// clock is set.
     pub on_wall_clock: AtomicU32,
+    /// The process that traces it, or 0.
+    pub tracer: AtomicU32,
     /// Real, effective, saved and file-system ids.
     pub uids: [AtomicU32; 4],
     pub gids: [AtomicU32; 4],

@@ -53,6 +53,8 @@ pub enum Next {
     Handle,
     /// Clean up and call [`exit_thread`](crate::processes::Processes::exit_thread).
     Exit,
+    /// [Stop](crate::debugging::Debugging::stop) for the tracer, and then call `next` again.
+    Trap,
 }
 
 word!(
@@ -60,6 +62,7 @@ word!(
         Nothing,
         Handle,
         Exit,
+        Trap,
     }
 );
 

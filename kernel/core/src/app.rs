@@ -61,12 +61,22 @@ pub fn extend_token(table: Table, index: u32) -> Result<()> {
 /// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.
 #[inline(always)]
 pub fn run(regs: &mut UserRegs) -> Trap {
+    drive::<false>(regs)
+}
+
+/// As [`run`], but one instruction without a trap of its own ends in [`Exception::Step`].
+pub fn step(regs: &mut UserRegs) -> Trap {
+    drive::<true>(regs)
+}
+
+#[inline(always)]
+fn drive<const STEP: bool>(regs: &mut UserRegs) -> Trap {
     let mut resumed_at = Some(regs.program_counter());
     loop {
         if current().is_interrupted() {
             return Trap::Interrupted;
         }
-        match hal::run_user(regs) {
+        match if STEP { hal::step_user(regs) } else { hal::run_user(regs) } {
             UserTrap::Call => return Trap::Call,
             UserTrap::Interrupt => {
                 // One that came while interrupts were masked is taken before the first instruction.

@@ -28,6 +28,7 @@ mod stack;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod usage;
 
 use alloc::vec::Vec;

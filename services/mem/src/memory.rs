@@ -9,39 +9,13 @@ use tessera_interfaces::memory::{
     Footprint, Locking, Mapping, Memory, OOM_EXEMPT, Segment, Settings, SpaceUsage, SystemUsage,
     Tunable,
 };
-use tessera_runtime::abi::layout::PAGE_SIZE;
-use tessera_runtime::{Access, Errno, Frame, Lease, LeaseMut, SpaceId};
+use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId};
 
 use crate::mapping::Request;
 use crate::regions::{POLICY_SHIFT, Regions, Traits};
 use crate::space::{Space, TREE_GROWTH_BYTES};
-use crate::{Mem, PAGE, kernel, reserve_heap, user_pages};
-
-impl Mem {
-    /// Makes the page at `address` present, and has `copy` work on its frame from an offset for a
-    /// length. That runs under the lock, so that the frame stays the space's, and takes no faults.
-    fn touch(
-        &self,
-        space: SpaceId,
-        address: u64,
-        access: Access,
-        mut copy: impl FnMut(Frame, usize, usize) -> usize,
-    ) -> Result<usize> {
-        let offset = (address % PAGE) as usize;
-        let copied = self.with_pages(space, |editor| {
-            let region = editor.reach(address, access)?;
-            editor.make_present(&region, address, access)?;
-            match kernel::query(space, address - offset as u64)? {
-                (Frame::NONE, _) => Err(Errno::ENOMEM.into()),
-                (frame, _) => Ok(copy(frame, offset, PAGE_SIZE - offset)),
-            }
-        });
-        copied.map_err(|errno| match errno {
-            Errno::ENOMEM | Errno::ESRCH | Errno::EINTR => errno,
-            _ => Errno::EFAULT,
-        })
-    }
-}
+use crate::transfer::Rights;
+use crate::{Mem, PAGE, reserve_heap, user_pages};
 
 impl Memory for Mem {
     fn create(&self, segments: &[Segment], brk: u64) -> Result<SpaceId> {
@@ -122,34 +96,21 @@ impl Memory for Mem {
         })
     }
 
-    fn write(&self, space: SpaceId, mut address: u64, mut from: Lease<'_>) -> Result<()> {
-        while !from.is_empty() {
-            let copied = self.touch(space, address, Access::WRITE, |frame, offset, len| {
-                kernel::write_frame(frame, offset, from.slice(0, len))
-            })?;
-            if copied == 0 {
-                from.fault_in()?;
-            }
-            (address, from) = (address + copied as u64, from.slice(copied, usize::MAX));
-        }
-        Ok(())
+    fn write(&self, space: SpaceId, address: u64, from: Lease<'_>) -> Result<()> {
+        let done = self.copy_in(space, address, from, Rights::Own)?;
+        if done == from.len() { Ok(()) } else { Err(Errno::EFAULT) }
     }
 
-    fn read(&self, space: SpaceId, address: u64, mut into: LeaseMut<'_>) -> Result<usize> {
-        let mut done = 0;
-        while done < into.len() {
-            let copied =
-                self.touch(space, address + done as u64, Access::READ, |frame, at, len| {
-                    kernel::read_frame(frame, at, into.slice(done, len))
-                });
-            match copied {
-                Ok(0) => into.slice(done, 1).fault_in()?,
-                Ok(copied) => done += copied,
-                Err(Errno::EFAULT) => break,
-                Err(errno) => return Err(errno),
-            }
-        }
-        Ok(done)
+    fn read(&self, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize> {
+        self.copy_out(space, address, into, Rights::Own)
+    }
+
+    fn poke(&self, space: SpaceId, address: u64, from: Lease<'_>) -> Result<usize> {
+        self.copy_in(space, address, from, Rights::Debugger)
+    }
+
+    fn peek(&self, space: SpaceId, address: u64, into: LeaseMut<'_>) -> Result<usize> {
+        self.copy_out(space, address, into, Rights::Debugger)
     }
 
     fn identify(&self, space: SpaceId, address: u64) -> Result<(u64, u32)> {

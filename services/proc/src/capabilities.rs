@@ -49,7 +49,6 @@ pub const ROOTS: Capabilities = Capabilities {
 pub enum Restraint {
     None,
     /// Another process could take it over.
-    #[allow(dead_code)]
     Exposed,
     NoNewPrivileges,
 }

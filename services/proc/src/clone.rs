@@ -70,6 +70,24 @@ impl Table {
         space: SpaceId,
         chosen: Pid,
     ) -> Result<Pid> {
+        let tid = self.copy_thread(caller, flags, recruit, space, chosen)?;
+        if self.threads[caller].traced {
+            self.trace_child(caller, recruit.id, flags);
+            if self.process_of(recruit.id)?.job != Job::Running {
+                self.threads[recruit.id].interrupt();
+            }
+        }
+        Ok(tid)
+    }
+
+    fn copy_thread(
+        &mut self,
+        caller: ThreadId,
+        flags: u64,
+        recruit: Recruit,
+        space: SpaceId,
+        chosen: Pid,
+    ) -> Result<Pid> {
         check_flags(flags)?;
         self.check_unknown(recruit)?;
         let creator = self.threads.get(caller)?;
@@ -79,7 +97,8 @@ impl Table {
         if sibling && process.pid == INIT || process.space == SpaceId(0) || space == SpaceId(0) {
             return Err(Errno::EINVAL);
         }
-        if creator.killed || process.job != Job::Running {
+        // A tracer can let a thread run on while its process is stopped.
+        if creator.killed || process.job != Job::Running && !creator.stopped {
             return Err(Errno::EINTR);
         }
         let credentials = &creator.traits.credentials;
@@ -175,6 +194,7 @@ impl Table {
         persona.pid.store(pid.0, Relaxed);
         persona.tid.store(tid.0, Relaxed);
         persona.peak_resident.store(0, Relaxed);
+        persona.tracer.store(0, Relaxed);
         persona.parent.store(process.parent.0, Relaxed);
         process.limits.publish(persona);
         persona.blocked.store(blocked, SeqCst);
@@ -190,6 +210,9 @@ impl Table {
             stopped: false,
             killed: false,
             over_limit: false,
+            traced: false,
+            registers: None,
+            injected: None,
         };
         thread.publish_credentials();
         thread.publish_pending(&process.pending);

@@ -49,15 +49,19 @@ impl Table {
     }
 
     pub fn exit_thread(&mut self, caller: ThreadId, code: u8) -> Result<()> {
+        let pid = self.threads.get(caller)?.process;
+        self.drop_tracees(pid, caller);
         let thread = self.threads.remove(caller)?;
-        let pid = thread.process;
         self.processes[pid].threads.retain(|&id| id != caller);
         self.tell_watchers(thread.tid);
         let process = &mut self.processes[pid];
         usage::add(&mut process.past_usage, usage::of_thread(caller));
         if thread.tid == pid {
             process.last_traits = Some(thread.traits);
+        } else if thread.traced {
+            self.end_tracee(thread.tid, code);
         }
+        let process = &mut self.processes[pid];
         let Some(&heir) = process.threads.first() else {
             self.finish_process(pid, code);
             return Ok(());
@@ -91,7 +95,7 @@ impl Table {
         self.tell_watchers(pid);
         self.give_away_children(pid);
         self.hang_up_if_orphaned(group, session, parent);
-        self.announce_death(pid, ending);
+        self.settle_death(pid);
     }
 
     fn give_away_children(&mut self, pid: Pid) {
@@ -137,7 +141,7 @@ impl Table {
     }
 
     /// Tells the parent, and leaves a zombie unless the parent has asked for none.
-    fn announce_death(&mut self, pid: Pid, ending: Change) {
+    pub fn announce_death(&mut self, pid: Pid, ending: Change) {
         let process = &self.processes[pid];
         let parent = &self.processes[process.parent];
         let mut signal = process.exit_signal;

@@ -30,6 +30,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod trace;
 mod usage;
 mod wait;
 mod wall_clock;

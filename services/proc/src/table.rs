@@ -15,6 +15,7 @@ use crate::load::Load;
 use crate::names::NodeNames;
 use crate::task::{Process, Thread, Traits};
 use crate::timers::Deadlines;
+use crate::trace::Tracees;
 
 pub const INIT: Pid = Pid(1);
 /// The id that Linux starts again from.
@@ -130,6 +131,7 @@ pub struct Table {
     pub signal_watches: crate::signal::Watches,
     pub node: NodeNames,
     pub watchers: Watchers,
+    pub tracees: Tracees,
     /// How many threads there have been.
     pub last_serial: u64,
     pub load: Load,
@@ -140,7 +142,10 @@ pub struct Table {
 impl Table {
     /// Whether it names no thread, process, group or session.
     pub fn is_free(&self, id: Pid) -> bool {
-        self.threads.find(id).is_err() && self.processes.get(id).is_err() && !self.groups.uses(id)
+        self.threads.find(id).is_err()
+            && self.processes.get(id).is_err()
+            && !self.groups.uses(id)
+            && !self.tracees.contains_key(&id)
     }
 
     pub fn allocate_pid(&mut self) -> Result<Pid> {

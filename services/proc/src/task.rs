@@ -1,13 +1,16 @@
 //! What proc keeps for a thread and for a process.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tessera_interfaces::Pid;
+use tessera_interfaces::debugging::Registers;
 use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{Persona, Usage};
+use tessera_interfaces::signals::SignalInfo;
 use tessera_runtime::native::threads;
 use tessera_runtime::sync::Condvar;
 use tessera_runtime::{Instant, SpaceId, ThreadId};
@@ -53,6 +56,11 @@ pub struct Thread {
     pub killed: bool,
     /// It has taken a real user id that had too many threads already.
     pub over_limit: bool,
+    pub traced: bool,
+    /// While it is stopped for its tracer.
+    pub registers: Option<Box<Registers>>,
+    /// A signal that its tracer has seen, and lets it have.
+    pub injected: Option<SignalInfo>,
 }
 
 impl Thread {
@@ -122,6 +130,9 @@ pub struct Process {
     pub children: BTreeSet<Pid>,
     /// The children that have a `change`.
     pub changed_children: BTreeSet<Pid>,
+    /// The threads that it traces, and how many of its own are traced, dead ones included.
+    pub tracees: BTreeSet<Pid>,
+    pub traced_threads: u32,
     /// What `wait` has yet to report of this process.
     pub change: Option<Change>,
     /// Its threads sleep here: for a child, for `SIGCONT`, or for each other's exit.
@@ -133,6 +144,8 @@ pub struct Process {
     pub has_executed: bool,
     pub started: Instant,
     pub job: Job,
+    /// The signal that last stopped it.
+    pub stopped_by: Option<Signal>,
     /// How it ends, once that is decided.
     pub ending: Option<Change>,
 

@@ -4,6 +4,8 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::general::*;
+use linux_raw_sys::ptrace::{PTRACE_CONT, PTRACE_SEIZE};
+use tessera_interfaces::debugging::{Reason, Registers};
 use tessera_interfaces::processes::{IdChange, Persona, TimerSetting};
 use tessera_interfaces::signals::{Action, Delivery, Next, SignalInfo};
 use tessera_interfaces::{Pid, Result};
@@ -236,4 +238,47 @@ fn a_handle_does_not_pass_to_the_next_holder_of_its_id() {
     world.wait(2, WEXITED).unwrap();
     let again = world.table.clone_thread(ThreadId(2), 0, recruit(9), SpaceId(1), Pid(child));
     assert_eq!((again, world.table.resolve(handle)), (Ok(Pid(child)), Err(Errno::ESRCH)));
+}
+
+impl World {
+    fn ask(&mut self, by: u32, request: u32, tracee: u32, data: u32) -> Result<()> {
+        self.table.request(ThreadId(by), request, Pid(tracee), 0, data.into())
+    }
+
+    /// Takes a traced thread to its next stop.
+    fn trap(&mut self, thread: u32) {
+        self.table.end_trap(ThreadId(thread));
+        assert_eq!(self.step(thread), Step::Go(Next::Trap));
+        assert!(self.table.begin_trap(ThreadId(thread), Reason::Due, 0, &Registers::new_zeroed()));
+    }
+}
+
+#[test]
+fn a_parent_hears_of_an_end_only_after_the_tracer_has_heard_of_every_thread() {
+    let mut world = World::new();
+    let (tracer, child) = (world.clone(2, SIGCHLD), world.clone(2, SIGCHLD));
+    let second = world.clone(child, THREAD);
+    for thread in [child, second] {
+        world.ask(tracer, PTRACE_SEIZE, thread, 0).unwrap();
+    }
+    world.exit(child, 0);
+    world.exit(second, 4);
+    for thread in [second, child] {
+        assert_eq!(world.wait(2, WEXITED), Ok(None));
+        assert_eq!(world.wait(tracer, WEXITED), Ok(Some((thread, 0x400))));
+    }
+    assert_eq!(world.wait(tracer, WEXITED), Err(Errno::ECHILD));
+    assert_eq!(world.wait(2, WEXITED), Ok(Some((child, 0x400))));
+}
+
+#[test]
+fn a_signal_outlives_a_tracer_that_never_heard_of_it() {
+    let mut world = World::new();
+    let (tracer, child) = (world.clone(2, SIGCHLD), world.clone(2, SIGCHLD));
+    world.ask(tracer, PTRACE_SEIZE, child, 0).unwrap();
+    world.kill(2, child, SIGTERM).unwrap();
+    world.trap(child);
+    assert_eq!(world.ask(2, PTRACE_CONT, child, 0), Err(Errno::ESRCH));
+    world.exit(tracer, 0);
+    assert_eq!(world.step(child), Step::Go(Next::Exit));
 }

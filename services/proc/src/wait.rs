@@ -1,11 +1,11 @@
 //! Children's changes of state, and waiting for them.
 
 use linux_raw_sys::general::{
-    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, P_ALL,
-    P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
+    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, CLD_TRAPPED,
+    P_ALL, P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
 };
 use tessera_interfaces::process_handles::Handle;
-use tessera_interfaces::processes::Waited;
+use tessera_interfaces::processes::{Usage, Waited};
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Instant, ThreadId, Wait};
@@ -24,6 +24,8 @@ pub enum Change {
     Killed(Signal),
     Stopped(Signal),
     Continued,
+    /// For its tracer, by a signal with any event in the byte above.
+    Trapped(u32),
 }
 
 impl Change {
@@ -34,6 +36,7 @@ impl Change {
             Self::Killed(signal) => signal.number(),
             Self::Stopped(signal) => signal.number() << 8 | 0x7f,
             Self::Continued => 0xffff,
+            Self::Trapped(status) => status << 8 | 0x7f,
         }
     }
 
@@ -44,6 +47,7 @@ impl Change {
             Self::Killed(signal) => (CLD_KILLED, signal.number()),
             Self::Stopped(signal) => (CLD_STOPPED, signal.number()),
             Self::Continued => (CLD_CONTINUED, Signal::CONTINUE.number()),
+            Self::Trapped(status) => (CLD_TRAPPED, status),
         }
     }
 
@@ -51,9 +55,13 @@ impl Change {
     fn option(self) -> u32 {
         match self {
             Self::Exited(_) | Self::Killed(_) => WEXITED,
-            Self::Stopped(_) => WSTOPPED,
+            Self::Stopped(_) | Self::Trapped(_) => WSTOPPED,
             Self::Continued => WCONTINUED,
         }
+    }
+
+    pub fn is_end(self) -> bool {
+        self.option() == WEXITED
     }
 }
 
@@ -72,17 +80,25 @@ pub struct Query {
 }
 
 impl Query {
-    fn covers(&self, child: &Process) -> bool {
-        let has = |option| self.options & option != 0;
+    pub fn has(&self, option: u32) -> bool {
+        self.options & option != 0
+    }
+
+    /// Whether it is for `id` in `group`, a child or tracee of the thread `owner`.
+    pub fn selects(&self, id: Pid, group: Pid, owner: ThreadId) -> bool {
         let selected = match self.selector {
             Selector::Any => true,
-            Selector::Process(pid) => child.pid == pid,
-            Selector::Group(group) => child.group == group,
+            Selector::Process(wanted) => id == wanted,
+            Selector::Group(wanted) => group == wanted,
         };
-        selected
-            && (has(__WALL) || has(__WCLONE) == (child.exit_signal != Some(Signal::CHILD)))
-            && (!has(__WNOTHREAD) || child.parent_thread == self.caller)
-            && (has(WEXITED) || !child.is_zombie())
+        selected && (!self.has(__WNOTHREAD) || owner == self.caller)
+    }
+
+    fn covers(&self, child: &Process) -> bool {
+        self.selects(child.pid, child.group, child.parent_thread)
+            && (self.has(__WALL)
+                || self.has(__WCLONE) == (child.exit_signal != Some(Signal::CHILD)))
+            && (self.has(WEXITED) || !child.is_zombie())
     }
 
     fn wants(&self, child: &Process) -> Option<Change> {
@@ -108,22 +124,27 @@ impl Table {
         }
     }
 
-    fn describe(&self, child: &Process, signal: Signal, change: Change) -> SignalInfo {
+    fn describe(&self, child: &Process, id: Pid, signal: Signal, change: Change) -> SignalInfo {
         let (code, status) = change.cause();
         let uid = self.traits_of(child).credentials.user.real;
-        let mut info = signal.sent_by(code as i32, child.pid, uid);
+        let mut info = signal.sent_by(code as i32, id, uid);
         info.fields[1] = status.into();
         info
     }
 
     pub fn signal_parent(&mut self, pid: Pid, signal: Signal, change: Change) {
+        self.signal_change(self.processes[pid].parent, pid, pid, signal, change);
+    }
+
+    /// Tells the process `to` of a change in the thread `id` of the process `pid`.
+    pub fn signal_change(&mut self, to: Pid, pid: Pid, id: Pid, signal: Signal, change: Change) {
         let child = &self.processes[pid];
-        let mut info = self.describe(child, signal, change);
+        let mut info = self.describe(child, id, signal, change);
         let used = self.usage_of(child);
         info.fields[2] = (used.cpu_time - used.system_time) / usage::TICK_NANOS;
         info.fields[3] = used.system_time / usage::TICK_NANOS;
         // Only a real-time signal can be refused, and a dying child has nobody to tell.
-        let _ = self.send_to_process(child.parent, signal, &info);
+        let _ = self.send_to_process(to, signal, &info);
     }
 
     pub fn query(&self, caller: ThreadId, kind: u32, id: i64, options: u32) -> Result<Query> {
@@ -145,32 +166,50 @@ impl Table {
 
     /// Takes one change, if there is one. `ECHILD` if none can come.
     pub fn collect(&mut self, query: &Query) -> Result<Option<Waited>> {
-        let parent = self.process_of(query.caller)?;
+        let waiter = self.threads.get(query.caller)?.process;
+        if let Some(waited) = self.collect_tracee(waiter, query) {
+            return Ok(Some(waited));
+        }
+        let parent = &self.processes[waiter];
         let range = match query.selector {
             Selector::Process(pid) => pid..=pid,
             _ => Pid(0)..=Pid(u32::MAX),
         };
         let process = |&pid| &self.processes[pid];
-        let mut changed = parent.changed_children.range(range.clone()).map(process);
-        let Some((child, change)) = changed.find_map(|child| Some((child, query.wants(child)?)))
-        else {
-            let any = parent.children.range(range).map(process).any(|child| query.covers(child));
+        // A tracer has heard of its own child's stop already.
+        let is_repeat = |child: &&Process| {
+            matches!(child.change, Some(Change::Stopped(_))) && parent.tracees.contains(&child.pid)
+        };
+        let changed = parent.changed_children.range(range.clone()).map(process);
+        let found = changed.filter(|c| !is_repeat(c)).find_map(|c| Some((c, query.wants(c)?)));
+        let Some((child, change)) = found else {
+            let any = parent.children.range(range).map(process).any(|child| query.covers(child))
+                || self.awaited_tracees(waiter, query).next().is_some();
             return if any { Ok(None) } else { Err(Errno::ECHILD) };
         };
 
-        let (parent, pid) = (parent.pid, child.pid);
-        let mut usage = self.usage_of(child);
-        usage::add(&mut usage, child.children_usage);
-        let info = self.describe(child, Signal::CHILD, change);
-        if query.options & WNOWAIT == 0 {
-            if child.is_zombie() {
-                usage::add(&mut self.processes[parent].children_usage, usage);
-                self.release(pid);
-            } else {
-                self.set_change(pid, None);
-            }
+        let waited = self.waited(child, child.pid, change);
+        match child.is_zombie() {
+            _ if query.has(WNOWAIT) => {}
+            true => self.reap(waited.pid, waited.usage),
+            false => self.set_change(waited.pid, None),
         }
-        Ok(Some(Waited { info, usage, status: change.status(), pid }))
+        Ok(Some(waited))
+    }
+
+    /// The report of a change in the thread `id` of `process`.
+    pub fn waited(&self, process: &Process, id: Pid, change: Change) -> Waited {
+        let mut usage = self.usage_of(process);
+        usage::add(&mut usage, process.children_usage);
+        let info = self.describe(process, id, Signal::CHILD, change);
+        Waited { info, usage, status: change.status(), pid: id }
+    }
+
+    /// Forgets a zombie, and charges what it used to its parent.
+    pub fn reap(&mut self, pid: Pid, used: Usage) {
+        let parent = self.processes[pid].parent;
+        usage::add(&mut self.processes[parent].children_usage, used);
+        self.release(pid);
     }
 }
 

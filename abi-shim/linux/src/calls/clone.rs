@@ -7,9 +7,11 @@ use linux_raw_sys::general::{
     CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID, CLONE_CLEAR_SIGHAND, CLONE_DETACHED, CLONE_FILES,
     CLONE_FS, CLONE_IO, CLONE_PARENT, CLONE_PARENT_SETTID, CLONE_PIDFD, CLONE_PTRACE, CLONE_SETTLS,
     CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_UNTRACED, CLONE_VFORK, CLONE_VM, CSIGNAL,
+    SIGCHLD,
 };
 use tessera_core::app;
 use tessera_interfaces::PID_LIMIT;
+use tessera_interfaces::debugging::Reason;
 use tessera_interfaces::process_handles::Handle;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Wait};
@@ -45,7 +47,7 @@ const LAST_SIGNAL: u64 = 64;
 
 /// `struct clone_args`.
 #[repr(C)]
-#[derive(Default, FromBytes, IntoBytes)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 struct Request {
     flags: u64,
     pidfd: u64,
@@ -186,11 +188,22 @@ fn create(parent: &mut Task, request: Request, chosen: Pid) -> Result<Pid> {
         }
         child.run();
     }));
-    if let Some(child_left) = vfork {
-        // If a kill ends the wait, the application does not run again.
-        let _ = child_left.wait(Wait::Killable);
+    let reported = parent.is_traced() && !request.has(CLONE_UNTRACED);
+    let number = arch::call_number(&parent.regs);
+    if reported {
+        let reason = match request.exit_signal as u32 {
+            _ if vfork.is_some() => Reason::Vfork,
+            SIGCHLD => Reason::Fork,
+            _ => Reason::Clone,
+        };
+        parent.report(reason, tid.0.into(), number);
     }
-    Ok(tid)
+    // If a kill ends the wait, the application does not run again.
+    if vfork.is_some_and(|child_left| child_left.wait(Wait::Killable).is_ok()) && parent.is_traced()
+    {
+        parent.report(Reason::VforkDone, tid.0.into(), number);
+    }
+    if reported || parent.has_pace() { Err(parent.finish_reported(tid.0.into())) } else { Ok(tid) }
 }
 
 pub fn unshare(task: &mut Task, flags: u32) -> Result<()> {

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
 use tessera_core::app::{self, FpState};
+use tessera_interfaces::debugging::Reason;
 use tessera_interfaces::files::{At, FileId};
 use tessera_interfaces::processes::{ExecRequest, MAX_EXEC_STRINGS, Program};
 use tessera_runtime::{Errno, Lease};
@@ -82,7 +83,7 @@ pub fn execveat(
     flags: u32,
 ) -> Result<()> {
     only(flags, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)?;
-    let old_tid = task.tid();
+    let (old_tid, number) = (task.tid(), arch::call_number(&task.regs));
     let program = task.locate(directory, path, flags, |at, path| {
         let mut strings = Vec::new();
         append_terminated(&mut strings, path)?;
@@ -105,7 +106,12 @@ pub fn execveat(
         load(at, &strings, request)
     })?;
     // The old program is gone, so there is nobody to return an error to.
-    begin(task, &program, old_tid).map_err(|_| force_segmentation_fault(true))
+    begin(task, &program, old_tid).map_err(|_| force_segmentation_fault(true))?;
+    if task.is_traced() {
+        task.report(Reason::Exec, old_tid.0.into(), number);
+        return Err(task.finish_reported(0));
+    }
+    Ok(())
 }
 
 pub fn load(at: At, strings: &[u8], request: ExecRequest) -> Result<Program> {
@@ -122,6 +128,7 @@ pub fn begin(task: &mut Task, program: &Program, old_tid: Pid) -> Result<()> {
     app::enter_space(Some(space.id))?;
     task.space = space;
     task.signals = SignalState::default();
+    task.tracee.suspended = None;
     task.regs = arch::initial_registers(program.entry, program.stack);
     app::set_tls(0);
     app::load_fp(&FpState::default());

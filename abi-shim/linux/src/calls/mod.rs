@@ -23,6 +23,7 @@ pub mod node;
 pub mod pidfd;
 pub mod poll;
 pub mod process;
+pub mod ptrace;
 pub mod resource;
 pub mod schedule;
 pub mod signal;

@@ -96,6 +96,7 @@ pub fn sigreturn(task: &mut Task) -> Result<usize> {
         return Err(force_segmentation_fault(false));
     };
     task.set_mask(saved.mask);
+    task.tracee.suspended = None;
     // As in Linux, a stack that cannot be put back is no error.
     let _ = task.signals.stack.change(saved.stack, arch::stack_pointer(&task.regs));
     let result = *arch::result(&mut task.regs);

@@ -14,6 +14,9 @@ use crate::{Result, SIGNALS, arch, trace};
 /// Finishes a call whose handler gave `errno`. It breaks if the thread must end.
 #[inline(never)]
 pub fn after_failure(task: &mut Task, mut errno: Errno) -> ControlFlow<()> {
+    if task.has_pace() {
+        errno = task.leave_call(errno);
+    }
     let flow = loop {
         match errno {
             restart::EXIT => break Break(()),
@@ -71,6 +74,7 @@ fn fail(task: &mut Task, errno: Errno) {
 /// takes from `unsettled`.
 #[inline(never)]
 fn attend(task: &mut Task, unsettled: &mut Option<Errno>) -> ControlFlow<()> {
+    let mut watched = task.has_pace();
     loop {
         app::clear_interruption();
         let mut delivery = Delivery::default();
@@ -83,17 +87,29 @@ fn attend(task: &mut Task, unsettled: &mut Option<Errno>) -> ControlFlow<()> {
                     Some(_) => fail(task, Errno::EINTR),
                     None => {}
                 }
+                task.resumed_deadline = None;
                 if enter_handler(task, &delivery).is_err() {
                     if force_segmentation_fault(delivery.info.signal == SIGSEGV) == restart::EXIT {
                         return Break(());
                     }
-                } else if task.pending() == 0 {
+                } else if task.has_pace() {
+                    task.report_handler();
+                } else if task.pending() == 0 && !task.is_traced() && !watched {
                     return Continue(());
                 }
             }
             Ok(Next::Nothing) => {
-                let Some(mask) = task.signals.saved_mask.take() else { return Continue(()) };
+                let Some(mask) = task.signals.saved_mask.take() else {
+                    if watched && unsettled.take().is_some() {
+                        task.repeat_call();
+                    }
+                    return Continue(());
+                };
                 task.set_mask(mask);
+            }
+            Ok(Next::Trap) => {
+                watched = true;
+                task.stop_as_told(unsettled);
             }
             Ok(Next::Exit) | Err(_) => return Break(()),
         }

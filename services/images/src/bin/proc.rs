@@ -4,10 +4,10 @@
 
 use tessera_interfaces::{clocks::Clocks, timers::Timers};
 use tessera_interfaces::{
-    jobs::Jobs, memory::Victims, process_handles::ProcessHandles, process_info::ProcessInfo,
-    processes::Processes, signals::Signals,
+    debugging::Debugging, jobs::Jobs, memory::Victims, process_handles::ProcessHandles,
+    process_info::ProcessInfo, processes::Processes, signals::Signals,
 };
 
 tessera_runtime::image! {
-    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Signals, Jobs, ProcessInfo, Victims, Timers, Clocks];
+    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Debugging, Signals, Jobs, ProcessInfo, Victims, Timers, Clocks];
 }

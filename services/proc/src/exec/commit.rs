@@ -26,7 +26,11 @@ pub struct Loaded {
 impl Table {
     pub(super) fn restraint(&self, caller: ThreadId) -> Restraint {
         let thread = &self.threads[caller];
-        if thread.traits.no_new_privileges { Restraint::NoNewPrivileges } else { Restraint::None }
+        match self.tracees.get(&thread.tid) {
+            _ if thread.traits.no_new_privileges => Restraint::NoNewPrivileges,
+            Some(tracee) if !tracee.link.privileged => Restraint::Exposed,
+            _ => Restraint::None,
+        }
     }
 }
 
@@ -58,6 +62,7 @@ impl Proc {
         let old_tid = table.threads[caller].tid;
         if old_tid != pid {
             table.threads.renumber(caller, pid);
+            table.renumber_tracee(old_tid, pid);
             [old_tid, pid].into_iter().for_each(|id| table.tell_watchers(id));
             table.threads[caller].persona.tid.store(pid.0, Relaxed);
         }

@@ -92,7 +92,10 @@ impl ProcessInfo for Proc {
         let subject @ Subject { process, thread, traits } = table.subject(id)?;
         let state = match thread {
             None => b'Z',
-            Some(thread) if thread.stopped || process.job == Job::Stopped => b'T',
+            Some(thread) if thread.registers.is_some() => b't',
+            Some(thread) if !thread.traced && (thread.stopped || process.job == Job::Stopped) => {
+                b'T'
+            }
             Some(thread) if usage::is_waiting(thread.id) => b'S',
             Some(_) => b'R',
         };
@@ -106,7 +109,7 @@ impl ProcessInfo for Proc {
             parent: process.parent,
             group: process.group,
             session: process.session,
-            tracer: Pid(0),
+            tracer: table.tracees.get(&id).map_or(Pid(0), |tracee| tracee.link.tracer),
             state: state.into(),
             uids: traits.credentials.user.to_array(),
             gids: traits.credentials.group.to_array(),

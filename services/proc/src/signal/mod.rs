@@ -28,7 +28,7 @@ const fn set_of(numbers: &[u32]) -> u64 {
     }
 }
 
-const UNCATCHABLE: u64 = set_of(&[linux::SIGKILL, linux::SIGSTOP]);
+pub const UNCATCHABLE: u64 = set_of(&[linux::SIGKILL, linux::SIGSTOP]);
 const STOPPING: u64 = set_of(&[linux::SIGSTOP, linux::SIGTSTP, linux::SIGTTIN, linux::SIGTTOU]);
 const HARMLESS: u64 = set_of(&[linux::SIGCHLD, linux::SIGCONT, linux::SIGURG, linux::SIGWINCH]);
 /// Taken before all others, so that their frame points at the instruction that faulted.
@@ -47,6 +47,7 @@ pub struct Signal(u32);
 
 impl Signal {
     pub const HANG_UP: Self = Self(linux::SIGHUP);
+    pub const TRAP: Self = Self(linux::SIGTRAP);
     pub const KILL: Self = Self(linux::SIGKILL);
     pub const ALARM: Self = Self(linux::SIGALRM);
     pub const CHILD: Self = Self(linux::SIGCHLD);
@@ -82,6 +83,10 @@ impl Signal {
 
     fn is_real_time(self) -> bool {
         self.0 >= linux::SIGRTMIN
+    }
+
+    pub fn sent_by_kernel(self) -> SignalInfo {
+        self.sent_by(linux::SI_KERNEL as i32, Pid(0), 0)
     }
 
     pub fn sent_by(self, code: i32, sender: Pid, uid: u32) -> SignalInfo {

@@ -46,15 +46,36 @@ impl Table {
             if thread.killed {
                 return Ok(Step::Go(Next::Exit));
             }
-            if self.processes[pid].job != Job::Running {
-                thread.stopped = true;
-                self.complete_stop(pid);
-                return Ok(Step::Stay);
-            }
-            let unblocked = !thread.blocked() | UNCATCHABLE;
-            let Some((signal, info)) = self.dequeue(caller, unblocked) else {
-                self.hand_on_signals(pid);
-                return Ok(Step::Go(Next::Nothing));
+            let (traced, unblocked) = (thread.traced, !thread.blocked() | UNCATCHABLE);
+            let (signal, info) = if let Some(info) = thread.injected.take() {
+                let signal = Signal::new(info.signal)?;
+                if !signal.is_in(unblocked) {
+                    // Nobody could be told of a full queue.
+                    let _ = self.send(pid, Some(caller), signal, &info);
+                    continue;
+                }
+                (signal, info)
+            } else {
+                // A traced thread joins a stop once, and after that its tracer says when it runs.
+                let joins = self.processes[pid].job != Job::Running && !(traced && thread.stopped);
+                if joins {
+                    thread.stopped = true;
+                    self.complete_stop(pid);
+                }
+                if traced && self.trap_for_job(caller, joins) {
+                    return Ok(Step::Go(Next::Trap));
+                } else if joins {
+                    return Ok(Step::Stay);
+                }
+                let Some((signal, info)) = self.dequeue(caller, unblocked) else {
+                    self.hand_on_signals(pid);
+                    return Ok(Step::Go(Next::Nothing));
+                };
+                if traced && signal != Signal::KILL {
+                    self.trap_for_signal(caller, info);
+                    return Ok(Step::Go(Next::Trap));
+                }
+                (signal, info)
             };
             let process = &mut self.processes[pid];
             match process.effect(signal) {

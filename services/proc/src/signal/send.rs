@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use linux_raw_sys::general::{RLIMIT_SIGPENDING, SI_KERNEL};
+use linux_raw_sys::general::RLIMIT_SIGPENDING;
 use tessera_interfaces::signals::{Action, SignalInfo};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, ThreadId};
@@ -25,14 +25,15 @@ impl Process {
 impl Thread {
     /// The signals that it would act on now.
     fn receptive_to(&self) -> u64 {
-        if self.killed || self.stopped { 0 } else { !self.blocked() | self.awaited }
+        let stopped = if self.traced { self.registers.is_some() } else { self.stopped };
+        if self.killed || stopped { 0 } else { !self.blocked() | self.awaited }
     }
 }
 
 impl Table {
     pub fn signal_from_kernel(&mut self, pid: Pid, signal: Signal) {
         // Only a real-time signal can be refused, and there is no sender to tell.
-        let _ = self.send_to_process(pid, signal, &signal.sent_by(SI_KERNEL as i32, Pid(0), 0));
+        let _ = self.send_to_process(pid, signal, &signal.sent_by_kernel());
     }
 
     pub fn send_to_process(&mut self, pid: Pid, signal: Signal, info: &SignalInfo) -> Result<()> {
@@ -65,7 +66,9 @@ impl Table {
             _ => {}
         }
         // A blocked signal is kept, because its action may change before it is unblocked.
-        if effect == Effect::Ignore && !signal.is_in(self.threads[first].blocked()) {
+        let first = &self.threads[first];
+        let watched = first.traced && signal != Signal::KILL;
+        if effect == Effect::Ignore && !watched && !signal.is_in(first.blocked()) {
             return Ok(());
         }
 
@@ -81,7 +84,11 @@ impl Table {
         let mut candidates = candidates.iter().map(|&id| &self.threads[id]);
         match candidates.find(|thread| signal.is_in(thread.receptive_to())) {
             // Ending it from here also ends waits that only a kill can.
-            Some(thread) if effect == Effect::Terminate && !signal.is_in(thread.blocked()) => {
+            Some(thread)
+                if effect == Effect::Terminate
+                    && !thread.traced
+                    && !signal.is_in(thread.blocked()) =>
+            {
                 self.end_process(pid, Change::Killed(signal), None);
             }
             Some(thread) => thread.interrupt(),
@@ -157,8 +164,9 @@ impl Table {
             dispositions.reset(signal);
             thread.persona.blocked.fetch_and(!signal.bit(), SeqCst);
         }
-        if dispositions.effect(signal) == Effect::Terminate {
-            // Not even process 1 is immune to this.
+        // Not even process 1 is immune to this.
+        let tracer_decides = thread.traced && !fatal && pid != INIT;
+        if dispositions.effect(signal) == Effect::Terminate && !tracer_decides {
             self.end_process(pid, Change::Killed(signal), None);
             return Ok(());
         }

@@ -17,8 +17,20 @@ impl Table {
         if signal != Signal::STOP && self.is_orphaned(process.group) {
             return;
         }
-        self.threads_of(process).filter(|t| t.id != first).for_each(|t| t.interrupt());
-        self.processes[pid].job = Job::Stopping(signal);
+        for &id in &process.threads {
+            let thread = &mut self.threads[id];
+            // A traced thread may be running in a process that is stopped already.
+            thread.stopped &= !thread.traced;
+            if id != first {
+                thread.interrupt();
+            }
+        }
+        let process = &mut self.processes[pid];
+        process.stopped_by = Some(signal);
+        if process.job != Job::Stopped {
+            process.job = Job::Stopping(signal);
+        }
+        self.tell_seized(pid);
     }
 
     /// Tells the parent, if the last thread has now stopped.
@@ -33,6 +45,7 @@ impl Table {
     }
 
     pub(super) fn resume(&mut self, pid: Pid) {
+        self.tell_seized(pid);
         let process = &mut self.processes[pid];
         if core::mem::take(&mut process.job) == Job::Running {
             return;

@@ -1,11 +1,13 @@
 //! Linux's calling convention and structures on aarch64.
 
+mod debug;
 mod frame;
 
 use tessera_core::app::UserRegs;
 use tessera_interfaces::files::{self, Timestamp};
 use zerocopy::{Immutable, IntoBytes};
 
+pub use debug::*;
 pub use frame::{
     RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
 };
@@ -24,6 +26,10 @@ const CALL_INSTRUCTION_SIZE: u64 = 4;
 #[inline(always)]
 pub fn call_number(regs: &UserRegs) -> u32 {
     regs.x[8] as u32
+}
+
+pub fn set_call_number(regs: &mut UserRegs, number: u64) {
+    regs.x[8] = number;
 }
 
 #[inline(always)]

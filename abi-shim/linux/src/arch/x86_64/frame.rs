@@ -25,18 +25,18 @@ const PAGE_FAULT: u64 = 14;
 /// `UC_FP_XSTATE`, `UC_SIGCONTEXT_SS` and `UC_STRICT_RESTORE_SS`.
 const CONTEXT_FLAGS: u64 = 7;
 /// Linux's `cs`, `gs`, `fs` and `ss` for a 64-bit program.
-const SELECTORS: [u16; 4] = [0x33, 0, 0, 0x2b];
+pub(super) const SELECTORS: [u16; 4] = [0x33, 0, 0, 0x2b];
 /// The trap, direction and resume flags.
 const CLEARED_FOR_HANDLER: u64 = 1 << 8 | 1 << 10 | 1 << 16;
 
 /// Offsets in the XSAVE area (Intel SDM volume 1, 13.4).
 const MXCSR: usize = 24;
-const SOFTWARE_BYTES: usize = 464;
-const XSAVE_HEADER: usize = 512;
+pub(super) const SOFTWARE_BYTES: usize = 464;
+pub(super) const XSAVE_HEADER: usize = 512;
 const XSAVE_SIZE: usize = size_of::<FpState>();
 /// The state components: x87 and SSE, and those with AVX.
-const LEGACY_COMPONENTS: u8 = 3;
-const ALL_COMPONENTS: u32 = 7;
+pub(super) const LEGACY_COMPONENTS: u8 = 3;
+pub(super) const ALL_COMPONENTS: u32 = 7;
 /// These mark an area as more than `FXSAVE`'s: one in the software bytes, one after the end.
 const FIRST_MAGIC: u32 = 0x4650_5853;
 const LAST_MAGIC: u32 = 0x4650_5845;

@@ -1,5 +1,6 @@
 //! Linux's calling convention and structures on x86_64.
 
+mod debug;
 mod frame;
 mod legacy;
 mod table;
@@ -10,6 +11,7 @@ use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::USER_END;
 use zerocopy::{Immutable, IntoBytes};
 
+pub use debug::*;
 pub use frame::{
     RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
 };
@@ -27,6 +29,10 @@ const INITIAL_FLAGS: u64 = 0x202;
 #[inline(always)]
 pub fn call_number(regs: &UserRegs) -> u32 {
     regs.rax as u32
+}
+
+pub fn set_call_number(regs: &mut UserRegs, number: u64) {
+    regs.rax = number;
 }
 
 #[inline(always)]

@@ -57,7 +57,7 @@ pub mod public {
         frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,
     };
     pub use super::shield::Shield;
-    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user};
+    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user, step_user};
 
     pub mod console {
         pub use super::super::pl011::{try_read, try_write, watch_input};

@@ -214,13 +214,23 @@ tessera_enter_ic2:
     eret
 
 // x0 is the UserRegs. Of its PSTATE, only the condition flags count.
-.global tessera_run_user
-tessera_run_user:
+.macro begin_user
     push_record x0
     ldp     x30, x2, [x0, #240]
     ldp     x3, x4, [x0, #256]
     and     x4, x4, #0xf0000000
-    msr     sp_el0, x2
+.endm
+
+.global tessera_step_user
+tessera_step_user:
+    begin_user
+    orr     x4, x4, #{STEP_PENDING}
+    b       1f
+
+.global tessera_run_user
+tessera_run_user:
+    begin_user
+1:  msr     sp_el0, x2
     msr     elr_el1, x3
     msr     spsr_el1, x4
     ldp     x2, x3, [x0, #16]

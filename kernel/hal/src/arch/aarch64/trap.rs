@@ -12,6 +12,9 @@ use crate::{Call, Cpu, Exception, ServiceFault, UserTrap};
 /// The syndrome of `svc #0`.
 const SVC: u64 = 0x5600_0000;
 
+/// PSTATE.SS: the instruction of a step is yet to run.
+const STEP_PENDING: u64 = 1 << 21;
+
 // Exception classes: Arm ARM, ESR_EL1.EC.
 const CLASS_SVC: u64 = 0x15;
 const INSTRUCTION_ABORT: [u64; 2] = [0x20, 0x21];
@@ -21,6 +24,7 @@ const WATCHPOINT: [u64; 2] = [0x34, 0x35];
 global_asm!(
     include_str!("trap.S"),
     SVC = const SVC,
+    STEP_PENDING = const STEP_PENDING,
     SERVER_DIED = const Error::ServerDied as u16,
     call_trap = sym call_trap,
     fatal_trap = sym fatal_trap,
@@ -102,6 +106,39 @@ pub fn run_user(regs: &mut UserRegs) -> UserTrap {
     };
     Cpu::current().count(|counters| &counters.traps, 1);
     if syndrome >> 26 == CLASS_SVC { UserTrap::Call } else { decode_user_trap(syndrome, regs.pc) }
+}
+
+/// As [`run_user`], for at most one instruction (Arm ARM, "Software Step exceptions").
+///
+/// Stepping is on only from here to the next exception, and the core masks it, so no service meets it.
+pub fn step_user(regs: &mut UserRegs) -> UserTrap {
+    const STEP: u64 = 1;
+    let syndrome: u64;
+    let control = read_register!("mdscr_el1");
+    // The OS lock holds off debug exceptions, and is still set in a system with no IC1 domain.
+    write_register!("osdlr_el1", 0);
+    write_register!("oslar_el1", 0);
+    write_register!("mdscr_el1", control | STEP);
+    execute!("isb");
+    // SAFETY: as in `run_user`.
+    unsafe {
+        run_foreign!("tessera_step_user", inlateout("x0") core::ptr::from_mut(regs) => syndrome,)
+    };
+    write_register!("mdscr_el1", control);
+    execute!("isb");
+    Cpu::current().count(|counters| &counters.traps, 1);
+    let ran = regs.pstate & STEP_PENDING == 0;
+    regs.pstate &= !STEP_PENDING;
+    if syndrome >> 26 == CLASS_SVC {
+        return UserTrap::Call;
+    }
+    match decode_user_trap(syndrome, regs.pc) {
+        // It came between the instruction and its exception.
+        UserTrap::Interrupt if ran => {
+            UserTrap::Exception { kind: Exception::Step, address: regs.pc }
+        }
+        trap => trap,
+    }
 }
 
 #[inline(never)]

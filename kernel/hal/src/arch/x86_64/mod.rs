@@ -39,7 +39,7 @@ pub mod public {
     pub use super::processor::{frame_pointer, halt, hardware_capabilities, relax};
     pub use super::secondary::start_secondaries;
     pub use super::shield::Shield;
-    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user};
+    pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user, step_user};
 
     pub mod console {
         pub use super::super::uart::{try_read, try_write, watch_input};

@@ -186,6 +186,18 @@ pub fn run_user(regs: &mut UserRegs) -> UserTrap {
     }
 }
 
+/// As [`run_user`], for at most one instruction. Every way into the core clears the trap flag.
+pub fn step_user(regs: &mut UserRegs) -> UserTrap {
+    let added = RFlags::TRAP_FLAG.bits() & !regs.rflags;
+    regs.rflags |= added;
+    let trap = run_user(regs);
+    regs.rflags &= !added;
+    if matches!(trap, UserTrap::Call) {
+        regs.r11 &= !added;
+    }
+    trap
+}
+
 #[inline(always)]
 fn count_trap() {
     Cpu::current().count(|counters| &counters.traps, 1);
