@@ -11,7 +11,7 @@ use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
-use crate::poll_list::PollList;
+use crate::poll_list::{Listener, PollList};
 use crate::task::Task;
 use crate::{FILES, Result};
 
@@ -144,11 +144,26 @@ impl OpenFile {
         }
     }
 
-    /// Changes those flags that `F_SETFL` can.
-    pub fn set_flags(&self, flags: OpenFlags) -> Result<()> {
+    /// Changes those flags that `F_SETFL` can. Signals for `O_ASYNC` will name `descriptor`.
+    pub fn set_flags(&self, flags: OpenFlags, descriptor: u32) -> Result<()> {
+        let signals = flags.contains(OpenFlags::ASYNC);
+        let list = if signals { self.poll_list()? } else { None };
         let _changing = self.changing.lock();
         FILES.set_flags(self.id, flags)?;
         self.nonblocking.store(flags.contains(OpenFlags::NONBLOCK), Relaxed);
+        let owner = Listener::Owner(self.id, descriptor);
+        if let id @ 1.. = self.list.load(Acquire) {
+            PollList::get(ListId(id)).into_iter().for_each(|list| list.amend(&owner, None));
+        }
+        // Only the kinds of file that can send signals keep the flag.
+        if let Some(list) = list
+            && FILES.flags(self.id)?.contains(OpenFlags::ASYNC)
+        {
+            list.listen(
+                PollEvents::IN | PollEvents::OUT | PollEvents::HUP | PollEvents::ERR,
+                owner,
+            )?;
+        }
         Ok(())
     }
 

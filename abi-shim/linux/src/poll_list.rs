@@ -7,13 +7,14 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tessera_core::app;
+use tessera_interfaces::files::{FileId, Reason};
 use tessera_interfaces::readiness::{ListId, ListRecord, PollEvents, Readiness};
 use tessera_runtime::abi::layout::TOKEN_SPAN;
 use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::sync::{Mutex, Once};
 use tessera_runtime::{Errno, ThreadId, thread, token};
 
-use crate::{Result, Shim};
+use crate::{FILES, Result, Shim};
 
 const CAPACITY: usize = TOKEN_SPAN as usize / Table::Events.record_size();
 const CHUNK: usize = 256;
@@ -33,12 +34,15 @@ pub enum Listener {
     Observer(Arc<dyn Observer>),
     /// Of these, only the first to wake a thread hears of an event.
     Exclusive(Arc<dyn Observer>),
+    /// The file has `O_ASYNC`, which was set through this descriptor.
+    Owner(FileId, u32),
 }
 
 impl Listener {
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Thread(a), Self::Thread(b)) => a == b,
+            (Self::Owner(..), Self::Owner(..)) => true,
             (Self::Observer(a) | Self::Exclusive(a), Self::Observer(b) | Self::Exclusive(b)) => {
                 Arc::ptr_eq(a, b)
             }
@@ -134,6 +138,7 @@ impl PollList {
 impl Readiness for Shim {
     fn announce(&self, list: ListId, events: PollEvents) -> Result<()> {
         let (list, mut claimed) = (PollList::get(list).ok_or(Errno::EINVAL)?, false);
+        let mut owned = None;
         for (_, listener) in
             list.listeners.lock().iter().filter(|(asked, _)| asked.intersects(events))
         {
@@ -141,8 +146,11 @@ impl Readiness for Shim {
                 Listener::Thread(sleeper) => thread::notify(*sleeper),
                 Listener::Observer(observer) => _ = observer.clone().hear(),
                 Listener::Exclusive(observer) => claimed = claimed || observer.clone().hear(),
+                Listener::Owner(file, descriptor) => owned = Some((*file, *descriptor)),
             }
         }
-        Ok(())
+        let Some((file, descriptor)) = owned else { return Ok(()) };
+        let input = events.intersects(PollEvents::IN | PollEvents::HUP);
+        FILES.signal_owner(file, descriptor, if input { Reason::Input } else { Reason::Output })
     }
 }

@@ -12,14 +12,18 @@ pub const CALLS: &[Call] = calls! {
     __NR_close_range => descriptor::close_range;
     __NR_dup => descriptor::dup;
     __NR_dup3 => descriptor::dup3;
-    __NR_pipe2 => descriptor::pipe2, lacks "O_DIRECT";
-    __NR_fcntl => descriptor::fcntl, lacks "leases, owners, notification";
-    __NR_flock => descriptor::flock;
+    __NR_pipe2 => descriptor::pipe2;
+    __NR_fcntl => fcntl::fcntl, lacks "write hints, F_CREATED_QUERY";
+    __NR_flock => fcntl::flock;
 
     __NR_eventfd2 => anonymous::eventfd2;
+    __NR_inotify_init1 => anonymous::inotify_init1;
+    __NR_inotify_add_watch => anonymous::inotify_add_watch, lacks "events in procfs, sysfs and devpts";
+    __NR_inotify_rm_watch => anonymous::inotify_rm_watch;
     __NR_memfd_create => anonymous::memfd_create, lacks "MFD_HUGETLB";
 
     __NR_ioctl => ioctl::ioctl;
+    __NR_vhangup => ioctl::vhangup;
 
     __NR_read => io::read;
     __NR_write => io::write;
@@ -45,6 +49,9 @@ pub const CALLS: &[Call] = calls! {
     __NR_fadvise64 => writeback::fadvise;
 
     __NR_sendfile => copy::sendfile;
+    __NR_splice => copy::splice;
+    __NR_tee => copy::tee;
+    __NR_vmsplice => copy::vmsplice;
     __NR_copy_file_range => copy::copy_file_range;
 
     __NR_ppoll => poll::ppoll;

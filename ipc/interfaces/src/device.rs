@@ -47,4 +47,8 @@ pub trait Device {
         input: Lease<'_>,
         output: LeaseMut<'_>,
     ) -> Result<u64>;
+    /// For a node in devpts: what tells it from earlier ones with this number, and who made it.
+    fn origin(&self, _number: DeviceNumber) -> Result<(u32, u32)> {
+        Err(tessera_runtime::Errno::ENXIO)
+    }
 }

@@ -132,6 +132,32 @@ word!(
     }
 );
 
+/// Why a file's owner gets a signal: `POLL_IN`, `POLL_OUT` and `POLL_MSG`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Input = 1,
+    Output = 2,
+    Message = 3,
+}
+
+word!(
+    enum Reason {
+        Input,
+        Output,
+        Message,
+    }
+);
+
+/// Linux's `struct f_owner_ex`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct FileOwner {
+    /// `F_OWNER_*`.
+    pub kind: u32,
+    /// 0 for nobody.
+    pub id: u32,
+}
+
 /// From [`Files::write`]: it stopped short because the last reader has gone.
 pub const BROKEN_PIPE: u32 = 1;
 
@@ -383,13 +409,7 @@ pub trait Files {
         flags: IoFlags,
         limit: u64,
     ) -> Result<(usize, u32)>;
-    fn eventfd(
-        &self,
-        context: ContextId,
-        count: u32,
-        semaphore: bool,
-        nonblocking: bool,
-    ) -> Result<FileId>;
+    fn eventfd(&self, count: u32, semaphore: bool, nonblocking: bool) -> Result<FileId>;
     /// `flags` are `MFD_*`, without `MFD_CLOEXEC`.
     fn memfd(&self, context: ContextId, name: &[u8], flags: u32) -> Result<FileId>;
     /// Its `F_SEAL_*`.
@@ -436,4 +456,62 @@ pub trait Files {
     ) -> Result<()>;
     fn remove_xattr(&self, at: At, path: &[u8], follow: bool, name: &[u8]) -> Result<()>;
     fn pivot_root(&self, at: At, new_root: &[u8], put_old: &[u8]) -> Result<()>;
+
+    fn inotify(&self, context: ContextId, nonblocking: bool) -> Result<FileId>;
+    /// `inotify_add_watch`.
+    fn add_watch(&self, inotify: FileId, at: At, path: &[u8], mask: u32) -> Result<u32>;
+    fn remove_watch(&self, inotify: FileId, watch: u32) -> Result<()>;
+    fn owner(&self, file: FileId, owner: &mut FileOwner) -> Result<()>;
+    fn set_file_owner(&self, context: ContextId, file: FileId, owner: &FileOwner) -> Result<()>;
+    /// `F_SETSIG` with `set`, and otherwise `F_GETSIG`.
+    fn owner_signal(&self, file: FileId, set: bool, signal: u32) -> Result<u32>;
+    /// Signals the file's owner. It may be called while a server publishes readiness.
+    fn signal_owner(&self, file: FileId, descriptor: u32, reason: Reason) -> Result<()>;
+    /// `F_GETLEASE`.
+    fn lease(&self, file: FileId) -> Result<u32>;
+    /// `F_SETLEASE`. Here and in the next, `caller` becomes the owner if there is none.
+    fn set_lease(
+        &self,
+        context: ContextId,
+        file: FileId,
+        kind: u32,
+        descriptor: u32,
+        caller: &FileOwner,
+    ) -> Result<()>;
+    /// `F_NOTIFY`.
+    fn set_notify(
+        &self,
+        context: ContextId,
+        file: FileId,
+        events: u32,
+        descriptor: u32,
+        caller: &FileOwner,
+    ) -> Result<()>;
+    /// Waits for room in a pipe, and returns how much of `len` the next call may bring.
+    fn pipe_room(&self, file: FileId, len: usize, nonblocking: bool) -> Result<usize>;
+    /// Adds all of `from`, which must not fault, even if the room has been taken since.
+    fn pipe_push(&self, file: FileId, from: Lease<'_>) -> Result<usize>;
+    /// Reads a pipe without consuming; `into` must not fault. With `claim`, a result that is not 0
+    /// makes other readers wait for the next call.
+    fn pipe_peek(
+        &self,
+        file: FileId,
+        into: LeaseMut<'_>,
+        claim: bool,
+        nonblocking: bool,
+    ) -> Result<usize>;
+    fn pipe_release(&self, file: FileId, consumed: usize) -> Result<()>;
+    /// Copies part of `len` bytes between offsets of two files, and 0 only at the end of `from`.
+    /// `EXDEV` asks the caller to read and write them itself.
+    fn copy(
+        &self,
+        from: FileId,
+        start: u64,
+        to: FileId,
+        offset: u64,
+        len: usize,
+        limit: u64,
+    ) -> Result<usize>;
+    /// `TIOCGPTPEER`: opens the other side of the pseudo-terminal `at.directory`.
+    fn open_peer(&self, at: At, flags: OpenFlags) -> Result<FileId>;
 }

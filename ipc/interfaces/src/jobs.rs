@@ -7,7 +7,8 @@ use tessera_runtime::interface;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capabilities::CapabilitySet;
-use crate::files::DeviceNumber;
+use crate::files::{DeviceNumber, FileOwner};
+use crate::signals::SignalInfo;
 use crate::{Pid, Result};
 
 #[repr(C)]
@@ -23,7 +24,16 @@ pub struct Caller {
     pub deaf_to: u64,
 }
 
-/// Served by proc.
+/// Whom a file's signals go to.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Recipient {
+    pub who: FileOwner,
+    /// The real and effective ids of the user who chose it. It gets only what that user could send.
+    pub uids: [u32; 2],
+}
+
+/// Served by proc, also to fs.
 #[interface("jobs")]
 pub trait Jobs {
     fn caller(&self, caller: &mut Caller) -> Result<()>;
@@ -33,6 +43,8 @@ pub trait Jobs {
     /// The session that a process group is in, or `ESRCH`.
     fn session_of(&self, group: Pid) -> Result<Pid>;
     fn is_orphaned(&self, group: Pid) -> Result<bool>;
+    /// Signal 0 only checks that the recipient exists.
+    fn signal_owner(&self, recipient: &Recipient, info: &SignalInfo) -> Result<()>;
 }
 
 /// Served by tty.
@@ -42,4 +54,6 @@ pub trait Terminals {
     fn session_ended(&self, session: Pid) -> Result<()>;
     /// The foreground group of a process's controlling terminal, and that terminal's number, or `ENXIO`.
     fn controlling(&self, process: Pid, session: Pid, number: &mut DeviceNumber) -> Result<Pid>;
+    /// `vhangup`: hangs up the caller's controlling terminal, if it has one.
+    fn hang_up_own(&self) -> Result<()>;
 }

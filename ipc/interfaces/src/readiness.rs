@@ -59,7 +59,8 @@ impl Record for ListRecord {
     const TABLE: Table = Table::Events;
 }
 
-/// Served by the shim, which calls no service from it: a server may hold its own locks.
+/// Served by the shim. A server may hold its own locks: the only call that the shim makes from it is
+/// [`Files::signal_owner`](crate::files::Files::signal_owner), for a pipe, device or socket.
 #[interface("readiness")]
 pub trait Readiness {
     /// Wakes those who wait on `list` for any of `events`.

@@ -11,6 +11,8 @@ type Result<T> = core::result::Result<T, Errno>;
 const INDEX_BITS: u32 = 17;
 pub const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
+/// Roughly what a value keeps alive.
+const FOOTPRINT: usize = 512;
 
 /// A value and its handle.
 type Slot<T> = Mutex<Option<(u32, T)>>;
@@ -60,6 +62,7 @@ impl<T: Clone> Table<T> {
         let index = free.used as usize;
         let chunk = self.chunks.get(index / CHUNK).ok_or(Errno::ENFILE)?;
         if chunk.get().is_none() {
+            crate::budget::admit(CHUNK * FOOTPRINT)?;
             free.handles.try_reserve(index + CHUNK).map_err(|_| Errno::ENOMEM)?;
             let mut slots = crate::transfer::room_for(CHUNK)?;
             slots.resize_with(CHUNK, Slot::default);

@@ -93,12 +93,10 @@ impl Fs {
     /// Opens a nameless file that is all in its `backing`.
     pub(crate) fn open_labelled(
         &self,
-        context: ContextId,
         label: &'static str,
         backing: Backing,
         flags: OpenFlags,
     ) -> Result<FileId> {
-        self.context(context)?;
         let inode = Inode::detached(Attributes::new(Kind::Unknown, 0o600), Labelled(label));
         let place = Place { inode, mount: self.mounts.nameless.others.clone() };
         self.install(OpenFile::new(place, backing, flags, false))

@@ -95,6 +95,11 @@ impl Devices {
         Err(failure)
     }
 
+    /// As [`Device::origin`].
+    pub fn origin(&self, number: DeviceNumber) -> Option<(u32, u32)> {
+        self.servers().iter().find_map(|server| server.origin(number).ok())
+    }
+
     /// The nodes of every server that is running.
     pub fn nodes(&self) -> Result<Vec<Node>> {
         let (mut nodes, mut batch) = (Vec::new(), [Node::default(); 8]);

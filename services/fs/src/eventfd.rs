@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use tessera_interfaces::Result;
-use tessera_interfaces::files::{ContextId, FileId, OpenFlags};
+use tessera_interfaces::files::{FileId, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents, Watchers};
 use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Lease, LeaseMut};
@@ -95,13 +95,12 @@ impl Counter {
 impl Fs {
     pub(crate) fn open_counter(
         &self,
-        context: ContextId,
         count: u32,
         semaphore: bool,
         flags: OpenFlags,
     ) -> Result<FileId> {
         let state = Mutex::new(State { count: count.into(), watchers: Watchers::default() });
         let counter = Box::new(Counter { semaphore, state, changed: Condvar::new() });
-        self.open_labelled(context, "[eventfd]", Backing::Counter(counter), flags)
+        self.open_labelled("[eventfd]", Backing::Counter(counter), flags)
     }
 }

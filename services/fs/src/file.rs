@@ -1,6 +1,7 @@
 //! Open file descriptions, and I/O on them.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
@@ -14,6 +15,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
+use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
@@ -22,8 +24,10 @@ use crate::devices::Builtin;
 use crate::eventfd::Counter;
 use crate::filesystem::Data;
 use crate::generated::{self, Snapshot};
-use crate::inode::{Kind, PROTECTED, Use};
+use crate::inode::{Inode, Kind, PROTECTED, Use};
 use crate::mount::Place;
+use crate::notify::Instance;
+use crate::owner::Owner;
 use crate::pipe::{End, Pipe};
 use crate::{Fs, locks};
 
@@ -46,6 +50,7 @@ pub enum Backing {
     Directory,
     Pipe(End),
     Counter(Box<Counter>),
+    Inotify(Arc<Instance>),
     Builtin(Builtin),
     Device(&'static dyn Device, DeviceHandle),
     /// Another service does its I/O.
@@ -62,6 +67,7 @@ pub struct OpenFile {
     pub usage: Option<Use>,
     /// It has held a lock of its own.
     pub locked: AtomicBool,
+    pub owner: Mutex<Option<Box<Owner>>>,
     flags: AtomicU32,
     keeps_set_id: bool,
     /// The poll list that watches it.
@@ -78,8 +84,19 @@ pub fn access_of(flags: OpenFlags) -> u32 {
 impl OpenFile {
     pub fn new(place: Place, backing: Backing, flags: OpenFlags, keeps_set_id: bool) -> Self {
         let (access, flags) = (access_of(flags), flags.difference(TRANSIENT).bits().into());
-        let (offset, locked, list) = Default::default();
-        Self { place, backing, offset, access, usage: None, locked, flags, keeps_set_id, list }
+        let (offset, locked, owner, list) = Default::default();
+        Self {
+            place,
+            backing,
+            offset,
+            access,
+            usage: None,
+            locked,
+            owner,
+            flags,
+            keeps_set_id,
+            list,
+        }
     }
 
     #[inline]
@@ -97,7 +114,11 @@ impl OpenFile {
         {
             return Err(Errno::EINVAL);
         }
-        self.flags.store((self.flags().difference(SETTABLE) | flags & SETTABLE).bits(), Relaxed);
+        let signals =
+            matches!(self.backing, Backing::Pipe(_) | Backing::Device(..) | Backing::Inotify(_))
+                || self.place.inode.kind == Kind::Socket;
+        let settable = if signals { SETTABLE | OpenFlags::ASYNC } else { SETTABLE };
+        self.flags.store((self.flags().difference(settable) | flags & settable).bits(), Relaxed);
         Ok(())
     }
 
@@ -111,6 +132,16 @@ impl OpenFile {
         if allowed { Ok(()) } else { Err(Errno::EBADF) }
     }
 
+    /// Whether it is `inode`, opened without `O_PATH`.
+    pub fn opens(&self, inode: &Inode) -> bool {
+        self.place.inode.number == inode.number && self.require(0).is_ok()
+    }
+
+    #[inline]
+    pub fn mark_written(&self) {
+        self.place.mark_written(self.keeps_set_id);
+    }
+
     #[inline]
     pub fn data(&self) -> Result<&dyn Data> {
         self.place.inode.node.data().ok_or(Errno::EINVAL)
@@ -119,6 +150,10 @@ impl OpenFile {
     #[inline]
     pub fn pipe(&self) -> Result<&Pipe> {
         self.place.inode.node.pipe().ok_or(Errno::EBADF)
+    }
+
+    pub fn pipe_end(&self, access: u32) -> Result<&Pipe> {
+        self.require(access).and(self.pipe())
     }
 
     #[inline]
@@ -140,7 +175,10 @@ impl OpenFile {
     #[inline]
     fn check_transfer(&self, access: u32, offset: u64) -> Result<()> {
         if offset != CURRENT_OFFSET
-            && matches!(self.backing, Backing::Pipe(_) | Backing::Device(..) | Backing::Counter(_))
+            && matches!(
+                self.backing,
+                Backing::Pipe(_) | Backing::Device(..) | Backing::Counter(_) | Backing::Inotify(_)
+            )
         {
             return Err(Errno::ESPIPE);
         }
@@ -175,6 +213,7 @@ impl OpenFile {
             }
             Backing::Pipe(_) => self.pipe()?.read(into, self.nonblocking(flags)),
             Backing::Counter(counter) => counter.read(into, self.nonblocking(flags)),
+            Backing::Inotify(instance) => instance.queue.read(into, self.nonblocking(flags)),
             Backing::Builtin(device) => device.read(into),
             Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
             Backing::Generated(text) => {
@@ -200,18 +239,21 @@ impl OpenFile {
             Backing::Stored if from.is_empty() => Ok(0),
             Backing::Stored => {
                 self.place.mount.check_writable()?;
-                self.place.mark_written(self.keeps_set_id);
+                self.mark_written();
                 let append = flags.contains(IoFlags::APPEND)
                     || self.flags().contains(OpenFlags::APPEND)
                         && !flags.contains(IoFlags::NO_APPEND);
                 self.at(offset, |position| self.data()?.write(from, position, append, limit))
+            }
+            Backing::Pipe(_) if self.flags().contains(OpenFlags::DIRECT) => {
+                self.pipe()?.write_packets(from, self.nonblocking(flags))
             }
             Backing::Pipe(_) => self.pipe()?.write(from, self.nonblocking(flags)),
             Backing::Counter(counter) => counter.write(from, self.nonblocking(flags)),
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
             Backing::Generated(_) => generated::write(fs, &self.place.inode.node, from),
-            Backing::Directory | Backing::Path => Err(Errno::EBADF),
+            Backing::Inotify(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
             Backing::StandIn => Err(Errno::EINVAL),
         }
     }
@@ -225,7 +267,10 @@ impl OpenFile {
             (Backing::StandIn, _) if self.place.inode.kind == Kind::Socket => {
                 return Err(Errno::ESPIPE);
             }
-            (Backing::Builtin(_) | Backing::Counter(_) | Backing::StandIn, _) => return Ok(0),
+            (
+                Backing::Builtin(_) | Backing::Counter(_) | Backing::Inotify(_) | Backing::StandIn,
+                _,
+            ) => return Ok(0),
             (_, SEEK_SET) => 0,
             (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
             (_, SEEK_CUR) => self.offset.load(Relaxed),
@@ -244,6 +289,7 @@ impl OpenFile {
         let ready = match &self.backing {
             Backing::Pipe(end) => self.pipe()?.watch(end, list, on),
             Backing::Counter(counter) => counter.watch(list, on),
+            Backing::Inotify(instance) => instance.queue.watch(list, on),
             Backing::Device(server, handle) => server.watch(*handle, list, on),
             _ => Err(Errno::EPERM),
         }?;
@@ -278,6 +324,7 @@ impl OpenFile {
                 return server.ioctl(*handle, command, argument, input, output);
             }
             (Backing::Pipe(_), FIONREAD) => self.pipe()?.waiting() as u32,
+            (Backing::Inotify(instance), FIONREAD) => instance.queue.waiting() as u32,
             (Backing::Stored, FIONREAD) => {
                 self.place.inode.node.size().bytes.wrapping_sub(self.offset.load(Relaxed)) as u32
             }
@@ -316,7 +363,7 @@ impl OpenFile {
             PUNCH => data.punch(offset, end)?,
             _ => return Err(Errno::EOPNOTSUPP),
         }
-        self.place.mark_written(self.keeps_set_id);
+        self.mark_written();
         Ok(())
     }
 
@@ -340,6 +387,7 @@ impl Drop for OpenFile {
         }
         match (&self.backing, self.place.inode.node.pipe()) {
             (Backing::Pipe(end), Some(pipe)) => pipe.close(end),
+            (Backing::Inotify(instance), _) => instance.close(),
             // It fails only if the server has restarted, and so has forgotten the handle.
             (Backing::Device(server, handle), _) => drop(server.close(*handle)),
             _ => {}

@@ -106,6 +106,9 @@ pub trait Node: Send + Sync + 'static {
         false
     }
 
+    /// Visits each inode that it stores a name for.
+    fn for_each_child(&self, _visit: &dyn Fn(&Inode)) {}
+
     /// Takes any one entry out, for good: its volume is going away.
     fn evict(&self) -> Option<Arc<Inode>> {
         None
@@ -161,6 +164,14 @@ pub trait Data {
     ) -> Result<usize>;
     /// `EFBIG` if that would make it grow past `limit`.
     fn resize(&self, size: u64, limit: u64) -> Result<()>;
+    /// Offers `take` at most `len` bytes from `offset`, in place, until it takes less than it gets.
+    /// That runs under the file's lock.
+    fn lend(
+        &self,
+        offset: u64,
+        len: usize,
+        take: &dyn Fn(Lease<'_>) -> Result<usize>,
+    ) -> Result<usize>;
     /// The start of the first data, or of the first hole, from `offset` on.
     fn find(&self, offset: u64, data: bool) -> Result<u64>;
     fn seals(&self) -> u32;

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
 use linux_raw_sys::general::{FS_APPEND_FL, FS_IMMUTABLE_FL, S_IFMT};
 use tessera_interfaces::Result;
@@ -86,6 +86,8 @@ pub struct Inode<T: ?Sized = dyn Node> {
     pub mounts: AtomicU32,
     /// It has changed since it was last read, which is when `relatime` records a read.
     unread: AtomicBool,
+    /// [`Marks`].
+    marks: AtomicU8,
     /// It has had several names at once.
     aliased: AtomicBool,
     pub state: Mutex<State>,
@@ -103,6 +105,17 @@ pub struct State {
     /// It may be linked although it has no name: `O_TMPFILE` without `O_EXCL`.
     pub linkable: bool,
     pub share: Option<InodeShare>,
+}
+
+bitflags::bitflags! {
+    /// Why using a file may concern someone else. A file with none costs one load to check.
+    #[derive(Clone, Copy)]
+    pub struct Marks: u8 {
+        const WATCHED = 1;
+        /// This stays until the first event after it has ceased to be true.
+        const IN_WATCHED_DIRECTORY = 2;
+        const LEASED = 4;
+    }
 }
 
 /// A use of a file that excludes the other.
@@ -162,6 +175,7 @@ impl Inode {
             links: links.into(),
             mounts: 0.into(),
             unread: true.into(),
+            marks: 0.into(),
             aliased: false.into(),
             state: Mutex::new(State {
                 accessed: time,
@@ -201,6 +215,10 @@ impl Inode {
         if self.has(flags) { Err(Errno::EPERM) } else { Ok(()) }
     }
 
+    pub fn has_writers(&self) -> bool {
+        self.users.load(Relaxed) > 0
+    }
+
     /// Starts a use, which must be [ended](Self::end_use).
     #[inline]
     pub fn begin_use(&self, kind: Use) -> Result<()> {
@@ -223,6 +241,26 @@ impl Inode {
 
     pub fn set_home(&self, directory: &Arc<Self>, name: Name) {
         let _old = self.state.lock().home.0.replace((directory.clone(), name));
+        if directory.marks().contains(Marks::WATCHED) {
+            self.set_mark(Marks::IN_WATCHED_DIRECTORY, true);
+        }
+    }
+
+    #[inline]
+    pub fn marks(&self) -> Marks {
+        Marks::from_bits_retain(self.marks.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn is_marked(&self) -> bool {
+        !self.marks().is_empty()
+    }
+
+    pub fn set_mark(&self, mark: Marks, on: bool) {
+        match on {
+            true => self.marks.fetch_or(mark.bits(), Relaxed),
+            false => self.marks.fetch_and(!mark.bits(), Relaxed),
+        };
     }
 
     /// Notes the name that a walk used, if there is a choice.

@@ -1,7 +1,9 @@
 //! Names, open files, pipes, tmpfs, devfs and procfs.
 //!
-//! Locks nest in this order: a volume's names, the mount list, a node's contents, an inode's state.
-//! None is held across a page fault, nor across a call to any peer but `Frames`.
+//! Locks nest in this order: a volume's names, the mount list, the watches or the leases, a node's
+//! contents, an inode's state.
+//! None is held across a page fault, nor across a call to any peer but `Frames`, `Readiness`
+//! and `Jobs`.
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -14,18 +16,23 @@ mod context;
 mod copy;
 mod devfs;
 mod devices;
+mod devpts;
+mod duplicate;
 mod eventfd;
 mod file;
 mod filesystem;
 mod generated;
 mod inode;
+mod leases;
 mod listing;
 mod locks;
 mod memfd;
 mod mount;
 mod names;
+mod notify;
 mod open;
 mod options;
+mod owner;
 mod pager;
 mod pipe;
 mod procfs;
@@ -42,7 +49,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use tessera_interfaces::Result;
-use tessera_interfaces::jobs::Terminals;
+use tessera_interfaces::jobs::{Jobs, Terminals};
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::memory::Memory;
 use tessera_interfaces::page_cache::Frames;
@@ -71,6 +78,7 @@ pub struct Fs {
     memory: Peer<dyn Memory>,
     processes: Peer<dyn ProcessInfo>,
     terminals: Peer<dyn Terminals>,
+    jobs: Peer<dyn Jobs>,
     linux: Peer<dyn Linux>,
 }
 
@@ -87,6 +95,7 @@ impl Fs {
             memory: Peer::new(),
             processes: Peer::new(),
             terminals: Peer::new(),
+            jobs: Peer::new(),
             linux: Peer::new(),
         }
     }

@@ -4,7 +4,8 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    FS_IMMUTABLE_FL, FS_NOATIME_FL, FS_NODUMP_FL, RENAME_EXCHANGE, RENAME_NOREPLACE, S_IFMT,
+    FS_IMMUTABLE_FL, FS_NOATIME_FL, FS_NODUMP_FL, IN_CREATE, IN_DELETE, RENAME_EXCHANGE,
+    RENAME_NOREPLACE, S_IFMT,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, DeviceNumber};
@@ -97,6 +98,8 @@ impl Fs {
         let inode = make()?;
         last.directory.inode.add_child(last.name, &inode)?;
         last.directory.inode.mark_modified();
+        self.report_links(&inode);
+        self.report_name(last, &inode, IN_CREATE);
         Ok(inode)
     }
 
@@ -177,6 +180,11 @@ impl Fs {
         parent.node.remove(last.name)?;
         parent.forget_child(&child);
         parent.mark_modified();
+        if !directory {
+            self.report_links(&child);
+        }
+        self.report_if_gone(&child);
+        self.report_name(&last, &child, IN_DELETE);
         // Freeing a large file's frames need not hold up the volume.
         drop(names);
         Ok(())
@@ -265,6 +273,10 @@ impl Fs {
         }
         old_parent.mark_modified();
         new_parent.mark_modified();
+        self.report_move(from, to, &source, target.as_deref().filter(|_| !exchange));
+        if let Some(target) = target.filter(|_| exchange) {
+            self.report_move(to, from, &target, None);
+        }
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::sync::Arc;
 use core::cell::OnceCell;
 
-use linux_raw_sys::general::{FS_APPEND_FL, MS_NODEV};
+use linux_raw_sys::general::{FS_APPEND_FL, IN_MODIFY, IN_OPEN, MS_NODEV};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
 use tessera_runtime::Errno;
@@ -159,6 +159,8 @@ impl Fs {
             check_open(&context.user, &place, flags)?;
         }
         let backing = self.backing(&place, flags)?;
+        let truncates =
+            matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new;
         let mut file = OpenFile::new(place, backing, flags, keeps_set_id);
         if matches!(file.backing, Backing::Stored) {
             let writing = (file.access & WRITE != 0).then_some(Use::Writing);
@@ -168,16 +170,29 @@ impl Fs {
                 file.place.inode.begin_use(usage)?;
                 file.usage = Some(usage);
             }
-            if flags.contains(OpenFlags::TRUNCATE) && !new {
+            self.await_turn(&file, truncates)?;
+            if truncates {
                 file.place.resize_unopened(0, 0, keeps_set_id)?;
             }
         } else if flags.contains(OpenFlags::DIRECT) {
             return Err(Errno::EINVAL);
         }
+        self.report_use(&file, IN_OPEN);
+        if truncates {
+            self.report(&file.place.inode, IN_MODIFY);
+        }
         self.install(file)
     }
 
-    fn backing(&self, place: &Place, flags: OpenFlags) -> Result<Backing> {
+    /// Waits for the holders of leases on a file that is being opened.
+    #[inline]
+    fn await_turn(&self, file: &OpenFile, truncates: bool) -> Result<()> {
+        let (writing, nonblocking) =
+            (truncates || file.access & WRITE != 0, file.flags().contains(OpenFlags::NONBLOCK));
+        self.break_leases(&file.place.inode, writing, nonblocking)
+    }
+
+    pub(crate) fn backing(&self, place: &Place, flags: OpenFlags) -> Result<Backing> {
         let node = &place.inode.node;
         match place.inode.kind {
             Kind::Regular if node.data().is_some() => Ok(Backing::Stored),
@@ -203,7 +218,7 @@ impl Fs {
     }
 
     pub(crate) fn open_pipe(&self, context: ContextId, flags: OpenFlags) -> Result<(FileId, u32)> {
-        if !OpenFlags::NONBLOCK.contains(flags) {
+        if !(OpenFlags::NONBLOCK | OpenFlags::DIRECT).contains(flags) {
             return Err(Errno::EINVAL);
         }
         let user = &self.context(context)?.user;
@@ -215,7 +230,7 @@ impl Fs {
             let backing = self.backing(&place, flags)?;
             self.install(OpenFile::new(place, backing, flags, user.keeps_set_id()))
         };
-        let reader = end(flags)?;
+        let reader = end(flags - OpenFlags::DIRECT)?;
         let writer = end(flags | OpenFlags::WRITE_ONLY)
             .inspect_err(|_| drop(self.files.remove(reader.0)))?;
         Ok((reader, writer.0))

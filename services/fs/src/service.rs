@@ -2,21 +2,45 @@
 
 use alloc::sync::Arc;
 
-use linux_raw_sys::general::{CAP_SYS_CHROOT, RENAME_EXCHANGE, RENAME_NOREPLACE};
+use linux_raw_sys::general::{
+    CAP_SYS_CHROOT, IN_ACCESS, IN_ATTRIB, IN_MODIFY, RENAME_EXCHANGE, RENAME_NOREPLACE, UTIME_OMIT,
+};
 use tessera_interfaces::files::{
-    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, ExtraStat, FileId, Files, Identity,
-    IoFlags, MountRequest, OpenFlags, RecordLock, Resolve, Stat, StatFs, Timestamp, XattrFlags,
+    Anonymous, At, BROKEN_PIPE, ContextId, DeviceNumber, ExtraStat, FileId, FileOwner, Files,
+    Identity, IoFlags, MountRequest, OpenFlags, Reason, RecordLock, Resolve, Stat, StatFs,
+    Timestamp, XattrFlags,
 };
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
-use crate::context::WRITE;
+use crate::context::{READ, User, WRITE};
 use crate::filesystem::Content;
 use crate::inode::{Kind, PATH_MAX};
+use crate::mount::Place;
 use crate::walk::Walk;
-use crate::{Fs, locks};
+use crate::{Fs, leases, locks};
+
+impl Fs {
+    /// Changes the file at a path, and reports that as `event`.
+    fn alter(
+        &self,
+        at: At,
+        path: &[u8],
+        follow: bool,
+        event: u32,
+        change: impl FnOnce(&Place, &User) -> Result<()>,
+    ) -> Result<()> {
+        let (context, place) = self.find(at, path, follow)?;
+        change(&place, &context.user).map(|()| self.report(&place.inode, event))
+    }
+
+    fn list_file(&self, file: FileId, into: LeaseMut<'_>, legacy: bool) -> Result<usize> {
+        let file = self.files.get(file.0)?;
+        file.list(self, into, legacy).inspect(|_| self.report_use(&file, IN_ACCESS))
+    }
+}
 
 impl Files for Fs {
     fn context_clone(&self, from: ContextId) -> Result<ContextId> {
@@ -84,16 +108,10 @@ impl Files for Fs {
         self.open_stand_in(context, kind, nonblocking)
     }
 
-    fn eventfd(
-        &self,
-        context: ContextId,
-        count: u32,
-        semaphore: bool,
-        nonblocking: bool,
-    ) -> Result<FileId> {
+    fn eventfd(&self, count: u32, semaphore: bool, nonblocking: bool) -> Result<FileId> {
         let mut flags = OpenFlags::READ_WRITE;
         flags.set(OpenFlags::NONBLOCK, nonblocking);
-        self.open_counter(context, count, semaphore, flags)
+        self.open_counter(count, semaphore, flags)
     }
 
     fn memfd(&self, context: ContextId, name: &[u8], flags: u32) -> Result<FileId> {
@@ -109,12 +127,23 @@ impl Files for Fs {
     }
 
     fn close(&self, file: FileId) -> Result<()> {
-        self.files.remove(file.0).map(|file| file.unwatch())
+        let closed = self.files.remove(file.0)?;
+        closed.unwatch();
+        if closed.place.inode.is_marked() {
+            leases::release(file, &closed);
+            self.report_close(file, &closed);
+        }
+        Ok(())
     }
 
     #[inline]
     fn read(&self, file: FileId, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-        self.files.get(file.0)?.read(self, into, offset, flags)
+        let file = self.files.get(file.0)?;
+        let read = file.read(self, into, offset, flags)?;
+        if read != 0 {
+            self.report_use(&file, IN_ACCESS);
+        }
+        Ok(read)
     }
 
     #[inline]
@@ -139,6 +168,9 @@ impl Files for Fs {
     ) -> Result<(usize, u32)> {
         let file = self.files.get(file.0)?;
         let written = file.write(self, from, offset, flags, limit.min(MAX_SIZE))?;
+        if written != 0 {
+            self.report_use(&file, IN_MODIFY);
+        }
         let broken = written < from.len() && file.pipe().is_ok_and(|pipe| pipe.is_broken());
         Ok((written, if broken { BROKEN_PIPE } else { 0 }))
     }
@@ -148,7 +180,7 @@ impl Files for Fs {
     }
 
     fn read_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize> {
-        self.files.get(file.0)?.list(self, into, false)
+        self.list_file(file, into, false)
     }
 
     fn watch(&self, file: FileId, list: ListId) -> Result<PollEvents> {
@@ -181,11 +213,13 @@ impl Files for Fs {
     }
 
     fn truncate_file(&self, file: FileId, size: u64, limit: u64) -> Result<()> {
-        self.files.get(file.0)?.truncate(size, limit)
+        let file = self.files.get(file.0)?;
+        file.truncate(size, limit).map(|()| self.report(&file.place.inode, IN_MODIFY))
     }
 
     fn allocate(&self, file: FileId, mode: u32, offset: u64, len: u64, limit: u64) -> Result<()> {
-        self.files.get(file.0)?.allocate(mode, offset, len, limit)
+        let file = self.files.get(file.0)?;
+        file.allocate(mode, offset, len, limit).map(|()| self.report_use(&file, IN_MODIFY))
     }
 
     fn sync(&self, file: FileId) -> Result<()> {
@@ -287,23 +321,30 @@ impl Files for Fs {
             Kind::Directory => return Err(Errno::EISDIR),
             _ => return Err(Errno::EINVAL),
         }
-        place.resize_unopened(size, limit, context.user.keeps_set_id())
+        self.break_leases(&place.inode, true, false)?;
+        place.resize_unopened(size, limit, context.user.keeps_set_id())?;
+        self.report(&place.inode, IN_MODIFY);
+        Ok(())
     }
 
     fn set_mode(&self, at: At, path: &[u8], follow: bool, mode: u32) -> Result<()> {
-        let (context, place) = self.find(at, path, follow)?;
-        place.set_mode(&context.user, mode)
+        self.alter(at, path, follow, IN_ATTRIB, |place, user| place.set_mode(user, mode))
     }
 
     fn set_owner(&self, at: At, path: &[u8], follow: bool, uid: u32, gid: u32) -> Result<()> {
-        let (context, place) = self.find(at, path, follow)?;
-        let given = |id| (id != u32::MAX).then_some(id);
-        place.set_owner(&context.user, given(uid), given(gid))
+        let [uid, gid] = [uid, gid].map(|id| (id != u32::MAX).then_some(id));
+        let event = if uid.or(gid).is_some() { IN_ATTRIB } else { 0 };
+        self.alter(at, path, follow, event, |place, user| place.set_owner(user, uid, gid))
     }
 
     fn set_times(&self, at: At, path: &[u8], follow: bool, times: &[Timestamp; 2]) -> Result<()> {
-        let (context, place) = self.find(at, path, follow)?;
-        place.set_times(&context.user, times)
+        let event = match times.map(|time| time.nanos != UTIME_OMIT.into()) {
+            [true, true] => IN_ATTRIB,
+            [true, false] => IN_ACCESS,
+            [false, true] => IN_MODIFY,
+            [false, false] => 0,
+        };
+        self.alter(at, path, follow, event, |place, user| place.set_times(user, times))
     }
 
     fn mount(&self, at: At, path: &[u8], request: &MountRequest, source: &[u8]) -> Result<()> {
@@ -326,7 +367,7 @@ impl Files for Fs {
     }
 
     fn read_legacy_directory(&self, file: FileId, into: LeaseMut<'_>) -> Result<usize> {
-        self.files.get(file.0)?.list(self, into, true)
+        self.list_file(file, into, true)
     }
 
     fn stat_extra(
@@ -372,16 +413,114 @@ impl Files for Fs {
         value: Lease<'_>,
         flags: XattrFlags,
     ) -> Result<()> {
-        let (context, place) = self.find(at, path, flags.contains(XattrFlags::FOLLOW))?;
-        place.set_xattr(&context.user, name, value, flags.bits().into())
+        self.alter(at, path, flags.contains(XattrFlags::FOLLOW), IN_ATTRIB, |place, user| {
+            place.set_xattr(user, name, value, flags.bits().into())
+        })
     }
 
     fn remove_xattr(&self, at: At, path: &[u8], follow: bool, name: &[u8]) -> Result<()> {
-        let (context, place) = self.find(at, path, follow)?;
-        place.remove_xattr(&context.user, name)
+        self.alter(at, path, follow, IN_ATTRIB, |place, user| place.remove_xattr(user, name))
     }
 
     fn pivot_root(&self, at: At, new_root: &[u8], put_old: &[u8]) -> Result<()> {
         self.pivot_at(at, new_root, put_old)
+    }
+
+    fn inotify(&self, context: ContextId, nonblocking: bool) -> Result<FileId> {
+        self.open_instance(
+            context,
+            if nonblocking { OpenFlags::NONBLOCK } else { OpenFlags::empty() },
+        )
+    }
+
+    fn add_watch(&self, inotify: FileId, at: At, path: &[u8], mask: u32) -> Result<u32> {
+        self.watch_path(&*self.files.get(inotify.0)?, at, path, mask)
+    }
+
+    fn remove_watch(&self, inotify: FileId, watch: u32) -> Result<()> {
+        self.files.get(inotify.0)?.instance()?.remove_watch(watch)
+    }
+
+    fn owner(&self, file: FileId, owner: &mut FileOwner) -> Result<()> {
+        *owner = self.owner_of(&*self.files.get(file.0)?);
+        Ok(())
+    }
+
+    fn set_file_owner(&self, context: ContextId, file: FileId, owner: &FileOwner) -> Result<()> {
+        self.give_owner(context, &*self.files.get(file.0)?, *owner, true)
+    }
+
+    fn owner_signal(&self, file: FileId, set: bool, signal: u32) -> Result<u32> {
+        self.files.get(file.0)?.owner_signal(set.then_some(signal))
+    }
+
+    fn signal_owner(&self, file: FileId, descriptor: u32, reason: Reason) -> Result<()> {
+        self.tell_owner(file, descriptor, reason);
+        Ok(())
+    }
+
+    fn lease(&self, file: FileId) -> Result<u32> {
+        Ok(leases::kind_of(file, &*self.files.get(file.0)?))
+    }
+
+    fn set_lease(
+        &self,
+        context: ContextId,
+        file: FileId,
+        kind: u32,
+        descriptor: u32,
+        caller: &FileOwner,
+    ) -> Result<()> {
+        self.take_lease(context, file, kind, descriptor, *caller)
+    }
+
+    fn set_notify(
+        &self,
+        context: ContextId,
+        file: FileId,
+        events: u32,
+        descriptor: u32,
+        caller: &FileOwner,
+    ) -> Result<()> {
+        self.watch_directory(context, file, events, descriptor, *caller)
+    }
+
+    fn pipe_room(&self, file: FileId, len: usize, nonblocking: bool) -> Result<usize> {
+        self.files.get(file.0)?.pipe_end(WRITE)?.make_room(len, nonblocking)
+    }
+
+    fn pipe_push(&self, file: FileId, from: Lease<'_>) -> Result<usize> {
+        self.files.get(file.0)?.pipe_end(WRITE)?.push(from)
+    }
+
+    fn pipe_peek(
+        &self,
+        file: FileId,
+        into: LeaseMut<'_>,
+        claim: bool,
+        nonblocking: bool,
+    ) -> Result<usize> {
+        self.files.get(file.0)?.pipe_end(READ)?.peek(into, claim, nonblocking)
+    }
+
+    fn pipe_release(&self, file: FileId, consumed: usize) -> Result<()> {
+        self.files.get(file.0)?.pipe_end(READ)?.release(consumed)
+    }
+
+    fn copy(
+        &self,
+        from: FileId,
+        start: u64,
+        to: FileId,
+        offset: u64,
+        len: usize,
+        limit: u64,
+    ) -> Result<usize> {
+        let (from, to) = (self.files.get(from.0)?, self.files.get(to.0)?);
+        self.copy_between((&from, start), (&to, offset), len, limit)
+    }
+
+    fn open_peer(&self, at: At, flags: OpenFlags) -> Result<FileId> {
+        self.open_slave(&*self.files.get(at.directory.0)?, flags)
     }
 }

@@ -2,6 +2,7 @@
 
 use alloc::format;
 
+use linux_raw_sys::general::CAP_SYS_ADMIN;
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
@@ -49,15 +50,16 @@ impl Device for Tty {
     fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
         let mut table = self.table.lock();
         if number == PTMX {
-            let mut end = table.create()?;
+            let mut end = table.create(self.caller()?.euid)?;
             end.master = true;
             return Ok(end.into());
         }
         let end = match number {
-            TTY => table.terminal_of(&self.caller()?),
-            _ => slaves(&mut table).find(|&slave| number_of(slave) == number),
+            TTY => table.terminal_of(&self.caller()?).ok_or(Errno::ENXIO)?,
+            CONSOLE => table.numbered(None)?.slave,
+            DeviceNumber { major: PTS_MAJOR, minor } => table.numbered(Some(minor))?.slave,
+            _ => return Err(Errno::ENXIO),
         };
-        let end = end.ok_or(Errno::ENXIO)?;
         // As on Linux, opening `/dev/console` never makes it the controlling terminal.
         let offered = number.major == PTS_MAJOR
             && !flags.intersects(OpenFlags::NO_CTTY | OpenFlags::WRITE_ONLY);
@@ -67,6 +69,9 @@ impl Device for Tty {
         if terminal.locked {
             return Err(Errno::EIO);
         }
+        if terminal.exclusive && !self.caller()?.capabilities.has(CAP_SYS_ADMIN) {
+            return Err(Errno::EBUSY);
+        }
         if let (Some(leader), None) = (leader, &terminal.session) {
             terminal.take_control(&leader);
         }
@@ -74,6 +79,13 @@ impl Device for Tty {
         terminal.deserted = false;
         terminal.settle();
         Ok(end.into())
+    }
+
+    fn origin(&self, number: DeviceNumber) -> Result<(u32, u32)> {
+        let mut table = self.table.lock();
+        let terminal = table.numbered(Some(number.minor))?;
+        let origin = (terminal.slave.generation(), terminal.creator);
+        if number.major == PTS_MAJOR { Ok(origin) } else { Err(Errno::ENXIO) }
     }
 
     fn close(&self, handle: DeviceHandle) -> Result<()> {
@@ -87,6 +99,7 @@ impl Device for Tty {
         } else {
             terminal.open_slaves = terminal.open_slaves.checked_sub(1).ok_or(Errno::EBADF)?;
             terminal.deserted = terminal.open_slaves == 0;
+            terminal.exclusive &= !(terminal.deserted && end.is_console());
         }
         terminal.notify();
         if terminal.hung_up && terminal.open_slaves == 0 {
@@ -116,8 +129,8 @@ impl Device for Tty {
         let (end, mut table) = (End::from(handle), self.table.lock());
         let terminal = table.get(end)?;
         terminal.attend();
-        let ready = terminal.ready(end.master);
-        terminal.watchers.set(list, on, end.master, ready)
+        let ready = terminal.ready(end);
+        terminal.watchers.set(list, on, end, ready)
     }
 
     fn ioctl(

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::{SIGCONT, SIGHUP, SIGTTIN, SIGTTOU};
+use linux_raw_sys::general::{CAP_SYS_TTY_CONFIG, SIGCONT, SIGHUP, SIGTTIN, SIGTTOU};
 use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::jobs::{Caller, Terminals};
 use tessera_interfaces::{Pid, Result};
@@ -124,6 +124,12 @@ impl Tty {
         Ok(())
     }
 
+    /// `TIOCVHANGUP`.
+    pub(crate) fn revoke(&self, table: &mut Table, end: End) -> Result<()> {
+        table.get(end)?.revoke().inspect(|session| self.hang_up(table, session));
+        Ok(())
+    }
+
     /// Tells a session that its terminal has gone. Only the leader hears now; the foreground group
     /// does when the leader exits.
     pub(crate) fn hang_up(&self, table: &mut Table, session: &Session) {
@@ -136,6 +142,12 @@ impl Tty {
 }
 
 impl Terminals for Tty {
+    fn hang_up_own(&self) -> Result<()> {
+        let (caller, mut table) = (self.caller()?, self.table.lock());
+        caller.capabilities.require(CAP_SYS_TTY_CONFIG)?;
+        table.terminal_of(&caller).map_or(Ok(()), |end| self.revoke(&mut table, end))
+    }
+
     fn controlling(&self, process: Pid, session: Pid, number: &mut DeviceNumber) -> Result<Pid> {
         let member = Caller { process, session, ..Caller::default() };
         let mut table = self.table.lock();

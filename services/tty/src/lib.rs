@@ -12,6 +12,7 @@ mod control;
 mod device;
 mod discipline;
 mod jobs;
+mod settings;
 mod terminal;
 mod termios;
 #[cfg(test)]
@@ -44,7 +45,7 @@ impl Service for Tty {
     }
 
     fn start(&'static self) -> Result<()> {
-        let console = self.table.lock().create()?;
+        let console = self.table.lock().create(0)?;
         thread::spawn(READER_PRIORITY, move || {
             if let Err(errno) = self.read_console(console) {
                 tessera_runtime::log!("cannot read the console: {errno:?}");

@@ -7,13 +7,17 @@ use tessera_interfaces::device::DeviceHandle;
 use tessera_interfaces::readiness::{PollEvents, Watchers};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::sync::{Condvar, MutexGuard};
-use tessera_runtime::{Errno, Instant, Wait};
+use tessera_runtime::{Errno, Instant, Wait, budget};
+use zerocopy::FromZeros;
 
 use crate::discipline::Discipline;
 use crate::jobs::Session;
+use crate::termios::Termios;
 
 /// Linux's default `kernel.pty.max`.
 const MAX_PTYS: usize = 4096;
+/// About what one terminal allocates.
+const BUFFERS: usize = 64 << 10;
 const CONSOLE_SLOT: usize = 0;
 
 /// One side of a terminal. Its generation tells it from earlier users of the same slot.
@@ -21,12 +25,18 @@ const CONSOLE_SLOT: usize = 0;
 pub struct End {
     slot: usize,
     generation: u32,
+    /// How many hang-ups came before it was opened.
+    epoch: u16,
     pub master: bool,
 }
 
 impl End {
     pub fn is_console(self) -> bool {
         self.slot == CONSOLE_SLOT
+    }
+
+    pub fn generation(self) -> u32 {
+        self.generation
     }
 
     /// The N of `/dev/pts/N`.
@@ -37,10 +47,11 @@ impl End {
 
 impl From<DeviceHandle> for End {
     fn from(DeviceHandle(word): DeviceHandle) -> Self {
-        let slot = word as u32 as usize >> 1;
+        let slot = word as u16 as usize >> 1;
         Self {
             slot,
             generation: (word >> 32) as u32,
+            epoch: (word >> 16) as u16,
             master: word & 1 == 1 && slot != CONSOLE_SLOT,
         }
     }
@@ -48,14 +59,25 @@ impl From<DeviceHandle> for End {
 
 impl From<End> for DeviceHandle {
     fn from(end: End) -> Self {
-        Self(u64::from(end.generation) << 32 | (end.slot as u64) << 1 | u64::from(end.master))
+        Self(
+            u64::from(end.generation) << 32
+                | u64::from(end.epoch) << 16
+                | (end.slot as u64) << 1
+                | u64::from(end.master),
+        )
     }
 }
 
 pub struct Terminal {
     /// The side that programs run on.
     pub slave: End,
+    /// The user who opened the master.
+    pub creator: u32,
     pub discipline: Discipline,
+    /// The bits of the settings that cannot be changed.
+    pub fixed: Termios,
+    /// The input and output speeds that `BOTHER` stands for.
+    pub speeds: [u32; 2],
     /// Linux's `struct winsize`.
     pub window: [u16; 4],
     pub session: Option<Session>,
@@ -66,13 +88,16 @@ pub struct Terminal {
     pub hung_up: bool,
     /// The slave cannot be opened yet.
     pub locked: bool,
+    /// `TIOCEXCL`: only an administrator can open the slave.
+    pub exclusive: bool,
+    /// `TIOCPKT`: each read of the master starts with a status byte.
+    pub packets: bool,
     /// `tcflow` has stopped the master's writes.
     pub master_suspended: bool,
     /// A program has read, polled or set it up. Until then the console's input stays in the UART, so
     /// that none is cooked by settings that its reader never chose.
     pub attended: bool,
-    /// Each with whether it watches the master.
-    pub watchers: Watchers<bool>,
+    pub watchers: Watchers<End>,
     changed: Arc<Condvar>,
 }
 
@@ -80,21 +105,40 @@ impl Terminal {
     /// Wakes all who wait on either side.
     pub fn notify(&mut self) {
         self.changed.notify_all();
-        self.watchers.publish(PollEvents::all(), |&master| self.ready(master));
+        self.watchers.publish(PollEvents::all(), |&end| self.ready(end));
     }
 
     /// Publishes a change that can end no wait.
     pub fn settle(&self) {
-        self.watchers.publish(PollEvents::empty(), |&master| self.ready(master));
+        self.watchers.publish(PollEvents::empty(), |&end| self.ready(end));
     }
 
-    pub fn ready(&self, master: bool) -> PollEvents {
-        if self.hung_up {
+    pub fn has_hung_up(&self, end: End) -> bool {
+        self.hung_up || !end.master && end.epoch != self.slave.epoch
+    }
+
+    /// Hangs up on all who have the slave open, and starts afresh for those who open it later.
+    pub fn revoke(&mut self) -> Option<Session> {
+        self.slave.epoch = self.slave.epoch.wrapping_add(1);
+        self.discipline.flush_input();
+        self.discipline.set_termios(Termios::default());
+        self.notify();
+        self.session.take()
+    }
+
+    /// What the master is yet to hear of, in packet mode.
+    pub fn status(&self) -> u8 {
+        if self.packets { self.discipline.output.status } else { 0 }
+    }
+
+    pub fn ready(&self, end: End) -> PollEvents {
+        if self.has_hung_up(end) {
             return PollEvents::READABLE | PollEvents::WRITABLE | PollEvents::ERR | PollEvents::HUP;
         }
         let (discipline, mut events) = (&self.discipline, PollEvents::empty());
-        if master {
-            events.set(PollEvents::READABLE, discipline.output.ready() > 0);
+        if end.master {
+            events.set(PollEvents::READABLE, discipline.output.ready() > 0 || self.status() != 0);
+            events.set(PollEvents::PRI, self.status() != 0);
             events.set(PollEvents::WRITABLE, discipline.room() > 0 && !self.master_suspended);
             events.set(PollEvents::HUP, self.deserted);
         } else {
@@ -122,19 +166,25 @@ pub struct Table {
 
 impl Table {
     /// A new terminal in the lowest free slot, so the first is the console. Returns its slave.
-    pub fn create(&mut self) -> Result<End> {
+    pub fn create(&mut self, creator: u32) -> Result<End> {
         let slot = self.slots.iter().position(Option::is_none).unwrap_or(self.slots.len());
         if slot > MAX_PTYS {
             return Err(Errno::ENOSPC);
         }
+        budget::admit_stored(BUFFERS)?;
         if slot == self.slots.len() {
             self.slots.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
             self.slots.push(None);
         }
         self.generations = self.generations.wrapping_add(1);
-        let slave = End { slot, generation: self.generations, master: false };
+        let slave = End { slot, generation: self.generations, epoch: 0, master: false };
         self.slots[slot] = Some(Terminal {
             slave,
+            creator,
+            fixed: Termios::new_zeroed(),
+            speeds: [0; 2],
+            exclusive: false,
+            packets: false,
             discipline: Discipline::new()?,
             window: [0; 4],
             session: None,
@@ -160,6 +210,12 @@ impl Table {
             .filter(|found| found.slave.generation == end.generation)
             .filter(|found| !(end.master && found.hung_up))
             .ok_or(Errno::EBADF)
+    }
+
+    /// The terminal whose slave can be opened as `/dev/pts/N` or, for `None`, the console.
+    pub fn numbered(&mut self, pty: Option<u32>) -> Result<&mut Terminal> {
+        let slot = self.slots.get_mut(pty.map_or(CONSOLE_SLOT, |number| number as usize + 1));
+        slot.and_then(Option::as_mut).filter(|terminal| !terminal.hung_up).ok_or(Errno::ENXIO)
     }
 
     pub fn iter(&mut self) -> impl Iterator<Item = &mut Terminal> {

@@ -86,6 +86,10 @@ impl Termios {
         self.character(role) == Some(byte)
     }
 
+    pub fn has_usual_flow_keys(&self) -> bool {
+        self.input(IXON) && self.is(VSTOP, control(b'S')) && self.is(VSTART, control(b'Q'))
+    }
+
     /// Whether the byte continues a UTF-8 character, and so takes no column.
     pub fn continues(&self, byte: u8) -> bool {
         self.input(linux_raw_sys::general::IUTF8) && byte & 0xc0 == 0x80

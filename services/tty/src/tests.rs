@@ -8,7 +8,8 @@ use linux_raw_sys::ioctl::*;
 use tessera_interfaces::Pid;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
-use tessera_interfaces::jobs::{Caller, Terminals};
+use tessera_interfaces::jobs::{Caller, Recipient, Terminals};
+use tessera_interfaces::signals::SignalInfo;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::IntoBytes;
 
@@ -39,6 +40,10 @@ impl Jobs for Proc {
     fn signal_process(&self, process: Pid, signal: u32) -> Result<()> {
         self.signals.lock().unwrap().push((process.0, signal));
         Ok(())
+    }
+
+    fn signal_owner(&self, _: &Recipient, _: &SignalInfo) -> Result<()> {
+        Err(Errno::ESRCH)
     }
 
     fn session_of(&self, _: Pid) -> Result<Pid> {

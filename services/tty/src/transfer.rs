@@ -47,7 +47,9 @@ impl Tty {
         counting(|done| {
             while *done < into.len() {
                 let terminal = table.get(end)?;
-                if let Some(bytes) = terminal.discipline.peek() {
+                if terminal.has_hung_up(end) {
+                    break;
+                } else if let Some(bytes) = terminal.discipline.peek() {
                     let copied = into.slice(*done, usize::MAX).write(bytes, Faults::Refuse);
                     if copied == 0 && !bytes.is_empty() {
                         fault_in(&mut table, into.slice(*done, 1))?;
@@ -67,10 +69,7 @@ impl Tty {
                     if patience > 0 {
                         deadline = timer();
                     }
-                } else if *done >= usize::max(minimum, 1)
-                    || terminal.hung_up
-                    || (minimum, patience) == (0, 0)
-                {
+                } else if *done >= usize::max(minimum, 1) || (minimum, patience) == (0, 0) {
                     break;
                 } else if nonblocking {
                     return Err(Errno::EAGAIN);
@@ -95,8 +94,19 @@ impl Tty {
         counting(|done| {
             while *done < into.len() {
                 let terminal = table.get(end)?;
+                let (status, headed) = (terminal.status(), terminal.packets && *done == 0);
                 let output = &mut terminal.discipline.output;
-                if output.ready() > 0 {
+                if headed && (status != 0 || output.ready() > 0) {
+                    // A status comes alone, and data after a zero.
+                    *done = into.write(&[status], Faults::Refuse);
+                    if *done == 0 {
+                        fault_in(&mut table, into.slice(0, 1))?;
+                    } else if status != 0 {
+                        output.status = 0;
+                        terminal.settle();
+                        break;
+                    }
+                } else if output.ready() > 0 {
                     let was_full = output.room() == 0;
                     let copied = into.slice(*done, usize::MAX).write(output.peek(), Faults::Refuse);
                     output.consume(copied);
@@ -132,17 +142,20 @@ impl Tty {
             self.require_foreground(terminal, SIGTTOU)?;
         }
         drop(table);
-        self.send(end, from, nonblocking, |terminal, bytes| terminal.discipline.write(bytes))
+        self.send(end, from, nonblocking, |terminal, bytes| match terminal.has_hung_up(end) {
+            true => Err(Errno::EIO),
+            false => Ok(terminal.discipline.write(bytes)),
+        })
     }
 
     /// Input from a master or from the UART.
     pub(crate) fn type_in(&self, end: End, from: Lease<'_>, nonblocking: bool) -> Result<usize> {
         self.send(end, from, nonblocking, |terminal, bytes| {
             if terminal.master_suspended {
-                return 0;
+                return Ok(0);
             }
             let raise = |signal| self.signal_foreground(&terminal.session, &[signal]);
-            terminal.discipline.receive(bytes, raise)
+            Ok(terminal.discipline.receive(bytes, raise))
         })
     }
 
@@ -152,7 +165,7 @@ impl Tty {
         end: End,
         from: Lease<'_>,
         nonblocking: bool,
-        mut take: impl FnMut(&mut Terminal, &[u8]) -> usize,
+        mut take: impl FnMut(&mut Terminal, &[u8]) -> Result<usize>,
     ) -> Result<usize> {
         let mut buffer = [MaybeUninit::uninit(); CHUNK];
         counting(|done| {
@@ -164,11 +177,8 @@ impl Tty {
                 let mut table = self.table.lock();
                 while !bytes.is_empty() {
                     let terminal = table.get(end)?;
-                    if terminal.hung_up {
-                        return Err(Errno::EIO);
-                    }
                     let room = terminal.discipline.output.room();
-                    let taken = take(terminal, bytes);
+                    let taken = take(terminal, bytes)?;
                     (*done, bytes) = (*done + taken, &bytes[taken..]);
                     // A refused byte may still have restarted the output.
                     let changed = taken > 0 || terminal.discipline.output.room() != room;

@@ -1,113 +1,132 @@
-//! Copies from one open file to another, through a buffer in the shim.
+//! Calls that move data from one open file to another: which pairs each accepts.
 
-use linux_raw_sys::general::{S_IFDIR, S_IFREG, SEEK_CUR, SEEK_SET};
-use tessera_core::app;
-use tessera_interfaces::files::{CURRENT_OFFSET, FileId, IoFlags, OpenFlags};
-use tessera_runtime::{Errno, Lease, LeaseMut};
+use linux_raw_sys::general::{S_IFCHR, S_IFDIR, S_IFIFO, S_IFREG, S_IFSOCK, SPLICE_F_NONBLOCK};
+use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
+use tessera_runtime::Errno;
 
-use super::io::{position, write_file};
-use super::status;
+use super::io::{Part, read_parts, with_parts, write_parts};
+use crate::Result;
 use crate::descriptors::Fd;
-use crate::file::OpenFile;
+use crate::pump::{Pump, Side, pipe_room};
 use crate::task::Task;
-use crate::user::{MAX_TRANSFER, UserPtr, require, zeroed};
-use crate::{FILES, Result};
+use crate::user::{UserPtr, only, require};
 
-const BOUNCE_SIZE: usize = 16 << 10;
+/// Beside `SPLICE_F_NONBLOCK`, they are hints.
+const SPLICE_FLAGS: u32 = 0xf;
 
-/// A place in a file: the offset that the application points to, or else the file's own.
-struct Cursor {
-    file: FileId,
-    place: UserPtr<i64>,
-    start: u64,
+type Offset = UserPtr<i64>;
+
+fn check_modes(from: &Side, to: &Side) -> Result<()> {
+    if from.reads() && to.writes() { Ok(()) } else { Err(Errno::EBADF) }
 }
 
-impl Cursor {
-    fn new(file: FileId, place: UserPtr<i64>) -> Result<Self> {
-        let start = match place.read_optional()? {
-            Some(offset) => position(offset)?,
-            None => FILES.seek(file, 0, SEEK_CUR).map_err(|_| Errno::EINVAL)?,
-        };
-        Ok(Self { file, place, start })
-    }
-
-    fn advance(self, len: usize) -> Result<()> {
-        let end = (self.start as i64).saturating_add(len as i64);
-        if self.place.is_null() {
-            FILES.seek(self.file, end, SEEK_SET).map(drop)
-        } else {
-            self.place.write(&end)
-        }
-    }
+fn sides(task: &Task, from: Fd, to: Fd) -> Result<(Side, Side)> {
+    let (from, to) = (Side::new(task, from)?, Side::new(task, to)?);
+    check_modes(&from, &to)?;
+    let carries_data = |side: &Side| matches!(side.kind(), S_IFREG | S_IFCHR | S_IFIFO | S_IFSOCK);
+    require(carries_data(&from) && carries_data(&to))?;
+    require(to.is_pipe() || !to.flags.contains(OpenFlags::APPEND))?;
+    Ok((from, to))
 }
 
-/// Reads at explicit offsets, so that what a short write leaves over is not consumed.
-fn pump(task: &Task, from: &Cursor, to: &OpenFile, to_offset: u64, len: usize) -> Result<usize> {
-    let len = len.min(MAX_TRANSFER);
-    let mut buffer = zeroed::<u8>(len.min(BOUNCE_SIZE))?;
-    let mut done = 0;
-    loop {
-        let room = LeaseMut::new(&mut buffer[..(len - done).min(BOUNCE_SIZE)]);
-        let step = FILES.read(from.file, room, from.start + done as u64, IoFlags::empty());
-        let step = step.and_then(|got| {
-            let data = Lease::new(&buffer).slice(0, got);
-            let offset = to_offset.saturating_add(done as u64);
-            Ok((got, write_file(task, to, data, offset, IoFlags::empty())?.min(data.len())))
-        });
-        match step {
-            Ok((got, written)) => {
-                done += written;
-                if got == 0 || written < got || done >= len || app::interrupted() {
-                    return Ok(done);
-                }
-            }
-            Err(errno) if done == 0 => return Err(errno),
-            Err(_) => return Ok(done),
-        }
-    }
+pub fn sendfile(task: &mut Task, to: Fd, from: Fd, offset: Offset, len: usize) -> Result<usize> {
+    let (mut from, mut to) = sides(task, from, to)?;
+    from.start_at(offset)?;
+    to.start_at(UserPtr::NULL)?;
+    require(len <= isize::MAX as usize)?;
+    require(from.offset != CURRENT_OFFSET || to.is_pipe() && !from.is_pipe())?;
+    Pump::new(from, to, false).run(task, len)
 }
 
-pub fn sendfile(
+pub fn splice(
     task: &mut Task,
-    to: Fd,
     from: Fd,
-    offset: UserPtr<i64>,
+    start: Offset,
+    to: Fd,
+    offset: Offset,
     len: usize,
+    flags: u32,
 ) -> Result<usize> {
-    let (from, to) = (task.descriptors.file(from)?, task.descriptors.file(to)?);
-    require(len <= isize::MAX as usize && !FILES.flags(to.id)?.contains(OpenFlags::APPEND))?;
-    let source = Cursor::new(from.id, offset)?;
-    let done = pump(task, &source, &to, CURRENT_OFFSET, len)
-        .map_err(|errno| if errno == Errno::EISDIR { Errno::EINVAL } else { errno })?;
-    source.advance(done).map(|()| done)
+    if len == 0 {
+        return Ok(0);
+    }
+    only(flags, SPLICE_FLAGS)?;
+    let (mut from, mut to) = sides(task, from, to)?;
+    for (side, place) in [(&mut from, start), (&mut to, offset)] {
+        let refusal = if side.is_pipe() { Errno::ESPIPE } else { Errno::EINVAL };
+        side.start_at(place)
+            .map_err(|errno| if errno == Errno::ESPIPE { refusal } else { errno })?;
+    }
+    require((from.is_pipe() || to.is_pipe()) && !from.is_same_file(&to))?;
+    Pump::new(from, to, flags & SPLICE_F_NONBLOCK != 0).run(task, len)
+}
+
+pub fn tee(task: &mut Task, from: Fd, to: Fd, len: usize, flags: u32) -> Result<usize> {
+    only(flags, SPLICE_FLAGS)?;
+    if len == 0 {
+        return Ok(0);
+    }
+    let (from, to) = sides(task, from, to)?;
+    require(from.is_pipe() && to.is_pipe() && !from.is_same_file(&to))?;
+    Pump { keep: true, ..Pump::new(from, to, flags & SPLICE_F_NONBLOCK != 0) }.run(task, len)
+}
+
+/// It copies, so later changes to the pages do not show in the pipe.
+pub fn vmsplice(
+    task: &mut Task,
+    fd: Fd,
+    vector: UserPtr<Part>,
+    count: usize,
+    flags: u32,
+) -> Result<usize> {
+    only(flags, SPLICE_FLAGS)?;
+    let (pipe, nonblocking) = (Side::new(task, fd)?, flags & SPLICE_F_NONBLOCK != 0);
+    let total = with_parts(vector, count, |_, total| Ok(total))?;
+    if total == 0 {
+        return Ok(0);
+    }
+    if !pipe.is_pipe() {
+        return Err(Errno::EBADF);
+    }
+    if !pipe.writes() {
+        let flags = if nonblocking { IoFlags::NO_WAIT } else { IoFlags::empty() };
+        return read_parts(&pipe.file, vector, count, CURRENT_OFFSET, flags);
+    }
+    // Unlike a write, it returns as soon as the pipe is full.
+    loop {
+        pipe_room(&pipe.file, total, nonblocking)?;
+        match write_parts(task, &pipe.file, vector, count, CURRENT_OFFSET, IoFlags::NO_WAIT) {
+            Err(Errno::EAGAIN) => {}
+            written => return written,
+        }
+    }
 }
 
 pub fn copy_file_range(
     task: &mut Task,
     from: Fd,
-    from_offset: UserPtr<i64>,
+    start: Offset,
     to: Fd,
-    to_offset: UserPtr<i64>,
+    offset: Offset,
     len: usize,
     flags: u32,
 ) -> Result<usize> {
-    let (from, to) = (task.descriptors.file(from)?, task.descriptors.file(to)?);
+    let (mut from, mut to) = (Side::new(task, from)?, Side::new(task, to)?);
     require(flags == 0)?;
-    let (original, copy) = (status::of_file(task, from.id)?, status::of_file(task, to.id)?);
-    match [&original, &copy].map(status::kind) {
-        [S_IFREG, S_IFREG] => {}
+    match [from.kind(), to.kind()] {
+        [S_IFREG, S_IFREG] => check_modes(&from, &to)?,
         [S_IFDIR, _] | [_, S_IFDIR] => return Err(Errno::EISDIR),
         _ => return Err(Errno::EINVAL),
     }
-    if FILES.flags(to.id)?.contains(OpenFlags::APPEND) {
+    if to.flags.contains(OpenFlags::APPEND) {
         return Err(Errno::EBADF);
     }
-    if original.device != copy.device {
+    if from.stat.device != to.stat.device {
         return Err(Errno::EXDEV);
     }
-    let (source, target) = (Cursor::new(from.id, from_offset)?, Cursor::new(to.id, to_offset)?);
-    let len = original.size.saturating_sub(source.start).min(len as u64);
-    require(original.inode != copy.inode || source.start.abs_diff(target.start) >= len)?;
-    let done = pump(task, &source, &to, target.start, len as usize)?;
-    source.advance(done).and(target.advance(done)).map(|()| done)
+    from.start_at(start).and(to.start_at(offset))?;
+    from.offset.max(to.offset).checked_add(len as u64).ok_or(Errno::EOVERFLOW)?;
+    let len = from.stat.size.saturating_sub(from.offset).min(len as u64);
+    require(!from.is_same_file(&to) || from.offset.abs_diff(to.offset) >= len)?;
+    Pump::new(from, to, false).run(task, len as usize)
 }

@@ -1,11 +1,9 @@
-//! Calls that make, copy, change and close descriptors.
+//! Calls that make, copy and close descriptors.
 
 use linux_raw_sys::general::{
-    F_ADD_SEALS, F_DUPFD, F_DUPFD_CLOEXEC, F_GET_SEALS, F_GETFD, F_GETFL, F_GETLK, F_GETPIPE_SZ,
-    F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLK, F_SETLKW, F_SETPIPE_SZ,
-    FD_CLOEXEC, O_CLOEXEC, O_DIRECT, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK,
+    O_CLOEXEC, O_DIRECT, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK,
 };
-use tessera_interfaces::files::{At, FileId, OpenFlags, RecordLock, Resolve};
+use tessera_interfaces::files::{At, FileId, OpenFlags, Resolve};
 use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
@@ -33,7 +31,7 @@ fn move_bits(flags: u32, moves: [(u32, u32); 4]) -> u32 {
     moves.iter().filter(|(from, _)| flags & from != 0).fold(kept, |moved, (_, to)| moved | to)
 }
 
-fn decode_flags(flags: u32) -> OpenFlags {
+pub fn decode_flags(flags: u32) -> OpenFlags {
     let generic = move_bits(flags, VARYING_FLAGS.map(|(own, generic)| (own, generic.bits())));
     OpenFlags::from_bits_truncate(generic) - OpenFlags::EXECUTE
 }
@@ -102,7 +100,7 @@ pub fn openat2(
 }
 
 pub fn pipe2(task: &mut Task, ends: UserPtr<[u32; 2]>, flags: u32) -> Result<()> {
-    only(flags, O_CLOEXEC | O_NONBLOCK)?;
+    only(flags, O_CLOEXEC | O_DIRECT | O_NONBLOCK)?;
     let (reader, writer) = FILES.pipe(task.context.0, decode_flags(flags))?;
     let [reader, writer] = [reader, FileId(writer)].map(|id| OpenFile::new(id, false));
     let close_on_exec = flags & O_CLOEXEC != 0;
@@ -142,46 +140,4 @@ pub fn dup3(task: &mut Task, old: Fd, new: Fd, flags: u32) -> Result<Fd> {
     let file = task.descriptors.any_file(old)?;
     task.descriptors.replace(new, Descriptor { file, close_on_exec: flags != 0 })?;
     Ok(new)
-}
-
-pub fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: u64) -> Result<u32> {
-    let (descriptors, value) = (&task.descriptors, argument as u32);
-    match command {
-        F_DUPFD | F_DUPFD_CLOEXEC => {
-            let file = descriptors.any_file(fd)?;
-            require(value < task.descriptor_limit())?;
-            let copy = Descriptor { file, close_on_exec: command == F_DUPFD_CLOEXEC };
-            Ok(descriptors.insert(copy, value, task.descriptor_limit())?.0)
-        }
-        F_GETFD => descriptors.with(fd, |descriptor| descriptor.close_on_exec.into()),
-        F_SETFD => descriptors.with(fd, |descriptor| {
-            descriptor.close_on_exec = value & FD_CLOEXEC != 0;
-            0
-        }),
-        F_GETFL => FILES.flags(descriptors.any_file(fd)?.id).map(encode_flags),
-        F_SETFL => descriptors.file(fd)?.set_flags(decode_flags(value)).map(|()| 0),
-        F_GETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, 0),
-        F_SETPIPE_SZ => FILES.pipe_size(descriptors.file(fd)?.id, value.max(1)),
-        F_GET_SEALS => FILES.seals(descriptors.file(fd)?.id),
-        F_ADD_SEALS => FILES.add_seals(descriptors.file(fd)?.id, value).map(|()| 0),
-        F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW => {
-            lock_record(task, fd, command, UserPtr::new(argument)).map(|()| 0)
-        }
-        _ => descriptors.file(fd).and(Err(Errno::EINVAL)),
-    }
-}
-
-fn lock_record(task: &Task, fd: Fd, command: u32, place: UserPtr<RecordLock>) -> Result<()> {
-    let file = task.descriptors.file(fd)?;
-    let lock = place.read()?;
-    let mut found = lock;
-    if matches!(command, F_SETLK | F_SETLKW) {
-        task.descriptors.note_record_locks(task.pid());
-    }
-    FILES.lock_record(file.id, task.pid(), command, &lock, &mut found)?;
-    if matches!(command, F_GETLK | F_OFD_GETLK) { place.write(&found) } else { Ok(()) }
-}
-
-pub fn flock(task: &mut Task, fd: Fd, operation: u32) -> Result<()> {
-    FILES.lock_file(task.descriptors.file(fd)?.id, operation)
 }

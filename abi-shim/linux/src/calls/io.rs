@@ -129,7 +129,7 @@ pub fn each_part(
     Ok(done)
 }
 
-fn read_parts(
+pub fn read_parts(
     file: &OpenFile,
     vector: Parts,
     count: usize,
@@ -150,7 +150,7 @@ fn read_parts(
     })
 }
 
-fn write_parts(
+pub fn write_parts(
     task: &Task,
     file: &OpenFile,
     vector: Parts,

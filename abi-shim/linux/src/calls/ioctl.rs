@@ -1,12 +1,16 @@
 //! `ioctl`: the commands that concern the descriptor, and the memory to lend with all others.
 
+use linux_raw_sys::general::O_CLOEXEC;
 use linux_raw_sys::ioctl::*;
 use tessera_interfaces::files::OpenFlags;
 
+use super::descriptor::decode_flags;
+use super::fcntl;
 use crate::descriptors::Fd;
+use crate::file::OpenFile;
 use crate::task::Task;
 use crate::user::UserPtr;
-use crate::{FILES, Result};
+use crate::{FILES, Result, TERMINALS};
 
 /// The kernel's `struct termios`, `struct termio` and `struct winsize`.
 const TERMIOS: usize = 36;
@@ -45,11 +49,19 @@ pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Re
         FS_IOC_SETFLAGS => {
             FILES.set_inode_flags(task.at(file.id), argument.cast().read()?).map(|()| 0)
         }
+        FIOSETOWN | SIOCSPGRP => fcntl::set_owner(task, &file, argument.cast().read()?).map(|()| 0),
+        FIOGETOWN | SIOCGPGRP => argument.cast().write(&fcntl::owner(&file)?).map(|()| 0),
+        TIOCGPTPEER => {
+            let bits = argument.address() as u32;
+            let flags = decode_flags(bits) - OpenFlags::PATH;
+            let peer = OpenFile::new(FILES.open_peer(task.at(file.id), flags)?, false);
+            task.install(peer, bits & O_CLOEXEC != 0).map(|fd| fd.0.into())
+        }
         FIONBIO | FIOASYNC => {
             let flag = if command == FIONBIO { OpenFlags::NONBLOCK } else { OpenFlags::ASYNC };
             let mut flags = FILES.flags(file.id)?;
             flags.set(flag, argument.cast::<u32>().read()? != 0);
-            file.set_flags(flags).map(|()| 0)
+            file.set_flags(flags, fd.0).map(|()| 0)
         }
         _ => {
             // The range is checked when it is used: for some commands the argument is no address.
@@ -59,4 +71,8 @@ pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Re
             file.ioctl(command, address, input, output)
         }
     }
+}
+
+pub fn vhangup(_: &mut Task) -> Result<()> {
+    TERMINALS.hang_up_own()
 }

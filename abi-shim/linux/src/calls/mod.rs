@@ -11,6 +11,7 @@ pub mod copy;
 pub mod descriptor;
 pub mod epoll;
 pub mod exec;
+pub mod fcntl;
 pub mod futex;
 pub mod identity;
 pub mod inspect;

@@ -18,7 +18,7 @@ pub use self::propagation::Sharing;
 pub use self::tree::Mounts;
 use crate::filesystem::FileSystem;
 use crate::inode::{Inode, Name};
-use crate::{Fs, devfs, procfs, sysfs, tmpfs};
+use crate::{Fs, devfs, devpts, procfs, sysfs, tmpfs};
 
 /// Among a mount's flags: it is read-only itself. `MS_RDONLY` says that it or its volume is.
 pub const OWN_READ_ONLY: u32 = 1 << 31;
@@ -31,7 +31,7 @@ pub const KINDS: [(&str, Mounter); 5] = [
     ("tmpfs", tmpfs::mount),
     ("proc", procfs::mount),
     ("devtmpfs", devfs::mount),
-    ("devpts", devfs::mount_terminals),
+    ("devpts", devpts::mount),
 ];
 
 /// One instance of a file system.
@@ -56,6 +56,7 @@ impl Volume {
 impl Drop for Volume {
     /// Directories and their children hold each other, so the tree is taken apart, depth first.
     fn drop(&mut self) {
+        crate::notify::unmounted(self.device);
         let mut next = Some(self.system.root().clone());
         while let Some(directory) = next {
             next = match directory.node.evict() {

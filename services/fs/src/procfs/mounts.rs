@@ -3,7 +3,10 @@
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
-use linux_raw_sys::general::{MS_NOATIME, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY};
+use linux_raw_sys::general::{
+    MS_NOATIME, MS_NODEV, MS_NODIRATIME, MS_NOEXEC, MS_NOSUID, MS_NOSYMFOLLOW, MS_RDONLY,
+    MS_RELATIME, MS_STRICTATIME,
+};
 use tessera_interfaces::Result;
 
 use super::process::context_of;
@@ -32,12 +35,21 @@ fn access(read_only: bool) -> &'static str {
 fn options(mount: &Mount, read_only: u32, text: &mut Text) -> Result<()> {
     let flags = mount.flags.load(Relaxed);
     write!(text, " {}", access(flags & read_only != 0))?;
-    for (flag, name) in [(MS_NOSUID, "nosuid"), (MS_NODEV, "nodev"), (MS_NOEXEC, "noexec")] {
-        if flags & flag != 0 {
-            write!(text, ",{name}")?;
-        }
-    }
-    write!(text, ",{}", if flags & MS_NOATIME != 0 { "noatime" } else { "relatime" })
+    let names = [
+        (MS_NOSUID, "nosuid"),
+        (MS_NODEV, "nodev"),
+        (MS_NOEXEC, "noexec"),
+        (MS_NOATIME, "noatime"),
+        (MS_NODIRATIME, "nodiratime"),
+        (MS_RELATIME, "relatime"),
+        (MS_NOSYMFOLLOW, "nosymfollow"),
+    ];
+    let flags =
+        if flags & (MS_NOATIME | MS_STRICTATIME) == 0 { flags | MS_RELATIME } else { flags };
+    names
+        .iter()
+        .filter(|(flag, _)| flags & flag != 0)
+        .try_for_each(|(_, name)| write!(text, ",{name}"))
 }
 
 pub fn mounts(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {

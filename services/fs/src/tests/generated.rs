@@ -42,7 +42,7 @@ fn terminals_come_and_go() {
     c.mount("/dev/pts", "devpts", "gid=5,mode=620,ptmxmode=666").unwrap();
     assert_eq!(c.stat("/dev/pts/0").map(|stat| (stat.mode, stat.gid)), Ok((0o20620, 5)));
     c.peers.state().nodes = vec!["tty", "pts/1"];
-    assert_eq!(c.list("/dev/pts"), ["1", "ptmx"]);
+    assert_eq!(c.list("/dev/pts"), ["ptmx", "1"]);
     let terminal = c.open("/dev/tty", OpenFlags::READ_WRITE).unwrap();
     assert_eq!(c.peers.state().open_devices, 1);
     c.fs.close(terminal).unwrap();

@@ -178,6 +178,11 @@ impl Device for Peers {
         Ok(DeviceHandle(0))
     }
 
+    fn origin(&self, number: DeviceNumber) -> Result<(u32, u32)> {
+        let exists = self.state().nodes.contains(&&*format!("pts/{}", number.minor));
+        if exists { Ok((1, 0)) } else { Err(Errno::ENXIO) }
+    }
+
     fn close(&self, _: DeviceHandle) -> Result<()> {
         self.state().open_devices -= 1;
         Ok(())

@@ -47,10 +47,6 @@ impl Directory {
     pub fn get(&self, name: &[u8]) -> Option<Arc<Inode>> {
         self.0.lock().by_name.get(name).map(|(_, inode)| inode.clone())
     }
-
-    pub fn names(&self) -> Vec<Name> {
-        self.0.lock().by_name.keys().cloned().collect()
-    }
 }
 
 impl Node for Directory {
@@ -109,6 +105,10 @@ impl Node for Directory {
 
     fn is_empty(&self) -> bool {
         self.0.lock().by_name.is_empty()
+    }
+
+    fn for_each_child(&self, visit: &dyn Fn(&Inode)) {
+        self.0.lock().by_name.values().for_each(|(_, inode)| visit(inode));
     }
 
     fn evict(&self) -> Option<Arc<Inode>> {

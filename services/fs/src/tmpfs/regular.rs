@@ -12,7 +12,7 @@ use tessera_runtime::{Errno, Faults, Frame, Lease, LeaseMut};
 
 use super::pages::{BATCH, PAGE, Pages, Run};
 use super::space::Space;
-use crate::copy::{Retries, clear, partial};
+use crate::copy::{Retries, ZEROS, clear, partial};
 use crate::filesystem::{Data, Node, Size};
 use crate::memfd::WRITE_SEALS;
 
@@ -208,6 +208,24 @@ impl Data for Regular {
         let end = size.min(pages.size());
         pages.resize(size)?;
         zero(&mut pages, end, end.next_multiple_of(PAGE))
+    }
+
+    fn lend(
+        &self,
+        offset: u64,
+        len: usize,
+        take: &dyn Fn(Lease<'_>) -> Result<usize>,
+    ) -> Result<usize> {
+        let (mut pages, mut failure) = (self.0.lock(), None);
+        let len = pages.size().saturating_sub(offset).min(len as u64) as usize;
+        let done = transfer(&mut pages, offset, len, false, |extent, _| {
+            let bytes = match extent.frame {
+                Frame::NONE => Lease::new(&ZEROS).slice(0, extent.len),
+                frame => Lease::frames(frame, extent.offset, extent.len),
+            };
+            take(bytes).inspect_err(|&errno| failure = Some(errno)).unwrap_or(0)
+        })?;
+        failure.map_or(Ok(done), |errno| partial(done, errno))
     }
 
     fn find(&self, offset: u64, data: bool) -> Result<u64> {

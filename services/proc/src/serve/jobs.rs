@@ -1,6 +1,7 @@
 //! Job control, for tty.
 
-use tessera_interfaces::jobs::{Caller, Jobs};
+use tessera_interfaces::jobs::{Caller, Jobs, Recipient};
+use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::thread::current;
 
@@ -32,6 +33,10 @@ impl Jobs for Proc {
         table.processes.get(process)?;
         table.signal_from_kernel(process, Signal::new(signal)?);
         Ok(())
+    }
+
+    fn signal_owner(&self, recipient: &Recipient, info: &SignalInfo) -> Result<()> {
+        self.table.lock().signal_owner(recipient, info)
     }
 
     fn session_of(&self, group: Pid) -> Result<Pid> {

@@ -2,7 +2,8 @@
 
 use alloc::vec::Vec;
 
-use linux_raw_sys::general::{SI_TKILL, SI_USER};
+use linux_raw_sys::general::{F_OWNER_PGRP, F_OWNER_PID, F_OWNER_TID, SI_TKILL, SI_USER, SIGIO};
+use tessera_interfaces::jobs::Recipient;
 use tessera_interfaces::process_handles::{Handle, Scope};
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
@@ -155,6 +156,35 @@ impl Table {
         } else {
             self.send_to_tid(caller, process, tid, info)
         }
+    }
+
+    /// Sends a signal from a file to its owner.
+    pub fn signal_owner(&mut self, to: &Recipient, info: &SignalInfo) -> Result<()> {
+        let (id, mut only) = (Pid(to.who.id), None);
+        let targets: Vec<Pid> = match to.who.kind {
+            F_OWNER_TID => {
+                let thread = self.threads.find(id)?;
+                only = Some(thread.id);
+                [thread.process].into()
+            }
+            F_OWNER_PID => [self.find_process(id)?.pid].into(),
+            F_OWNER_PGRP => self.groups.members(id).collect(),
+            _ => return Err(Errno::EINVAL),
+        };
+        if info.signal == 0 {
+            return if targets.is_empty() { Err(Errno::ESRCH) } else { Ok(()) };
+        }
+        let (signal, plain) = (Signal::new(info.signal)?, Signal::new(SIGIO)?);
+        for pid in targets {
+            let user = self.traits_of(self.processes.get(pid)?).credentials.user;
+            let allowed =
+                to.uids[1] == 0 || to.uids.iter().any(|&uid| uid == user.real || uid == user.saved);
+            // A full queue of real-time signals shows as a plain `SIGIO`.
+            if allowed && self.send(pid, only, signal, info).is_err() {
+                self.signal_from_kernel(pid, plain);
+            }
+        }
+        Ok(())
     }
 
     pub fn raise(&mut self, caller: ThreadId, signal: Signal) -> Result<()> {

@@ -16,6 +16,7 @@ use linux_raw_sys::general::{
 use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 
+use self::output::status;
 pub use self::output::{Flow, Output};
 use crate::termios::Termios;
 
@@ -65,12 +66,18 @@ impl Discipline {
                 self.lines.push_back(self.input.len() as u16);
             }
         }
+        match (old.has_usual_flow_keys(), termios.has_usual_flow_keys()) {
+            (false, true) => self.output.note(status::KEYS, status::NO_KEYS),
+            (true, false) => self.output.note(status::NO_KEYS, status::KEYS),
+            _ => {}
+        }
         if old.input(IXON) && !termios.input(IXON) {
             self.output.change_flow(Flow::Paused, Flow::Running);
         }
     }
 
     pub fn flush_input(&mut self) {
+        self.output.status |= status::FLUSHED_INPUT;
         self.input.clear();
         self.lines.clear();
         self.line.clear();

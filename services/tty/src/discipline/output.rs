@@ -17,6 +17,17 @@ const CAPACITY: usize = WRITE_LIMIT + (16 << 10);
 /// On Linux this much has already reached a pseudo-terminal's master, where no flush finds it.
 const DELIVERED: usize = 4095;
 
+/// `TIOCPKT_*`: the bits of a master's status byte.
+pub mod status {
+    pub const FLUSHED_INPUT: u8 = 1;
+    pub const FLUSHED_OUTPUT: u8 = 2;
+    pub const STOPPED: u8 = 4;
+    pub const STARTED: u8 = 8;
+    /// Whether Ctrl-S and Ctrl-Q now control the flow.
+    pub const NO_KEYS: u8 = 16;
+    pub const KEYS: u8 = 32;
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Running,
@@ -31,6 +42,8 @@ pub struct Output {
     /// How many bytes at the back are echoes that wait for the flow to resume.
     held: usize,
     flow: Flow,
+    /// What has happened since a master in packet mode last heard.
+    pub status: u8,
     column: usize,
     /// The column at which the line being typed began.
     line_start: usize,
@@ -40,13 +53,23 @@ impl Output {
     pub fn new() -> Result<Self> {
         let mut queue = VecDeque::new();
         queue.try_reserve_exact(CAPACITY).map_err(|_| Errno::ENOMEM)?;
-        Ok(Self { queue, held: 0, flow: Flow::Running, column: 0, line_start: 0 })
+        Ok(Self { queue, held: 0, flow: Flow::Running, status: 0, column: 0, line_start: 0 })
+    }
+
+    /// Adds to the status a change that undoes another.
+    pub fn note(&mut self, change: u8, undone: u8) {
+        self.status = self.status & !undone | change;
     }
 
     /// Changes the flow if it is `from`.
     pub fn change_flow(&mut self, from: Flow, to: Flow) {
         if self.flow == from {
             self.flow = to;
+            match (from, to) {
+                (Flow::Running, _) => self.note(status::STOPPED, status::STARTED),
+                (_, Flow::Running) => self.note(status::STARTED, status::STOPPED),
+                _ => {}
+            }
         }
         if self.flow == Flow::Running {
             self.held = 0;
@@ -76,6 +99,7 @@ impl Output {
     pub fn discard_unsent(&mut self) {
         self.queue.truncate(self.ready().min(DELIVERED));
         self.held = 0;
+        self.status |= status::FLUSHED_OUTPUT;
     }
 
     /// Sends a flow-control character, even if the flow is stopped.

@@ -33,6 +33,7 @@ macro_rules! forward {
 }
 
 forward! {
+    inotify_init() -> Fd = crate::calls::anonymous::inotify_init1, [0];
     eventfd(count: u32) -> Fd = crate::calls::anonymous::eventfd2, [count, 0];
     open(path: Path, flags: u32, mode: u32) -> Fd = descriptor::openat, [HERE, path, flags, mode];
     creat(path: Path, mode: u32) -> Fd = open, [path, O_CREAT | O_WRONLY | O_TRUNC, mode];

@@ -10,6 +10,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_pipe => legacy::pipe;
     __NR_eventfd => legacy::eventfd;
     __NR_getdents => legacy::getdents;
+    __NR_inotify_init => legacy::inotify_init;
     __NR_dup2 => legacy::dup2;
     __NR_stat => legacy::stat;
     __NR_lstat => legacy::lstat;

@@ -1,73 +1,25 @@
 //! Pipes and FIFOs.
 
+mod ring;
+mod splice;
+
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::readiness::{ListId, PollEvents, Watchers};
 use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
-use tessera_runtime::{Errno, Faults, Instant, Lease, LeaseMut, Wait};
+use tessera_runtime::{Errno, Instant, Lease, LeaseMut, Wait};
 
+use self::ring::Ring;
 use crate::context::{READ, WRITE};
-use crate::copy::{Retries, partial, room_for};
+use crate::copy::{Retries, partial};
 use crate::filesystem::Node;
 
 const PIPE_BUF: usize = 4096;
 const DEFAULT_CAPACITY: usize = 64 << 10;
 /// Linux's default `pipe-max-size`.
 pub const MAX_CAPACITY: usize = 1 << 20;
-const MIN_BUFFER: usize = 256;
-
-/// A ring of bytes, which grows as it is needed.
-#[derive(Default)]
-struct Ring {
-    /// Empty, or a power of two long.
-    bytes: Vec<u8>,
-    head: usize,
-    len: usize,
-}
-
-impl Ring {
-    #[cold]
-    fn grow(&mut self, needed: usize) -> Result<()> {
-        let size = needed.next_power_of_two().max(MIN_BUFFER);
-        crate::budget::admit(size)?;
-        let mut bytes = room_for(size)?;
-        bytes.extend_from_slice(&self.bytes[self.head..]);
-        bytes.extend_from_slice(&self.bytes[..self.head]);
-        bytes.resize(size, 0);
-        (self.bytes, self.head) = (bytes, 0);
-        Ok(())
-    }
-
-    /// Copies `from` in after the contents, without counting it yet, and returns how much came.
-    #[inline]
-    fn stage(&mut self, from: Lease<'_>) -> Result<usize> {
-        if self.len + from.len() > self.bytes.len() {
-            self.grow(self.len + from.len())?;
-        }
-        let tail = (self.head + self.len) & (self.bytes.len() - 1);
-        let first = self.bytes.len() - tail;
-        let mut copied = from.read(&mut self.bytes[tail..], Faults::Refuse);
-        if copied == first && copied < from.len() {
-            copied += from.slice(first, usize::MAX).read(&mut self.bytes, Faults::Refuse);
-        }
-        Ok(copied)
-    }
-
-    /// Copies out as much as it can, and consumes just that. It must not be empty.
-    #[inline]
-    fn take(&mut self, mut into: LeaseMut<'_>) -> usize {
-        let first = self.len.min(self.bytes.len() - self.head);
-        let mut copied = into.write(&self.bytes[self.head..][..first], Faults::Refuse);
-        if copied == first && first < self.len {
-            let wrapped = &self.bytes[..self.len - first];
-            copied += into.slice(first, usize::MAX).write(wrapped, Faults::Refuse);
-        }
-        self.len -= copied;
-        self.head = if self.len == 0 { 0 } else { (self.head + copied) & (self.bytes.len() - 1) };
-        copied
-    }
-}
 
 /// Those who have one end open.
 #[derive(Default)]
@@ -79,6 +31,10 @@ struct Side {
 
 struct State {
     ring: Ring,
+    /// The parts of the ring that were written with `O_DIRECT`, each of which ends a read.
+    packets: Vec<Range<usize>>,
+    /// A splice has copied the front of the ring, and is yet to say how much of it went.
+    claimed: bool,
     capacity: usize,
     readers: Side,
     writers: Side,
@@ -89,6 +45,8 @@ impl Default for State {
     fn default() -> Self {
         Self {
             ring: Ring::default(),
+            packets: Vec::new(),
+            claimed: false,
             capacity: DEFAULT_CAPACITY,
             readers: Side::default(),
             writers: Side::default(),
@@ -98,6 +56,48 @@ impl Default for State {
 }
 
 impl State {
+    /// As on Linux, a packet takes a page of the capacity, however short it is.
+    #[inline]
+    fn room(&self) -> usize {
+        self.capacity.saturating_sub(self.ring.len.max(self.packets.len() * PIPE_BUF))
+    }
+
+    #[inline]
+    fn consume(&mut self, len: usize) {
+        self.ring.consume(len);
+        if !self.packets.is_empty() {
+            self.shift_packets(len);
+        }
+    }
+
+    #[cold]
+    fn shift_packets(&mut self, len: usize) {
+        self.packets.retain_mut(|packet| {
+            *packet = packet.start.saturating_sub(len)..packet.end.saturating_sub(len);
+            packet.end != 0
+        });
+    }
+
+    /// Reads, and says whether the read has met its end: that of the data, or of a packet.
+    #[inline]
+    fn take(&mut self, into: LeaseMut<'_>) -> (usize, bool) {
+        if let Some(packet) = self.packets.first() {
+            return self.take_packet(packet.clone(), into);
+        }
+        let copied = self.ring.peek(into);
+        self.ring.consume(copied);
+        (copied, self.ring.len == 0)
+    }
+
+    /// What does not fit of a packet is lost.
+    #[cold]
+    fn take_packet(&mut self, packet: Range<usize>, mut into: LeaseMut<'_>) -> (usize, bool) {
+        let copied = self.ring.peek(into.slice(0, packet.end));
+        let ended = copied > packet.start && copied == into.len().min(packet.end);
+        self.consume(if ended { packet.end } else { copied });
+        (copied, ended)
+    }
+
     fn ready(&self, end: &End) -> PollEvents {
         let mut events = PollEvents::empty();
         if end.access & READ != 0 {
@@ -106,7 +106,7 @@ impl State {
             events.set(PollEvents::HUP, open == 0 && end.awaits_writer != Some(opened));
         }
         if end.access & WRITE != 0 {
-            events.set(PollEvents::WRITABLE, self.capacity - self.ring.len >= PIPE_BUF);
+            events.set(PollEvents::WRITABLE, self.room() >= PIPE_BUF);
             events.set(PollEvents::ERR, self.readers.open == 0);
         }
         events
@@ -191,28 +191,53 @@ impl Pipe {
         state.readers.open -= u32::from(end.access & READ != 0);
         state.writers.open -= u32::from(end.access & WRITE != 0);
         if state.readers.open == 0 && state.writers.open == 0 {
-            (state.ring, state.capacity) = (Ring::default(), DEFAULT_CAPACITY);
+            (state.ring, state.packets) = Default::default();
+            state.capacity = DEFAULT_CAPACITY;
         }
         self.announce(&mut state);
+    }
+
+    /// Waits for data, and returns `false` at the end of the file.
+    #[inline]
+    fn await_data(&self, state: &mut MutexGuard<'_, State>, nonblocking: bool) -> Result<bool> {
+        let mut woken = Ok(());
+        while state.ring.len == 0 || state.claimed {
+            if state.ring.len == 0 && state.writers.open == 0 {
+                return Ok(false);
+            }
+            woken?;
+            woken = wait(&self.readable, state, nonblocking);
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn await_room(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        needed: usize,
+        nonblocking: bool,
+    ) -> Result<usize> {
+        while state.readers.open != 0 {
+            match state.room() {
+                room if room >= needed => return Ok(room),
+                _ => wait(&self.writable, state, nonblocking)?,
+            }
+        }
+        Err(Errno::EPIPE)
     }
 
     pub fn read(&self, mut into: LeaseMut<'_>, nonblocking: bool) -> Result<usize> {
         let (mut done, mut retries) = (0, Retries::default());
         while done < into.len() {
             let mut state = self.state.lock();
-            while state.ring.len == 0 {
-                if done != 0 || state.writers.open == 0 {
-                    return Ok(done);
-                }
-                if let Err(errno) = wait(&self.readable, &mut state, nonblocking)
-                    && state.ring.len == 0
-                    && state.writers.open != 0
-                {
-                    return Err(errno);
-                }
+            match self.await_data(&mut state, nonblocking || done != 0) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(errno) => return partial(done, errno),
             }
-            done += state.ring.take(into.slice(done, usize::MAX));
-            let drained = state.ring.len == 0;
+            let (copied, drained) = state.take(into.slice(done, usize::MAX));
+            done += copied;
             state.publish(PollEvents::empty());
             drop(state);
             self.writable.notify_all();
@@ -227,26 +252,41 @@ impl Pipe {
     }
 
     pub fn write(&self, from: Lease<'_>, nonblocking: bool) -> Result<usize> {
+        self.write_as::<false>(from, nonblocking)
+    }
+
+    #[cold]
+    pub fn write_packets(&self, from: Lease<'_>, nonblocking: bool) -> Result<usize> {
+        for done in (0..from.len()).step_by(PIPE_BUF) {
+            if let Err(errno) = self.write_as::<true>(from.slice(done, PIPE_BUF), nonblocking) {
+                return partial(done, errno);
+            }
+        }
+        Ok(from.len())
+    }
+
+    #[inline]
+    fn write_as<const PACKET: bool>(&self, from: Lease<'_>, nonblocking: bool) -> Result<usize> {
         let atomic = from.len() <= PIPE_BUF;
         let needed = if atomic { from.len() } else { 1 };
         let (mut done, mut retries) = (0, Retries::default());
         while done < from.len() {
             let mut state = self.state.lock();
-            while state.readers.open != 0 && state.capacity - state.ring.len < needed {
-                if let Err(errno) = wait(&self.writable, &mut state, nonblocking) {
-                    return partial(done, errno);
-                }
-            }
-            if state.readers.open == 0 {
-                return partial(done, Errno::EPIPE);
-            }
-            let part = from.slice(done, state.capacity - state.ring.len);
+            let part = match self.await_room(&mut state, needed, nonblocking) {
+                Ok(room) => from.slice(done, room),
+                Err(errno) => return partial(done, errno),
+            };
             let copied = match state.ring.stage(part) {
                 Ok(copied) => copied,
                 Err(errno) => return partial(done, errno),
             };
             let (short, missing) = (copied < part.len(), done + copied);
             if !(short && atomic) {
+                if PACKET {
+                    let start = state.ring.len;
+                    state.packets.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+                    state.packets.push(start..start + copied);
+                }
                 state.ring.len += copied;
                 done += copied;
                 state.publish(PollEvents::READABLE);
