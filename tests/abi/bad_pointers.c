@@ -5,6 +5,7 @@
 #include <pty.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sem.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 
@@ -189,6 +190,42 @@ static void timers(void) {
     ROW(OUT, clock_adjtime, CLOCK_REALTIME, bad);
 }
 
+static void queues_and_semaphores(void) {
+    long message[2] = {1}, attributes[8] = {0, 2, 8};
+    int queue = OK(syscall(SYS_msgget, IPC_PRIVATE, 0600)), set = OK(semget(IPC_PRIVATE, 1, 0600));
+    int segment = OK(syscall(SYS_shmget, IPC_PRIVATE, PAGE, 0600));
+    OK(syscall(SYS_msgsnd, queue, message, 8, 0));
+    ROW(IN, msgsnd, queue, bad, 8, 0);
+    ROW(OUT, msgrcv, queue, bad, 8, 0L, 0);
+    ROW(OUT, msgctl, queue, IPC_STAT, bad);
+    ROW(IN, msgctl, queue, IPC_SET, bad);
+    ROW(IN, semop, set, bad, 1);
+    ROW(IN, semtimedop, set, bad, 2, NULL);
+    ROW(IN | OPTIONAL, semtimedop, set, &(struct sembuf){0}, 1, bad);
+    ROW(OUT, semctl, set, 0, GETALL, bad);
+    ROW(IN, semctl, set, 0, SETALL, bad);
+    ROW(OUT, semctl, set, 0, SEM_INFO, bad);
+    ROW(OUT, shmctl, segment, IPC_INFO, bad);
+    OK(syscall(SYS_msgctl, queue, IPC_RMID, NULL) | semctl(set, 0, IPC_RMID));
+    OK(syscall(SYS_shmctl, segment, IPC_RMID, NULL));
+
+    ROW(IN, mq_open, bad, O_RDONLY, 0, NULL);
+    ROW(IN | OPTIONAL, mq_open, "abi-bad", O_CREAT, 0600, bad);
+    ROW(IN, mq_unlink, bad);
+    queue = OK(syscall(SYS_mq_open, "abi-bad", O_CREAT | O_RDWR, 0600, attributes));
+    OK(syscall(SYS_mq_unlink, "abi-bad"));
+    for (int i = 0; i < 2; i++)
+        OK(syscall(SYS_mq_timedsend, queue, message, 8, 0, NULL));
+    ROW(OUT, mq_timedreceive, queue, bad, 8, NULL, NULL);
+    ROW(OUT | OPTIONAL, mq_timedreceive, queue, message, 8, bad, NULL);
+    ROW(IN | OPTIONAL, mq_timedreceive, queue, message, 8, NULL, bad);
+    ROW(IN, mq_timedsend, queue, bad, 8, 0, NULL);
+    ROW(IN | OPTIONAL, mq_timedsend, queue, message, 8, 0, bad);
+    ROW(IN | OPTIONAL, mq_notify, queue, bad);
+    ROW(IN | OPTIONAL, mq_getsetattr, queue, bad, NULL);
+    ROW(OUT | OPTIONAL, mq_getsetattr, queue, NULL, bad);
+}
+
 static void clocks_and_waits(void) {
     struct timespec zero = {0};
     int word = 0;
@@ -224,6 +261,7 @@ static void try_every_call(const void *pointer) {
     processes();
     signals();
     timers();
+    queues_and_semaphores();
     clocks_and_waits();
 }
 

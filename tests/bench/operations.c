@@ -6,7 +6,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -181,6 +184,55 @@ static void fork_and_wait(long count) {
     }
 }
 
+static void read_clock(long count) {
+    struct timespec time;
+    REPEAT(count) {
+        CHECK(clock_gettime(CLOCK_MONOTONIC, &time) == 0);
+    }
+}
+
+static void open_timer(long) {
+    CHECK((file = timerfd_create(CLOCK_MONOTONIC, 0)) >= 0);
+}
+
+static void postpone_timer(long count) {
+    REPEAT(count) {
+        CHECK(timerfd_settime(file, 0, &(struct itimerspec){.it_value = {60}}, 0) == 0);
+    }
+}
+
+static int object;
+
+static void make_semaphore(long) {
+    CHECK((object = semget(IPC_PRIVATE, 1, 0600)) >= 0);
+}
+
+static void raise_and_lower(long count) {
+    REPEAT(count) {
+        CHECK(semop(object, &(struct sembuf){.sem_op = 1}, 1) == 0);
+        CHECK(semop(object, &(struct sembuf){.sem_op = -1}, 1) == 0);
+    }
+}
+
+static void remove_semaphore(void) {
+    CHECK(semctl(object, 0, IPC_RMID) == 0);
+}
+
+static void make_queue(long) {
+    CHECK((object = msgget(IPC_PRIVATE, 0600)) >= 0);
+}
+
+static void send_and_receive(long count) {
+    long message[9] = {1};
+    REPEAT(count) {
+        CHECK(msgsnd(object, message, 64, 0) == 0 && msgrcv(object, message, 64, 0, 0) == 64);
+    }
+}
+
+static void remove_queue(void) {
+    CHECK(msgctl(object, IPC_RMID, 0) == 0);
+}
+
 const struct operation operations[] = {
     {"getppid", parent_id, 0, 0},
     {"read-zero", read_byte, open_zero, close_file},
@@ -193,5 +245,9 @@ const struct operation operations[] = {
     {"pipe", bounce_byte, start_echo, stop_echo},
     {"thread", create_and_join, 0, 0},
     {"fork", fork_and_wait, 0, 0},
+    {"clock", read_clock, 0, 0},
+    {"timerfd", postpone_timer, open_timer, close_file},
+    {"semaphore", raise_and_lower, make_semaphore, remove_semaphore},
+    {"message", send_and_receive, make_queue, remove_queue},
     {0},
 };

@@ -10,7 +10,7 @@ use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
 use crate::file::OpenFile;
-use crate::{FILES, Pid, Result};
+use crate::{Pid, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fd(pub u32);
@@ -169,7 +169,7 @@ impl Descriptors {
     fn release(&self, descriptor: Descriptor) {
         let owner = self.lock_owner.load(Relaxed);
         if owner != 0 && !descriptor.file.path_only {
-            let _ = FILES.unlock_records(descriptor.file.id, Pid(owner));
+            descriptor.file.closed_by(Pid(owner));
         }
     }
 }

@@ -13,7 +13,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::poll_list::{Listener, PollList};
 use crate::task::Task;
-use crate::{FILES, Result};
+use crate::{FILES, Pid, Result};
 
 /// In [`OpenFile::list`]: the file never makes anyone wait.
 const ALWAYS_READY: u32 = u32::MAX;
@@ -34,6 +34,10 @@ pub trait Object: Any + Send + Sync {
 
     /// Brings its poll list up to date, if that can lag.
     fn refresh(&self) {}
+
+    /// A process that has [noted](crate::descriptors::Descriptors::note_record_locks) something that
+    /// it holds has closed a descriptor for it.
+    fn closed_by(&self, _process: Pid) {}
 
     /// What it is ready for, if that depends on who asks. Its poll list then shows what it is ready
     /// for in any process that has asked.
@@ -192,6 +196,12 @@ impl OpenFile {
             self.list.store(id, Release);
         }
         self.poll_list()
+    }
+
+    /// Ends what a process loses by closing any descriptor for it.
+    pub fn closed_by(&self, process: Pid) {
+        let _ = FILES.unlock_records(self.id, process);
+        self.object.iter().for_each(|object| object.closed_by(process));
     }
 
     /// Makes its poll list cover the calling process.

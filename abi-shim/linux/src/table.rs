@@ -272,6 +272,26 @@ pub const CALLS: &[Call] = calls! {
 
     __NR_signalfd4 => signalfd::signalfd4;
 
+    __NR_msgget => sysv::msgget;
+    __NR_msgsnd => sysv::msgsnd;
+    __NR_msgrcv => sysv::msgrcv;
+    __NR_msgctl => sysv::msgctl;
+    __NR_semget => sysv::semget;
+    __NR_semop => sysv::semop;
+    __NR_semtimedop => sysv::semtimedop;
+    __NR_semctl => sysv::semctl;
+    __NR_shmget => sysv::shmget, lacks "SHM_HUGETLB";
+    __NR_shmat => sysv::shmat;
+    __NR_shmdt => sysv::shmdt;
+    __NR_shmctl => sysv::shmctl;
+
+    __NR_mq_open => mqueue::open;
+    __NR_mq_unlink => mqueue::unlink;
+    __NR_mq_timedsend => mqueue::timedsend;
+    __NR_mq_timedreceive => mqueue::timedreceive;
+    __NR_mq_notify => mqueue::notify, lacks "SIGEV_THREAD";
+    __NR_mq_getsetattr => mqueue::getsetattr;
+
     __NR_uname => system::uname;
     __NR_sethostname => system::sethostname;
     __NR_setdomainname => system::setdomainname;

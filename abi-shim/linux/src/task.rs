@@ -1,7 +1,7 @@
 //! An application's thread: its state in the shim, and the loop that runs it.
 
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
@@ -9,6 +9,7 @@ use tessera_interfaces::processes::Persona;
 use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, thread, token};
 
 use crate::calls::futex;
+use crate::calls::sysv::UndoList;
 use crate::completion::Completion;
 use crate::descriptors::{Descriptor, Descriptors, Fd};
 use crate::file::OpenFile;
@@ -22,21 +23,19 @@ use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry, trace};
 pub struct Space {
     /// 0 until a spawned task has its program.
     pub id: SpaceId,
-    /// The address of the code that returns from a signal handler, or 0 if none is mapped.
-    pub trampoline: AtomicU64,
+    /// Where in the vDSO a signal handler without a restorer returns to, or 0 if it cannot.
+    pub restorer: u64,
     /// The `membarrier` commands that have registered it.
     pub barriers: AtomicU32,
 }
 
 impl Space {
-    pub fn new(id: SpaceId, trampoline: u64) -> Arc<Self> {
-        Arc::new(Self { id, trampoline: AtomicU64::new(trampoline), barriers: AtomicU32::new(0) })
+    pub fn new(id: SpaceId, restorer: u64) -> Arc<Self> {
+        Arc::new(Self { id, restorer, barriers: AtomicU32::new(0) })
     }
 
     pub fn fork(&self) -> Result<Arc<Self>> {
-        // Read first: one that another thread maps meanwhile may not be in the copy.
-        let trampoline = self.trampoline.load(Relaxed);
-        let copy = Self::new(MEMORY.fork(self.id)?, trampoline);
+        let copy = Self::new(MEMORY.fork(self.id)?, self.restorer);
         copy.barriers.store(self.barriers.load(Relaxed), Relaxed);
         Ok(copy)
     }
@@ -69,6 +68,7 @@ pub struct Task {
     /// What the parent of a `vfork` waits for.
     pub vfork: Option<Arc<Completion>>,
     pub exit_code: u8,
+    pub undo_list: Option<Arc<UndoList>>,
 }
 
 impl Task {
@@ -95,6 +95,7 @@ impl Task {
             tid_word: UserPtr::NULL,
             vfork: None,
             exit_code: 0,
+            undo_list: None,
         })
     }
 

@@ -139,6 +139,13 @@ fn whole(copied: usize, wanted: usize) -> Result<()> {
     if copied == wanted { Ok(()) } else { Err(Errno::EFAULT) }
 }
 
+/// As much of `len` bytes from `address` as a lease can cover, for a call that may use fewer.
+pub fn reach(address: u64, len: usize) -> usize {
+    len.min(
+        USER_END.checked_sub(address).map_or(MAX_TRANSFER, |left| MAX_TRANSFER.min(left as usize)),
+    )
+}
+
 /// An array whose length the application chose.
 pub fn zeroed<T: FromZeros>(count: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();

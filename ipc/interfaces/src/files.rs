@@ -120,6 +120,7 @@ pub enum Anonymous {
     Timer,
     Signals,
     Process,
+    MessageQueue,
 }
 
 word!(
@@ -129,6 +130,7 @@ word!(
         Timer,
         Signals,
         Process,
+        MessageQueue,
     }
 );
 

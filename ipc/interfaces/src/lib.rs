@@ -8,6 +8,7 @@
 
 extern crate alloc;
 
+pub mod blocks;
 pub mod capabilities;
 pub mod clocks;
 pub mod debugging;
@@ -16,6 +17,7 @@ pub mod files;
 pub mod jobs;
 pub mod linux;
 pub mod memory;
+pub mod message_queues;
 pub mod page_cache;
 pub mod ping;
 pub mod process_handles;
@@ -24,6 +26,7 @@ pub mod processes;
 pub mod readiness;
 pub mod signals;
 pub mod sockets;
+pub mod sysv;
 pub mod timers;
 
 use tessera_runtime::{Errno, word};

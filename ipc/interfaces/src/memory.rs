@@ -4,11 +4,13 @@ use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
+use crate::blocks::{BlockId, Label};
 use crate::files::FileId;
 
 /// The end of the first thread's stack, which proc maps. mem picks addresses downwards from
 /// [`MMAP_TOP`], and proc puts a position-independent program at [`PIE_BASE`].
-pub const STACK_TOP: u64 = tessera_runtime::abi::layout::USER_END;
+/// The vDSO lies above the stack.
+pub const STACK_TOP: u64 = tessera_runtime::abi::layout::USER_END - 0x3000;
 pub const MMAP_TOP: u64 = 0x7fff_0000_0000;
 pub const PIE_BASE: u64 = 0x5555_5555_0000;
 
@@ -26,6 +28,8 @@ pub struct Segment {
     pub file: FileId,
     /// The bits of an [`Access`], and `PROT_GROWSDOWN` for the stack.
     pub access: u32,
+    /// A [page](crate::blocks::BlockAccess::create_page) to show in place of zeros.
+    pub block: BlockId,
 }
 
 /// In pages.
@@ -140,6 +144,7 @@ pub struct Mapping {
     pub offset: u64,
     /// The key that fs gave the file's object, or 0.
     pub key: u64,
+    pub label: Label,
     pub access: u32,
     pub shared: u32,
     /// Its object's number, or 0 for private anonymous memory.

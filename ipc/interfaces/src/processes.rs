@@ -81,6 +81,8 @@ pub struct ExecRequest {
 pub struct Program {
     pub entry: u64,
     pub stack: u64,
+    /// Where a signal handler without a restorer returns to, or 0 if it cannot.
+    pub restorer: u64,
     /// The shim owns it from now on.
     pub space: SpaceId,
     /// Not 0 if the thread's ids or capabilities changed, so that fs must be told.

@@ -77,6 +77,7 @@ impl Node for StandIn {
             Anonymous::Timer => "[timerfd]",
             Anonymous::Signals => "[signalfd]",
             Anonymous::Process => "[pidfd]",
+            Anonymous::MessageQueue => "[mqueue]",
         })
     }
 }

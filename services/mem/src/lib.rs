@@ -8,6 +8,7 @@
 extern crate alloc;
 
 mod advice;
+mod blocks;
 mod cache;
 mod fault;
 mod frames;

@@ -8,6 +8,7 @@ use linux_raw_sys::general::{
     MAP_SHARED, MAP_SHARED_VALIDATE, MAP_STACK, MAP_TYPE, PROT_GROWSDOWN,
 };
 use tessera_interfaces::Result;
+use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::Segment;
 use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId};
@@ -169,6 +170,9 @@ impl Mem {
         check_offset(segment.offset, file_len)?;
         self.edit(space, |editor| {
             editor.reserve_regions()?;
+            if segment.block != BlockId::NONE {
+                return editor.load_page(segment);
+            }
             if let Some(object) = object.filter(|_| start < zeros) {
                 editor.objects.file(object)?;
                 editor.replace(Region::backed(start..zeros, access, object, segment.offset))?;
@@ -189,7 +193,7 @@ impl Mem {
 }
 
 impl Editor<'_> {
-    fn choose_address(&mut self, request: &Request) -> Result<u64> {
+    pub fn choose_address(&mut self, request: &Request) -> Result<u64> {
         let (regions, Request { address, len, .. }) = (&mut self.space.regions, *request);
         if request.has(MAP_FIXED_NOREPLACE) && !regions.is_free(address..address + len) {
             return Err(Errno::EEXIST);

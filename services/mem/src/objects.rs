@@ -8,6 +8,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::{Errno, Frame, SpaceId};
 
+use crate::blocks::{Block, Hold};
 use crate::frames::FramePool;
 use crate::index::PageIndex;
 use crate::regions::Region;
@@ -28,6 +29,7 @@ pub struct Object {
     pub sealed: bool,
     /// It is anonymous, and its whole size counts as committed.
     pub promised: bool,
+    pub block: Block,
     attachments: u32,
 }
 
@@ -103,6 +105,7 @@ impl Objects {
             sealed: false,
             promised: false,
             attachments: 0,
+            block: Block::default(),
         }));
         Ok(id)
     }
@@ -157,6 +160,7 @@ impl Objects {
     pub fn add_use(&mut self, space: SpaceId, region: &Region) {
         let Some(Ok(object)) = region.object.map(|id| self.get(id)) else { return };
         match object.users.iter_mut().rfind(|(user, _)| *user == space) {
+            _ if object.block.hold == Hold::ForEver => {}
             Some((_, bytes)) => *bytes += region.len(),
             None => object.users.push((space, region.len())),
         }
@@ -191,6 +195,7 @@ impl Objects {
             return;
         };
         match (object.key, core::mem::take(&mut object.attachments)) {
+            _ if object.block.hold != Hold::None => {}
             (0, _) => self.destroy(id, pool),
             (_, 0) => {}
             attachments if self.detached.try_reserve(1).is_ok() => self.detached.push(attachments),

@@ -51,10 +51,12 @@ impl Editor<'_> {
         let mut count = 0;
         for (entry, region) in into.iter_mut().zip(self.space.regions.above(from)) {
             let Region { start, end, offset, object, access, traits } = *region;
-            let key = object.map_or(Ok(0), |id| self.objects.get(id).map(|found| found.key))?;
+            let found = object.map(|id| self.objects.get(id)).transpose()?;
+            let (key, label) =
+                found.map(|found| (found.key, found.block.label)).unwrap_or_default();
             let (access, shared) = (access.bits(), region.is_shared().into());
             let (object, traits) = (object.map_or(0, |id| id.0), traits.bits());
-            *entry = Mapping { start, end, offset, key, access, shared, object, traits };
+            *entry = Mapping { start, end, offset, key, label, access, shared, object, traits };
             count += 1;
         }
         Ok(count)

@@ -32,6 +32,7 @@ mod tests;
 mod timers;
 mod trace;
 mod usage;
+mod vdso;
 mod wait;
 mod wall_clock;
 
@@ -51,6 +52,7 @@ pub struct Proc {
     wall_clock: Mutex<wall_clock::WallClock>,
     /// Wakes the thread that samples the load.
     load_resumed: Condvar,
+    vdso: vdso::Vdso,
     files: Peer<dyn Files>,
     memory: Peer<dyn Memory>,
     terminals: Peer<dyn Terminals>,
@@ -65,6 +67,7 @@ impl Service for Proc {
             timers_changed: Condvar::new(),
             wall_clock: Mutex::default(),
             load_resumed: Condvar::new(),
+            vdso: vdso::Vdso::default(),
             files: Peer::new(),
             memory: Peer::new(),
             terminals: Peer::new(),
@@ -73,6 +76,7 @@ impl Service for Proc {
 
     fn start(&'static self) -> Result<(), Errno> {
         thread::spawn(TIMER_PRIORITY, || self.sample_load())?;
+        self.vdso.start()?;
         thread::spawn(TIMER_PRIORITY, || self.run_timers()).map(drop)
     }
 }

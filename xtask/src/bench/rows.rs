@@ -82,6 +82,10 @@ pub fn all(board: Board) -> Vec<Row> {
         ("pipe", 2_000),
         ("thread", 500),
         ("fork", 200),
+        ("clock", 50_000),
+        ("timerfd", 4_000),
+        ("semaphore", 4_000),
+        ("message", 4_000),
     ] {
         add(format!("linux/{name}"), Operation::Linux(name, count), UNCHANGED);
     }

@@ -165,6 +165,9 @@ fn create(parent: &mut Task, request: Request, chosen: Pid) -> Result<Pid> {
     if !request.has(CLONE_VM) || request.has(CLONE_VFORK) {
         child.signals.stack = parent.signals.stack;
     }
+    if request.has(CLONE_SYSVSEM) {
+        child.undo_list = Some(parent.undo_list().clone());
+    }
     if request.has(CLONE_CHILD_CLEARTID) {
         child.tid_word = UserPtr::new(request.child_tid);
     }
@@ -212,6 +215,9 @@ pub fn unshare(task: &mut Task, flags: u32) -> Result<()> {
     only(flags, CLONE_FILES | CLONE_FS | CLONE_SYSVSEM | GROUP)?;
     require(flags & GROUP == 0 || PROCESSES.is_alone()?)?;
     require(flags & CLONE_VM == 0 || !task.shares_space())?;
+    if flags & CLONE_SYSVSEM != 0 {
+        task.undo_list = None;
+    }
     if flags & CLONE_FS != 0 {
         task.unshare_context()?;
     }

@@ -123,7 +123,7 @@ pub fn load(at: At, strings: &[u8], request: ExecRequest) -> Result<Program> {
 
 /// Moves the task into a loaded program. The old one knew it as `old_tid`.
 pub fn begin(task: &mut Task, program: &Program, old_tid: Pid) -> Result<()> {
-    let space = Space::new(program.space, 0);
+    let space = Space::new(program.space, program.restorer);
     task.leave_program(old_tid);
     app::enter_space(Some(space.id))?;
     task.space = space;

@@ -118,8 +118,11 @@ fn attend(task: &mut Task, unsettled: &mut Option<Errno>) -> ControlFlow<()> {
 
 fn enter_handler(task: &mut Task, Delivery { info, action }: &Delivery) -> Result<()> {
     let has = |flag: u32| action.flags & u64::from(flag) != 0;
-    let restorer =
-        if has(SA_RESTORER) { action.restorer } else { arch::default_restorer(&task.space)? };
+    let restorer = match task.space.restorer {
+        _ if has(SA_RESTORER) => action.restorer,
+        0 => return Err(Errno::EFAULT),
+        default => default,
+    };
     let sp = arch::stack_pointer(&task.regs).wrapping_sub(arch::RED_ZONE);
     let (top, floor) = task.signals.stack.room(sp, has(SA_ONSTACK));
     let saved =

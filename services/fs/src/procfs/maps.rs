@@ -89,6 +89,10 @@ fn list(
             write!(text, "{:02x}:{:02x} {} ", device.major, device.minor, place.inode.number)?;
             path = fs.display(&context.root, &place).unwrap_or_default();
             &path
+        } else if let Some((inode, label)) = mapping.label.describe() {
+            write!(text, "00:00 {inode} ")?;
+            path = label.into_bytes();
+            &path
         } else {
             write!(text, "00:00 {object} ")?;
             match () {

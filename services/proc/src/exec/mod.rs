@@ -30,7 +30,7 @@ use crate::credentials::Credentials;
 use crate::names::{padded, until_nul};
 use crate::task::Image;
 use crate::usage::TICKS_PER_SECOND;
-use crate::{Proc, zeros};
+use crate::{Proc, vdso, zeros};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const MAX_PATH: usize = 4096;
@@ -124,7 +124,9 @@ impl Proc {
         let grant = file.grant(traits.no_new_privileges)?;
         let (Credentials { user, group, .. }, secure) =
             traits.credentials.after_exec(grant.ids, restraint);
+        let vdso = vdso::Place::above_stack(STACK_TOP);
         let vector = [
+            (aux::AT_SYSINFO_EHDR, vdso.header()),
             (aux::AT_HWCAP, request.hwcap[0]),
             (aux::AT_PAGESZ, PAGE),
             (aux::AT_CLKTCK, TICKS_PER_SECOND),
@@ -145,12 +147,19 @@ impl Proc {
         random::fill(&mut seed);
         let stack = stack::build(STACK_TOP, &arguments, &name, &seed, &vector)?;
         layout.add_stack(stack_limit, stack.bytes.len() as u64, binary.executable_stack);
+        layout.segments.extend(self.vdso.segments(vdso));
 
         let space = self.memory.create(&layout.segments, layout.brk)?;
         (self.memory.write(space, stack.pointer, Lease::new(&stack.bytes)))
             .inspect_err(|_| _ = self.memory.release(space))?;
         Ok(Loaded {
-            program: Program { entry: layout.entry, stack: stack.pointer, space, ids_changed: 0 },
+            program: Program {
+                entry: layout.entry,
+                stack: stack.pointer,
+                restorer: vdso.restorer(),
+                space,
+                ids_changed: 0,
+            },
             image: Image {
                 path: file.path(),
                 landmarks: Landmarks {

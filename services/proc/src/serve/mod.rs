@@ -1,5 +1,6 @@
 //! The interfaces that proc serves: each method copies, locks and hands over to its subject.
 
+mod callers;
 mod debugging;
 mod handles;
 mod jobs;

@@ -23,6 +23,8 @@ const MAX_MINUTES_WEST: u32 = 15 * 60;
 pub struct WallClock {
     discipline: Discipline,
     zone: Option<Zone>,
+    /// How often any of this has changed.
+    version: u64,
 }
 
 /// The epoch at which the clock would show `nanos` more than it does.
@@ -40,9 +42,13 @@ impl Proc {
 
     /// Makes a change to `wall` known, together with a new `epoch` if the clock is stepped.
     fn announce_wall_clock(&self, wall: &mut WallClock, epoch: Option<u64>) -> Result<()> {
-        epoch.map_or(Ok(()), native::clock::set_epoch)?;
+        let tai_offset = u64::from(wall.discipline.tai_seconds) * SECOND;
+        wall.version += 1;
+        self.vdso.update(wall.version, wall.zone.unwrap_or_default(), tai_offset, || {
+            epoch.map_or(Ok(()), native::clock::set_epoch)
+        })?;
         self.with_timers(|table| {
-            table.wall_clock_changed(u64::from(wall.discipline.tai_seconds) * SECOND);
+            table.wall_clock_changed(tai_offset);
             if epoch.is_some() {
                 table.cancel_timer_files();
             }

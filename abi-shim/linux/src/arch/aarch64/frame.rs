@@ -1,22 +1,16 @@
 //! Signal frames on aarch64, laid out as Linux's `asm/sigcontext.h` and `asm/ucontext.h` say.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use linux_raw_sys::general::{
-    __NR_rt_sigreturn, BUS_ADRALN, BUS_OBJERR, FPE_FLTUNK, FPE_INTDIV, ILL_ILLOPC, MAP_ANONYMOUS,
-    MAP_PRIVATE, SA_SIGINFO, SEGV_ACCERR, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, TRAP_BRKPT,
-    TRAP_TRACE,
+    BUS_ADRALN, BUS_OBJERR, FPE_FLTUNK, FPE_INTDIV, ILL_ILLOPC, SA_SIGINFO, SEGV_ACCERR, SIGBUS,
+    SIGFPE, SIGILL, SIGSEGV, SIGTRAP, TRAP_BRKPT, TRAP_TRACE,
 };
 use tessera_core::app::{self, Exception, FpState, UserRegs};
-use tessera_interfaces::memory::MMAP_TOP;
-use tessera_runtime::abi::layout::PAGE_SIZE;
-use tessera_runtime::{Access, Errno, Lease};
+use tessera_runtime::{Access, Errno};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::Result;
 use crate::signal::{AltStack, Fault, FullInfo, Invocation, Saved, SignalSet};
-use crate::task::Space;
 use crate::user::{UserPtr, require};
-use crate::{MEMORY, Result};
 
 pub const RED_ZONE: u64 = 0;
 
@@ -123,35 +117,6 @@ pub fn pop_frame(regs: &mut UserRegs) -> Result<Saved> {
     app::load_fp(&FpState { v, fpsr, fpcr, padding: 0 });
     *regs = UserRegs { x, sp, pc, pstate };
     Ok(Saved { mask, stack })
-}
-
-/// Code that calls `rt_sigreturn`, mapped when the space first needs it.
-pub fn default_restorer(space: &Space) -> Result<u64> {
-    // Unwinders know a signal frame by exactly these two instructions, and look before them too.
-    const NOP: u32 = 0xd503_201f;
-    const MOV_X8: u32 = 0xd280_0008 | __NR_rt_sigreturn << 5;
-    const SVC: u32 = 0xd400_0001;
-    const LEN: u64 = PAGE_SIZE as u64;
-
-    if let known @ 1.. = space.trampoline.load(Relaxed) {
-        return Ok(known);
-    }
-    // The hint is above where `mmap` looks, so it takes no hole that the program counts on.
-    let (data, flags) = (Access::READ | Access::WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
-    let page = MEMORY.map(space.id, MMAP_TOP, LEN, data, flags, Default::default(), 0)?;
-    let discard = || _ = MEMORY.unmap(space.id, page, LEN);
-    MEMORY
-        .write(space.id, page, Lease::new([NOP, MOV_X8, SVC].as_bytes()))
-        .and_then(|()| MEMORY.protect(space.id, page, LEN, Access::READ | Access::EXECUTE))
-        .inspect_err(|_| discard())?;
-    let entry = page + size_of_val(&NOP) as u64;
-    Ok(match space.trampoline.compare_exchange(0, entry, Relaxed, Relaxed) {
-        Ok(_) => entry,
-        Err(another_threads) => {
-            discard();
-            another_threads
-        }
-    })
 }
 
 /// An abort from EL0 at level 3, in the encoding of the Arm ARM's `ESR_EL1`.

@@ -8,9 +8,7 @@ use tessera_interfaces::files::{self, Timestamp};
 use zerocopy::{Immutable, IntoBytes};
 
 pub use debug::*;
-pub use frame::{
-    RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
-};
+pub use frame::{RED_ZONE, Syndrome, exception, page_fault, pop_frame, push_frame};
 
 use crate::Result;
 use crate::calls::status::encode_device;

@@ -10,7 +10,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Result;
 use crate::signal::{AltStack, Fault, FullInfo, Invocation, Saved, SignalSet};
-use crate::task::Space;
 use crate::user::UserPtr;
 
 pub const RED_ZONE: u64 = 128;
@@ -145,11 +144,6 @@ pub fn pop_frame(regs: &mut UserRegs) -> Result<Saved> {
         *register = saved;
     }
     Ok(Saved { mask: context.mask, stack: context.stack })
-}
-
-/// On x86_64, Linux requires `SA_RESTORER`.
-pub fn default_restorer(_: &Space) -> Result<u64> {
-    Err(Errno::EFAULT)
 }
 
 /// The error code is as in the Intel SDM volume 3, 4.7.

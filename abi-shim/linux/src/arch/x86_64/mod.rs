@@ -12,9 +12,7 @@ use tessera_runtime::abi::layout::USER_END;
 use zerocopy::{Immutable, IntoBytes};
 
 pub use debug::*;
-pub use frame::{
-    RED_ZONE, Syndrome, default_restorer, exception, page_fault, pop_frame, push_frame,
-};
+pub use frame::{RED_ZONE, Syndrome, exception, page_fault, pop_frame, push_frame};
 pub use table::{CALLS, NAMES};
 
 use crate::Result;

@@ -22,13 +22,15 @@ pub const KERNEL_DATA: u16 = 0x18;
 pub const USER_DATA: u16 = 0x2b;
 pub const USER_CODE: u16 = 0x33;
 const TASK: u16 = 0x40;
+/// Its limit is the core's number, which the vDSO reads with LSL.
+const CORE_NUMBER: u16 = 0x7b;
 
 /// Every vector uses this entry of the interrupt stack table. The one before it is left unused.
 const STACK_INDEX: usize = 1;
 
 #[repr(C, align(4096))]
 struct Descriptors {
-    segments: [u64; TASK as usize / 8 + 2],
+    segments: [u64; CORE_NUMBER as usize / 8 + 1],
     task: TaskStateSegment,
 }
 
@@ -126,10 +128,13 @@ pub unsafe fn set_up(cpu: &'static Cpu) {
     ] {
         segments[usize::from(selector / 8)] = flags.bits();
     }
+    let limit = DescriptorFlags::LIMIT_0_15 | DescriptorFlags::LIMIT_16_19;
+    let empty = DescriptorFlags::USER_DATA - limit - DescriptorFlags::GRANULARITY;
+    segments[usize::from(CORE_NUMBER / 8)] = empty.bits() | cpu.index() as u64;
     // SAFETY: the tables are static, and boot code's selectors mean the same in them.
     unsafe {
         if let Descriptor::SystemSegment(low, high) = Descriptor::tss_segment_unchecked(task) {
-            segments[usize::from(TASK / 8)..].copy_from_slice(&[low, high]);
+            segments[usize::from(TASK / 8)..][..2].copy_from_slice(&[low, high]);
         }
         let vectors = (&raw mut VECTORS).cast::<[Entry<()>; interrupt::VECTORS]>();
         if cpu.index() == 0 {
