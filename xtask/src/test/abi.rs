@@ -16,18 +16,24 @@ use crate::tools::cc::{self, Linking};
 
 /// After a case takes the machine down the rest get a new one, but not for ever.
 const MOST_BOOTS: usize = 3;
+/// Where the bare command samples the cases, this many machines in a row cover them all.
+const SHARES: usize = 8;
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for target in [matrix.oracles(), matrix.machines()].concat() {
-        jobs.extend([job(Linking::Static, &target)?, job(Linking::Dynamic, &target)?]);
+    for (turn, target) in [matrix.oracles(), matrix.machines()].concat().iter().enumerate() {
+        jobs.push(job(Linking::Static, target, None)?);
+        jobs.push(job(Linking::Dynamic, target, matrix.is_bare().then_some(turn))?);
     }
     Ok(jobs)
 }
 
-pub fn job(linking: Linking, target: &Target) -> Result<Job> {
+/// With a `turn`, it takes only that share of the cases.
+pub fn job(linking: Linking, target: &Target, turn: Option<usize>) -> Result<Job> {
     let (group, own) = (format!("abi/{linking:?}").to_lowercase(), target.clone());
-    Ok(Job::new(group, Some(target), names()?, move |cases| run(linking, &own, cases)))
+    let (skip, step) = turn.map_or((0, 1), |turn| (turn % SHARES, SHARES));
+    let names: Vec<_> = names()?.into_iter().skip(skip).step_by(step).collect();
+    Ok(Job::new(group, Some(target), names, move |cases| run(linking, &own, cases)))
 }
 
 fn sources() -> Result<Vec<PathBuf>> {

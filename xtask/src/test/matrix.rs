@@ -184,6 +184,11 @@ impl Matrix {
         Ok(matrix)
     }
 
+    /// Whether the user named no suite and no test, and so gets a sample of the longer ones.
+    pub fn is_bare(&self) -> bool {
+        self.suite.is_none() && self.filter.is_empty()
+    }
+
     /// Host tests run unless the user has said something about the guest.
     pub fn includes_host(&self) -> bool {
         let Choice { board, smp, gic, kernel, .. } = self.choice;

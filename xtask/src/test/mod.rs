@@ -71,8 +71,12 @@ fn suite_names() -> PossibleValuesParser {
 /// The same programs, with services in other classes and other company.
 fn placement(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for target in matrix.placements() {
-        jobs.push(abi::job(crate::tools::cc::Linking::Static, &target)?);
+    for (turn, target) in matrix.placements().into_iter().enumerate() {
+        jobs.push(abi::job(
+            crate::tools::cc::Linking::Static,
+            &target,
+            matrix.is_bare().then_some(turn),
+        )?);
         jobs.push(shell::job(&shell::ASH, &target)?);
     }
     Ok(jobs)
