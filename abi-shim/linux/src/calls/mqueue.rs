@@ -205,7 +205,7 @@ pub fn getsetattr(
         if let Some(new) = new {
             let mut all = FILES.flags(file.id)?;
             all.set(OpenFlags::NONBLOCK, new != 0);
-            file.set_flags(all)?;
+            file.set_flags(all, fd.0)?;
         }
         old.write_optional(&Attributes {
             flags,
