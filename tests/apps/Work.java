@@ -46,7 +46,9 @@ public class Work {
         Path path = Path.of("mapped");
         FileChannel file = FileChannel.open(path, CREATE, READ, WRITE);
         file.lock();
-        file.map(FileChannel.MapMode.READ_WRITE, 0, 8192).put(5000, (byte) 42).force();
+        var mapped = file.map(FileChannel.MapMode.READ_WRITE, 0, 8192);
+        mapped.put(5000, (byte) 42);
+        mapped.force();
         System.out.printf("mapped %d%n", Files.readAllBytes(path)[5000]);
 
         ServerSocketChannel server = ServerSocketChannel.open();
