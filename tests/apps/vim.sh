@@ -4,9 +4,9 @@ printf '%s\n' pear apple fig >fruit
 on_terminal 'vim -u NONE -N fruit'
 shows '"fruit" 3L'
 eventually test -f .fruit.swp
-printf 'Gobanana\003:%%!sort\r' >&3
+printf 'Gobanana\033:%%!sort\r' >&3
 shows '4 lines filtered'
-printf ':%%s/fig/\\=\&columns/\r:w\r' >&3
+printf ':%%s/fig/\\=&columns/\r:w\r' >&3
 shows 'written'
 printf ':terminal expr 6000 + 789\r' >&3
 shows 6789

@@ -1,7 +1,7 @@
 //! Real work with real programs: the scripts in `tests/apps`, each in a boot of its own.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -28,7 +28,13 @@ pub fn folder() -> PathBuf {
 }
 
 fn run_each(target: &Target, apps: &[&Entry]) -> Result<Vec<Verdict>> {
-    Ok(apps.iter().map(|app| verdict(run(target, app))).collect())
+    let timed = |app: &&Entry| {
+        let (started, verdict) = (Instant::now(), verdict(run(target, app)));
+        let word = if verdict.is_ok() { "passed" } else { "failed" };
+        println!("     apps/{}/ {target}: {word} in {:.0?}", app.name, started.elapsed());
+        verdict
+    };
+    Ok(apps.iter().map(timed).collect())
 }
 
 fn run(target: &Target, Entry { name, words: packages, .. }: &Entry) -> Result<()> {
