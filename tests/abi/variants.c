@@ -4,9 +4,11 @@
 #include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/time.h>
+#include <sys/timex.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
@@ -47,7 +49,7 @@ TEST(a_descriptor_reports_what_its_name_does) {
     EQ(by_descriptor.f_bsize, by_name.f_bsize);
 }
 
-TEST(vectors_with_an_offset_leave_the_position) {
+TEST(only_vectors_without_an_offset_move_the_position) {
     int fd = make_file("file", "......");
     char text[] = "abcd";
     struct iovec halves[] = {{text + 2, 2}, {text, 2}};
@@ -58,6 +60,22 @@ TEST(vectors_with_an_offset_leave_the_position) {
     EQ(lseek(fd, 0, SEEK_CUR), 0);
     EQ(preadv2(fd, halves, 1, -1, 0), 2);
     EQ(lseek(fd, 0, SEEK_CUR), 2);
+    EQ(readv(fd, halves, 2), 4);
+    STREQ(text, "b.da");
+    EQ(lseek(fd, 0, SEEK_CUR), 6);
+}
+
+TEST(attributes_are_reached_by_name_without_following) {
+    char text[32] = "";
+    make_file("file", "");
+    OK(symlink("file", "link"));
+    OK(setxattr("link", "user.note", "text", 4, 0));
+    EQ(lgetxattr("file", "user.note", text, sizeof text), 4);
+    STREQ(text, "text");
+    FAILS(lgetxattr("link", "user.note", text, sizeof text), ENODATA);
+    EQ(llistxattr("file", text, sizeof text), sizeof "user.note");
+    OK(removexattr("link", "user.note"));
+    EQ(llistxattr("file", text, sizeof text), 0);
 }
 
 GUEST_TEST(syncing_and_advice_keep_the_data_and_refuse_a_pipe) {
@@ -133,6 +151,14 @@ TEST(the_kernel_agrees_with_the_vdso) {
     pin_to_core(1);
     OK(syscall(SYS_getcpu, &core, NULL, NULL));
     EQ(core, sched_getcpu());
+}
+
+TEST(adjtimex_reads_what_clock_adjtime_does) {
+    struct timex old = {}, new = {};
+    OK(syscall(SYS_adjtimex, &old));
+    OK(clock_adjtime(CLOCK_REALTIME, &new));
+    EQ(old.tick, new.tick);
+    CHECK(old.tick > 0 && labs(new.time.tv_sec - old.time.tv_sec) <= 10);
 }
 
 TEST(nanosleep_takes_at_least_its_time) {

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::job::{Job, Verdict};
+use super::job::{Job, Verdict, cases};
 use super::matrix::{Matrix, Target};
 use super::report::tail;
-use crate::board::Arch;
+use crate::board::{Arch, Board};
 use crate::host;
+use crate::linux_abi::{self, Support};
 use crate::options::Addition;
-use crate::run::{self, Outcome};
+use crate::run::{self, Outcome, trace};
 use crate::tools::cc::{self, Linking};
 
 /// After a case takes the machine down the rest get a new one, but not for ever.
@@ -24,6 +25,11 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     for (turn, target) in [matrix.oracles(), matrix.machines()].concat().iter().enumerate() {
         jobs.push(job(Linking::Static, target, None)?);
         jobs.push(job(Linking::Dynamic, target, matrix.is_bare().then_some(turn))?);
+    }
+    for target in matrix.on_boards(&[Board::Virt, Board::Pc]) {
+        if !target.is_linux() {
+            jobs.push(Job::from_table("abi/coverage", &target, cases![every_call_is_exercised]));
+        }
     }
     Ok(jobs)
 }
@@ -91,6 +97,26 @@ fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdic
         }
     }
     Ok(verdicts)
+}
+
+/// Each call in the dispatch tables must be made by the cases, and at least once without failing.
+fn every_call_is_exercised(target: &Target) -> Result<()> {
+    let (arch, mut options) = (target.board.arch(), target.options()?);
+    let host = program(arch, Linking::Static)?;
+    options.contents.add.push(Addition { host, guest: "/abi".into() });
+    options.machine.census = true;
+    options.command = ["/abi", "--guest"].map(Into::into).into();
+    let Outcome { status, stderr, .. } = run::capture(&options, b"")?;
+    ensure!(status <= 1, "the run ended with status {status}\n{}", tail(&stderr));
+
+    let mut missed = linux_abi::calls(arch)?;
+    missed.retain(|_, support| *support != Support::Absent);
+    for call in String::from_utf8_lossy(&stderr).lines().filter_map(trace::Line::parse) {
+        missed.remove(call.name);
+    }
+    let missed: Vec<_> = missed.into_keys().collect();
+    ensure!(missed.is_empty(), "no case succeeds with: {}", missed.join(" "));
+    Ok(())
 }
 
 /// The verdicts of `cases`, up to the first that has none.
