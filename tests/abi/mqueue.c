@@ -69,7 +69,7 @@ TEST(name_and_mode_decide_who_opens_what) {
 TEST(sizes_are_limited) {
     FAILS(create(O_RDWR, 0, 16), EINVAL);
     become(OTHER_USER);
-    FAILS(create(O_RDWR, 11, 16), EINVAL);
+    FAILS(create(O_RDWR, atoi(contents("/proc/sys/fs/mqueue/msg_max")) + 1, 16), EINVAL);
     OK(setrlimit(RLIMIT_MSGQUEUE, &(struct rlimit){1000, 1000}));
     FAILS(create(O_RDWR, 10, 100), EMFILE);
     for (int i = 0; i < 3; i++)

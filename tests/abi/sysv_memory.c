@@ -86,6 +86,7 @@ TEST(segments_are_listed_locked_and_guarded) {
     CHECK(found == 1 && totals.used_ids >= 1 && totals.shm_tot >= 2 && totals.shm_rss >= 1);
     OK(shmctl(0, IPC_INFO, (void *)&limits));
     CHECK(limits.shmmin == 1 && limits.shmmni == 4096);
+    EQ(strtoul(contents("/proc/sys/kernel/shmmax"), NULL, 10), limits.shmmax);
     FAILS(shmget(IPC_PRIVATE, 0, 0600), EINVAL);
     IN_CHILD (child) {
         become(USER);

@@ -136,6 +136,7 @@ TEST(queues_can_be_listed_by_index) {
     OK(send_text(queue, 1, "abc", 0));
     OK(msgctl(0, IPC_INFO, (void *)&info));
     CHECK(info.msgmax == 8192 && info.msgmnb == 16384 && info.msgmni == 32000);
+    EQ(atoi(contents("/proc/sys/kernel/msgmnb")), info.msgmnb);
     for (int index = OK(msgctl(0, MSG_INFO, (void *)&info)); index >= 0; index--)
         found += (msgctl(index, MSG_STAT, &status) == queue) +
                  (msgctl(index, MSG_STAT_ANY, &status) == queue);

@@ -119,6 +119,7 @@ TEST(sets_are_described_and_bad_requests_refused) {
     for (int index = OK(semctl(0, 0, SEM_INFO, &info)); index >= 0; index--)
         found += semctl(index, 0, SEM_STAT, &status) == set;
     CHECK(found == 1 && info.semusz >= 1 && info.semaem >= 3 && info.semvmx == 32767);
+    STREQ(contents("/proc/sys/kernel/sem"), "32000\t1024000000\t500\t32000\n");
     FAILS(semctl(set, 0, SETVAL, 32768), ERANGE);
     FAILS(semctl(set, 3, GETVAL), EINVAL);
     FAILS(semop(set, LIST({0, 1, 0}), 0), EINVAL);

@@ -7,6 +7,10 @@ use crate::readiness::ListId;
 use crate::sysv::{Caller, Ids};
 use crate::{Pid, Result};
 
+/// Linux's defaults, which are also the most that may be had without privilege.
+pub const CAPACITY: u64 = 10;
+pub const MESSAGE_SIZE: u64 = 8192;
+pub const MAX_QUEUES: usize = 256;
 /// Every priority is below this.
 pub const PRIORITIES: u32 = 32768;
 

@@ -6,9 +6,18 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::blocks::BlockId;
 use crate::{Pid, Result};
 
-/// The longest message, and the most operations in one `semop`.
+// The limits are Linux's defaults.
+pub const MAX_QUEUES: usize = 32000;
 pub const MAX_MESSAGE: usize = 8192;
+/// The bytes that a new queue holds, and the most that may be set without privilege.
+pub const QUEUE_CAPACITY: u64 = 16384;
+pub const MAX_SETS: i32 = 32000;
+pub const MAX_SET_SIZE: i32 = 32000;
+/// In one `semop`.
 pub const MAX_OPERATIONS: usize = 500;
+pub const MAX_SEGMENTS: usize = 4096;
+/// Both the bytes of one segment and the pages of all, so in effect there is no limit.
+pub const MAX_SHARED: u64 = u64::MAX - (1 << 24);
 
 pub const IPC_NOWAIT: u32 = 0o4000;
 pub const SEM_UNDO: u16 = 0x1000;

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use linux_raw_sys::general::CAP_SYS_RESOURCE;
-use tessera_interfaces::sysv::{IPC_NOWAIT, MAX_MESSAGE};
+use tessera_interfaces::sysv::{IPC_NOWAIT, MAX_MESSAGE, MAX_QUEUES, QUEUE_CAPACITY};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::sync::{Condvar, MutexGuard};
 use tessera_runtime::{Errno, Instant, Lease, LeaseMut, Wait};
@@ -16,10 +16,6 @@ use crate::permissions::{READ, User, WRITE};
 use crate::registry::{Entry, Registry};
 use crate::room;
 use crate::{Sysv, timestamp};
-
-const MAX_QUEUES: usize = 32000;
-/// A new queue's, and the most that may be set without privilege.
-const CAPACITY: u64 = 16384;
 
 const MSG_NOERROR: u32 = 0o10000;
 const MSG_EXCEPT: u32 = 0o20000;
@@ -108,12 +104,12 @@ impl Kind for Queue {
     /// Linux uses only three of these, and derives the others.
     const LIMITS: Info = Info {
         longest: MAX_MESSAGE as i32,
-        capacity: CAPACITY as i32,
+        capacity: QUEUE_CAPACITY as i32,
         queues: MAX_QUEUES as i32,
-        pool: (MAX_QUEUES * CAPACITY as usize / 1024) as i32,
-        map: CAPACITY as i32,
+        pool: (MAX_QUEUES * QUEUE_CAPACITY as usize / 1024) as i32,
+        map: QUEUE_CAPACITY as i32,
         segment_size: 16,
-        total: CAPACITY as i32,
+        total: QUEUE_CAPACITY as i32,
         segments: u16::MAX as i32,
     };
 
@@ -132,7 +128,7 @@ impl Kind for Queue {
     }
 
     fn update(&mut self, user: &User, new: Details) -> Result<()> {
-        if new.capacity > CAPACITY && !user.has(CAP_SYS_RESOURCE) {
+        if new.capacity > QUEUE_CAPACITY && !user.has(CAP_SYS_RESOURCE) {
             return Err(Errno::EPERM);
         }
         self.details.capacity = new.capacity;
@@ -154,7 +150,7 @@ fn sleep(all: &mut MutexGuard<'_, Registry<Queue>>, id: i32, on: &Condvar) -> Re
 impl Sysv {
     pub(crate) fn msgget(&self, user: &User, key: i32, flags: u32) -> Result<i32> {
         let mut all = self.queues.lock();
-        let details = Details { capacity: CAPACITY, ..Details::default() };
+        let details = Details { capacity: QUEUE_CAPACITY, ..Details::default() };
         match all.look_up(user, key, flags, |_| true)? {
             Some(id) => Ok(id),
             None => all.create(user, key, flags, MAX_QUEUES, |_| {

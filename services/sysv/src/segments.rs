@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use linux_raw_sys::general::CAP_IPC_LOCK;
 use tessera_interfaces::blocks::{BlockId, Label};
 use tessera_interfaces::sysv::segment::{SHM_EXEC, SHM_LOCK, SHM_RDONLY};
+use tessera_interfaces::sysv::{MAX_SEGMENTS, MAX_SHARED};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::PAGE_SIZE;
@@ -17,10 +18,6 @@ use crate::control::{Buffer, IPC_INFO, Kind};
 use crate::permissions::{EXECUTE, READ, User, WRITE};
 use crate::registry::{Entry, Registry};
 use crate::{Sysv, timestamp};
-
-const MAX_SEGMENTS: usize = 4096;
-/// Linux's default for both the bytes of one segment and the pages of all.
-const NO_LIMIT: u64 = u64::MAX - (1 << 24);
 
 const SHM_HUGETLB: u32 = 0o4000;
 const SHM_NORESERVE: u32 = 0o10000;
@@ -77,11 +74,11 @@ impl Kind for Segment {
     type Limits = Limits;
     type Totals = Totals;
     const LIMITS: Limits = Limits {
-        largest: NO_LIMIT,
+        largest: MAX_SHARED,
         smallest: 1,
         segments: MAX_SEGMENTS as u64,
         segments_each: MAX_SEGMENTS as u64,
-        pages: NO_LIMIT,
+        pages: MAX_SHARED,
         unused: [0; _],
     };
 

@@ -5,6 +5,7 @@ use linux_raw_sys::general::CAP_LAST_CAP;
 use tessera_interfaces::memory::Tunable;
 use tessera_interfaces::processes::{MAX_FILES, MAX_GROUPS, Name};
 use tessera_interfaces::{PID_LIMIT, Pid, RELEASE, Result, VERSION};
+use tessera_interfaces::{message_queues, sysv};
 use tessera_runtime::abi::layout::{MAX_THREADS, PAGE_SIZE};
 use tessera_runtime::sync::Once;
 use tessera_runtime::{handles, random};
@@ -48,19 +49,38 @@ static FS: &[Item] = &[
     Item::file("file-nr", |fs, _, text| {
         writeln!(text, "{}\t0\t{}", fs.files.count(), handles::CAPACITY)
     }),
+    Item::directory("mqueue", MQUEUE),
     constant!("nr_open", MAX_FILES),
     constant!("pipe-max-size", pipe::MAX_CAPACITY),
+];
+
+static MQUEUE: &[Item] = &[
+    constant!("msg_default", message_queues::CAPACITY),
+    constant!("msg_max", message_queues::CAPACITY),
+    constant!("msgsize_default", message_queues::MESSAGE_SIZE),
+    constant!("msgsize_max", message_queues::MESSAGE_SIZE),
+    constant!("queues_max", message_queues::MAX_QUEUES),
 ];
 
 static KERNEL: &[Item] = &[
     constant!("cap_last_cap", CAP_LAST_CAP),
     node_name!("domainname", Name::Domain),
     node_name!("hostname", Name::Host),
+    constant!("msgmax", sysv::MAX_MESSAGE),
+    constant!("msgmnb", sysv::QUEUE_CAPACITY),
+    constant!("msgmni", sysv::MAX_QUEUES),
     constant!("ngroups_max", MAX_GROUPS),
     constant!("osrelease", RELEASE),
     constant!("ostype", "Linux"),
     constant!("pid_max", PID_LIMIT),
     Item::directory("random", RANDOM),
+    Item::file("sem", |_, _, text| {
+        let (size, sets) = (sysv::MAX_SET_SIZE, sysv::MAX_SETS);
+        writeln!(text, "{size}\t{}\t{}\t{sets}", size * sets, sysv::MAX_OPERATIONS)
+    }),
+    constant!("shmall", sysv::MAX_SHARED),
+    constant!("shmmax", sysv::MAX_SHARED),
+    constant!("shmmni", sysv::MAX_SEGMENTS),
     constant!("threads-max", MAX_THREADS),
     constant!("version", VERSION),
 ];

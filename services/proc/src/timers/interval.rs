@@ -86,7 +86,7 @@ impl Table {
             Kind::Real => Signal::ALARM,
             Kind::CpuLimit => self.pass_cpu_limit(pid),
             Kind::Virtual | Kind::Profiling => {
-                self.repeat(Owner::Interval(pid, kind));
+                self.repeat_unread(Owner::Interval(pid, kind));
                 if kind == Kind::Virtual { Signal::VIRTUAL_ALARM } else { Signal::PROFILE }
             }
         };

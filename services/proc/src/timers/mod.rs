@@ -99,6 +99,14 @@ impl Table {
         next.map_or(0, |(_, missed)| missed)
     }
 
+    /// As [`repeat`](Self::repeat), for a timer that waits for no reader, and so must not come round
+    /// again within a tick.
+    fn repeat_unread(&mut self, owner: Owner) {
+        self.repeat(owner);
+        let check = self.countdown(owner).check;
+        self.schedule(owner, check.map(|check| check.max(time::now().after(TICK_NANOS))));
+    }
+
     /// Looks at every timer whose check is due by `now`.
     pub fn fire_timers(&mut self, now: Instant) {
         while let Some(&(_, owner)) = self.deadlines.queue.first().filter(|due| due.0 <= now) {

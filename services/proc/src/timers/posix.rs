@@ -151,15 +151,13 @@ impl Table {
         }
         let fields = [id as u64, value, 0, 0];
         let info = SignalInfo { fields, ..signal.sent_by(SI_TIMER, Pid(0), 0) };
-        let (owner, later) = (Owner::Posix(pid, id), time::now().after(TICK_NANOS));
+        let owner = Owner::Posix(pid, id);
         if self.send(pid, only, signal, &info).is_err() {
             // There was no room for the signal.
-            self.schedule(owner, Some(later));
+            self.schedule(owner, Some(time::now().after(TICK_NANOS)));
         } else if countdown.interval != 0 && !is_queued(self) {
             // The signal is ignored, so nobody will start the next period by taking it.
-            self.repeat(owner);
-            let check = self.countdown(owner).check;
-            self.schedule(owner, check.map(|check| check.max(later)));
+            self.repeat_unread(owner);
         }
     }
 

@@ -11,17 +11,15 @@ use linux_raw_sys::general::{
 };
 use queue::Queue;
 use tessera_interfaces::Result;
-use tessera_interfaces::message_queues::{Opening, PRIORITIES, QueueId};
+use tessera_interfaces::message_queues::{
+    CAPACITY, MAX_QUEUES, MESSAGE_SIZE, Opening, PRIORITIES, QueueId,
+};
 use tessera_runtime::Errno;
 
 use crate::permissions::{Permissions, READ, User, WRITE};
 use crate::room;
 
-/// Linux's defaults, which are also the most that may be had without privilege.
-const CAPACITY: u64 = 10;
-const MESSAGE_SIZE: u64 = 8192;
-const MAX_QUEUES: usize = 256;
-/// The most that may be had with it.
+/// The most that may be had with `CAP_SYS_RESOURCE`.
 const HARD_CAPACITY: u64 = 65536;
 const HARD_MESSAGE_SIZE: u64 = 16 << 20;
 const HARD_MAX_QUEUES: usize = 32768;

@@ -8,7 +8,9 @@ use alloc::sync::Arc;
 pub use set::Set;
 use set::{MAX_VALUE, Ticket, Waiter, Woken, alters};
 use tessera_interfaces::sysv::semaphore::{GETNCNT, GETPID, GETVAL, GETZCNT, SETVAL};
-use tessera_interfaces::sysv::{MAX_OPERATIONS, Operation, SEM_UNDO, UndoId};
+use tessera_interfaces::sysv::{
+    MAX_OPERATIONS, MAX_SET_SIZE, MAX_SETS, Operation, SEM_UNDO, UndoId,
+};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, Instant, Wait};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -19,9 +21,6 @@ use crate::permissions::{READ, User, WRITE};
 use crate::registry::{Entry, Registry};
 use crate::room;
 use crate::{Sysv, timestamp};
-
-const MAX_SETS: i32 = 32000;
-const MAX_SET_SIZE: i32 = 32000;
 
 const GETALL: u32 = 13;
 const SETALL: u32 = 17;
