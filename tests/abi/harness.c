@@ -15,7 +15,7 @@ static struct entry {
     enum kind kind;
     char name[120];
     void (*body)(void);
-} entries[512];
+} entries[4096];
 static size_t entry_count;
 
 char self[PATH_MAX];
