@@ -2,12 +2,14 @@
 #include "bench.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
@@ -138,16 +140,44 @@ static void reap(pid_t child) {
 static int there[2], back[2];
 static pid_t echo;
 
-static void start_echo(long) {
+static void start_echo(void) {
     char byte;
-    CHECK(pipe(there) == 0 && pipe(back) == 0 && (echo = fork()) >= 0);
+    CHECK((echo = fork()) >= 0);
     if (echo == 0) {
-        CHECK(close(there[1]) == 0);
+        CHECK(close(there[1]) == 0 && close(back[0]) == 0);
         while (read(there[0], &byte, 1) == 1)
             CHECK(write(back[1], &byte, 1) == 1);
         _exit(0);
     }
     CHECK(close(there[0]) == 0 && close(back[1]) == 0);
+}
+
+static void echo_over_pipes(long) {
+    CHECK(pipe(there) == 0 && pipe(back) == 0);
+    start_echo();
+}
+
+// The two ends of `there` are sockets, which serve for the way back too.
+static void echo_over_sockets(void) {
+    CHECK((back[0] = dup(there[1])) >= 0 && (back[1] = dup(there[0])) >= 0);
+    start_echo();
+}
+
+static void echo_over_unix(long) {
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, there) == 0);
+    echo_over_sockets();
+}
+
+static void echo_over_tcp(long) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *name = (struct sockaddr *)&address;
+    socklen_t len = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(bind(listener, name, len) == 0 && listen(listener, 1) == 0);
+    CHECK(getsockname(listener, name, &len) == 0);
+    CHECK(connect(there[1] = socket(AF_INET, SOCK_STREAM, 0), name, len) == 0);
+    CHECK((there[0] = accept(listener, 0, 0)) >= 0 && close(listener) == 0);
+    echo_over_sockets();
 }
 
 static void bounce_byte(long count) {
@@ -242,7 +272,9 @@ const struct operation operations[] = {
     {"file-page", touch_window_again, fill_and_touch_window, remove_file},
     {"new-file-page", touch_each_page_once, fill_file, remove_file},
     {"signal", signal_self, catch_signal, 0},
-    {"pipe", bounce_byte, start_echo, stop_echo},
+    {"pipe", bounce_byte, echo_over_pipes, stop_echo},
+    {"socket-unix", bounce_byte, echo_over_unix, stop_echo},
+    {"socket-tcp", bounce_byte, echo_over_tcp, stop_echo},
     {"thread", create_and_join, 0, 0},
     {"fork", fork_and_wait, 0, 0},
     {"clock", read_clock, 0, 0},

@@ -56,9 +56,8 @@ impl Table {
             return Files::new();
         };
         self.total -= files.len();
-        match self.charges.remove(&sender).map(|charge| charge - files.len()) {
-            Some(left @ 1..) => _ = self.charges.insert(sender, left),
-            _ => {}
+        if let Some(left @ 1..) = self.charges.remove(&sender).map(|charge| charge - files.len()) {
+            self.charges.insert(sender, left);
         }
         SOCKETS_IN_FLIGHT.fetch_sub(unix_sockets(&files).count(), Relaxed);
         files
