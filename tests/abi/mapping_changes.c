@@ -1,6 +1,7 @@
 // Sealing, moving and rearranging mappings, and their memory policies.
 #include "support.h"
 #include <linux/mempolicy.h>
+#include <sys/mount.h>
 #include <sys/uio.h>
 
 #ifndef SYS_mseal
@@ -144,4 +145,12 @@ GUEST_TEST(process_madvise_gives_only_harmless_advice) {
     FAILS(syscall(SYS_process_madvise, make_pipe().read, ranges, 1L, MADV_COLD, 0), EBADF);
     become(USER);
     FAILS(syscall(SYS_process_madvise, target, ranges, 1L, MADV_COLD, 0), EACCES);
+}
+
+GUEST_TEST(mapping_from_a_noexec_mount_cannot_become_executable) {
+    OK(mkdir("mount", 0755));
+    OK(mount("none", "mount", "tmpfs", MS_NOEXEC, NULL));
+    char *page = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, make_file("mount/file", "x"), 0));
+    OK(umount2("mount", MNT_DETACH));
+    FAILS(mprotect(page, PAGE, PROT_READ | PROT_EXEC), EACCES);
 }

@@ -166,6 +166,8 @@ impl Mapping {
     pub const DONT_DUMP: u32 = 1 << 10;
     pub const SEQUENTIAL: u32 = 1 << 11;
     pub const RANDOM: u32 = 1 << 12;
+    /// It may never become executable.
+    pub const NO_EXECUTE: u32 = 1 << 15;
 }
 
 /// Unless a method says otherwise, it is the Linux call that it names, with that call's checks.

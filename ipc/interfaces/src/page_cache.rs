@@ -60,12 +60,14 @@ pub trait Frames {
 
 /// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.
 pub const MAY_WRITE: u32 = 1;
+/// From the same: its mount forbids executing it.
+pub const NO_EXECUTE: u32 = 2;
 
 /// Served by fs.
 #[interface("pager")]
 pub trait Pager {
     /// Checks that `file` may be mapped so, and keeps it alive until a matching `detach`. Returns
-    /// its object and [`MAY_WRITE`] or 0. For `/dev/zero` it returns `ObjectId(0)` and keeps nothing.
+    /// its object and the flags above. For `/dev/zero` it returns `ObjectId(0)` and keeps nothing.
     fn attach(&self, file: FileId, access: Access, shared: bool) -> Result<(ObjectId, u32)>;
     /// Ends `count` attachments. mem gathers them until the object's last mapping goes.
     fn detach(&self, key: u64, count: u32) -> Result<()>;

@@ -1,5 +1,7 @@
 //! The generator that seeds every domain, keyed with all that the machine offers at boot.
 
+use core::hint::black_box;
+
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use tessera_hal as hal;
@@ -7,7 +9,7 @@ use tessera_hal as hal;
 type Key = [u8; 32];
 
 /// Each takes 32 timings.
-const JITTER_ROUNDS: usize = 32;
+const JITTER_ROUNDS: usize = 64;
 
 /// The result is as hard to guess as the harder of the two.
 fn absorb(key: Key, input: Key) -> Key {
@@ -20,7 +22,8 @@ fn absorb(key: Key, input: Key) -> Key {
 /// memory add their own noise. Where time is a count of instructions, it is the same at every boot.
 fn jitter(key: Key) -> Key {
     key.map(|byte| {
-        core::hint::black_box(absorb(key, [byte; _]));
+        // A division's time depends on its operands.
+        (1..=byte % 32).for_each(|divisor| _ = black_box(black_box(u64::MAX) / u64::from(divisor)));
         let (start, mut turns) = (hal::ticks(), 0u8);
         while hal::ticks() == start {
             turns = turns.wrapping_add(1);

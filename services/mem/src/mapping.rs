@@ -11,7 +11,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::Segment;
-use tessera_interfaces::page_cache::{MAY_WRITE, ObjectId};
+use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId};
 use tessera_runtime::abi::layout::USER_END;
 use tessera_runtime::{Access, Errno, SpaceId};
 
@@ -49,8 +49,8 @@ pub struct Request {
     pub offset: u64,
 }
 
-/// A file that fs keeps for mem, and whether it was opened for writing.
-type Attachment = Option<(ObjectId, bool)>;
+/// A file that fs keeps for mem, and the traits that bar access to it.
+type Attachment = Option<(ObjectId, Traits)>;
 
 /// Checks that a mapping ends at an offset that a file could have.
 pub fn check_offset(offset: u64, len: u64) -> Result<()> {
@@ -120,7 +120,10 @@ impl Mem {
             return Ok(None);
         }
         let (object, rights) = self.pager.attach(file, access, shared)?;
-        Ok((object.0 != 0).then_some((object, rights & MAY_WRITE != 0)))
+        let mut bars = Traits::empty();
+        bars.set(Traits::READ_ONLY, shared && rights & MAY_WRITE == 0);
+        bars.set(Traits::NO_EXECUTE, rights & NO_EXECUTE != 0);
+        Ok((object.0 != 0).then_some((object, bars)))
     }
 
     pub(crate) fn mmap(&self, space: SpaceId, mut request: Request) -> Result<u64> {
@@ -214,13 +217,13 @@ impl Editor<'_> {
     fn mmap(&mut self, request: &Request, mut attachment: Attachment) -> Result<u64> {
         let (Request { len, access, .. }, shared) = (*request, request.is_shared());
         if shared
-            && let Some((object, may_write)) = &mut attachment
+            && let Some((object, bars)) = &mut attachment
             && self.objects.file(*object)?.sealed
         {
             if access.contains(Access::WRITE) {
                 return Err(Errno::EPERM);
             }
-            *may_write = false;
+            *bars |= Traits::READ_ONLY;
         }
         self.reserve_regions()?;
         let start = self.choose_address(request)?;
@@ -233,7 +236,7 @@ impl Editor<'_> {
             None => Region::anonymous(range.clone(), access),
         };
         region.traits |= request.traits(self.ledger.overcommit) | self.space.new_traits;
-        region.traits.set(Traits::READ_ONLY, shared && matches!(attachment, Some((_, false))));
+        region.traits |= attachment.map_or(Traits::empty(), |(_, bars)| bars);
         let mut replaced = Totals::default();
         if request.has(MAP_FIXED) {
             for old in self.space.regions.overlapping(range.clone()) {
@@ -287,7 +290,9 @@ impl Editor<'_> {
         while !range.is_empty() {
             let mut part =
                 self.space.regions.find(range.start).ok_or(Errno::ENOMEM)?.clipped(&range);
-            if access.contains(Access::WRITE) && part.traits.contains(Traits::READ_ONLY) {
+            if access.contains(Access::WRITE) && part.has(Traits::READ_ONLY)
+                || access.contains(Access::EXECUTE) && part.has(Traits::NO_EXECUTE)
+            {
                 return Err(Errno::EACCES);
             }
             if part.has(Traits::SEALED) {

@@ -32,6 +32,7 @@ bitflags::bitflags! {
         const DONT_DUMP = Mapping::DONT_DUMP;
         const SEQUENTIAL = Mapping::SEQUENTIAL;
         const RANDOM = Mapping::RANDOM;
+        const NO_EXECUTE = Mapping::NO_EXECUTE;
         /// `mbind`'s mode and flags.
         const POLICY = 0xffff << POLICY_SHIFT;
     }

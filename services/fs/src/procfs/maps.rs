@@ -154,7 +154,7 @@ pub fn smaps(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
             (shared != 0 && !has(Mapping::READ_ONLY), "sh"),
             (true, "mr"),
             (!has(Mapping::READ_ONLY), "mw"),
-            (true, "me"),
+            (!has(Mapping::NO_EXECUTE), "me"),
             (shared != 0, "ms"),
             (has(Mapping::GROWS_DOWN), "gd"),
             (has(Mapping::LOCKED), "lo"),

@@ -47,6 +47,7 @@ impl Processes for Proc {
         let mut table = self.table.lock();
         let tid = table.clone_thread(current(), flags, recruit(thread)?, space, chosen)?;
         self.review_timers(&table);
+        self.watch_load(&mut table);
         Ok(Handle::new(tid, table.threads[thread].serial))
     }
 
