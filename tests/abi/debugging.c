@@ -220,3 +220,30 @@ TEST(pokes_pass_protection_but_never_reach_a_read_only_file) {
     STREQ(contents("file"), "contents");
     EQ(*zeros, 0);
 }
+
+TEST(proc_mem_reaches_code_until_the_program_changes) {
+    IN_CHILD (child) {
+        submit();
+        three_nops(0);
+        exec_program("exit_42");
+    }
+    take_over(child, 0);
+    char path[64], code[4];
+    sprintf(path, "/proc/%d/task/%d/mem", child, child);
+    int memory = OK(open(path, O_RDWR));
+    OK(lseek(memory, (long)three_nops, SEEK_SET));
+    EQ(read(memory, code, sizeof code), sizeof code);
+    CHECK(!memcmp(code, three_nops, sizeof code));
+    EQ(lseek(memory, 0, SEEK_CUR), (char *)three_nops + sizeof code);
+    EQ(pwrite(memory, &(long){BREAK}, NOP_SIZE, (long)three_nops), NOP_SIZE);
+    FAILS(pread(memory, code, 1, 0), EIO);
+    FAILS(pread(memory, unmapped_page(), 1, (long)three_nops), EFAULT);
+    GOES_TO(CONT, child, SIGTRAP);
+    EQ(pwrite(memory, code, sizeof code, (long)three_nops), sizeof code);
+    sprintf(path, "/proc/%d/status", child);
+    CHECK(strstr(contents(path), "State:\tt (tracing stop)"));
+    EQ(atoi(strstr(contents(path), "TracerPid:") + 10), getpid());
+    GOES_TO(CONT, child, SIGTRAP);
+    EQ(pread(memory, code, 1, (long)three_nops), 0);
+    finishes(child, 42);
+}

@@ -77,3 +77,22 @@ TEST(exec_fails_after_setuid_to_a_user_over_the_limit) {
     become(4302);
     FAILS(execl(self, self, "--program", "exit_42", NULL), EAGAIN);
 }
+
+TEST(queued_signal_limit_counts_all_of_a_users_processes) {
+    union sigval value = {0};
+    OK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){3, 3}));
+    become(4303);
+    block(SIGRTMIN);
+    IN_CHILD (child) {
+        wait_to_be_killed();
+    }
+    OK(sigqueue(child, SIGRTMIN, value));
+    OK(sigqueue(child, SIGRTMIN, value));
+    OK(sigqueue(getpid(), SIGRTMIN, value));
+    FAILS(sigqueue(getpid(), SIGRTMIN, value), EAGAIN);
+    FAILS(tgkill(getpid(), gettid(), SIGRTMIN), EAGAIN);
+    OK(kill(getpid(), SIGRTMIN));
+    OK(kill(child, SIGKILL));
+    KILLED(child, SIGKILL);
+    OK(sigqueue(getpid(), SIGRTMIN, value));
+}

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::{__NR_restart_syscall, SIGTRAP};
 use tessera_core::app::{self, Exception, Trap};
 use tessera_interfaces::debugging::{Pace, Reason, Registers};
+use tessera_interfaces::files::FileId;
 use tessera_runtime::{Errno, Instant};
 use zerocopy::FromZeros;
 
@@ -170,7 +171,7 @@ impl Task {
     }
 
     /// The registers, as a debugger expects them of a thread whose call may be `unsettled`.
-    pub fn registers(&self, unsettled: Option<Errno>) -> Registers {
+    fn registers(&self, unsettled: Option<Errno>) -> Registers {
         let mut registers = arch::capture(&self.regs, NO_CALL);
         if let Some(code) = unsettled.and_then(|errno| self.restart_code(errno)) {
             arch::show_interrupted(&mut registers, negated(code));
@@ -178,9 +179,16 @@ impl Task {
         registers
     }
 
+    #[cold]
+    #[inline(never)]
+    pub fn dump(&self, unsettled: Option<Errno>) {
+        let _ = DEBUGGING.dump(self.at(FileId::NONE), &self.registers(unsettled));
+    }
+
     /// Makes the stop that proc has said is due. The tracer may settle an interrupted call, by
     /// sending the thread elsewhere, and may later bring it back.
     #[cold]
+    #[inline(never)]
     pub fn stop_as_told(&mut self, unsettled: &mut Option<Errno>) {
         let shown = self.registers(*unsettled);
         let code = unsettled.and_then(|errno| self.restart_code(errno));

@@ -1,4 +1,4 @@
-//! `ptrace`: served by proc, for the shim.
+//! `ptrace` and core dumps: served by proc, for the shim.
 //!
 //! proc decides when a traced thread stops and who hears of it. The thread leaves its registers with
 //! proc while it is stopped, and goes on with what it gets back, so no thread touches another's.
@@ -7,6 +7,7 @@ use tessera_runtime::{SpaceId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
+use crate::files::At;
 use crate::signals::SignalInfo;
 
 /// A thread's registers in Linux's formats, with room for any architecture's.
@@ -93,6 +94,9 @@ pub trait Debugging {
         registers: &Registers,
         resumed: &mut Registers,
     ) -> Result<Pace>;
+    /// Adds the caller to its process's core dump, and returns when that is over. The thread that took
+    /// the signal writes the file, in its working directory.
+    fn dump(&self, at: At, registers: &Registers) -> Result<()>;
 
     /// The `PTRACE_*` requests that take no pointer: those that attach, resume or set options. Also
     /// `PTRACE_SETSIGMASK`, with the mask itself as `data`.

@@ -318,6 +318,8 @@ pub trait Files {
     /// Writes the absolute path of `at.directory`, without a NUL, and returns its length; `ERANGE`
     /// if it does not fit.
     fn path_of(&self, at: At, into: LeaseMut<'_>) -> Result<usize>;
+    /// The same for the file behind a [mapping](crate::memory::Mapping::key), as procfs shows it.
+    fn path_of_mapping(&self, context: ContextId, key: u64, into: &mut [u8]) -> Result<usize>;
 
     fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId>;
     /// Returns the end for reading, and the number of the [`FileId`] for writing.

@@ -7,9 +7,8 @@ use crate::Result;
 use crate::blocks::{BlockId, Label};
 use crate::files::FileId;
 
-/// The end of the first thread's stack, which proc maps. mem picks addresses downwards from
-/// [`MMAP_TOP`], and proc puts a position-independent program at [`PIE_BASE`].
-/// The vDSO lies above the stack.
+/// Before randomisation: the end of the first thread's stack, the highest `map_top`, and where proc
+/// puts a position-independent program. The vDSO lies above the stack.
 pub const STACK_TOP: u64 = tessera_runtime::abi::layout::USER_END - 0x3000;
 pub const MMAP_TOP: u64 = 0x7fff_0000_0000;
 pub const PIE_BASE: u64 = 0x5555_5555_0000;
@@ -173,9 +172,9 @@ impl Mapping {
 /// Unless a method says otherwise, it is the Linux call that it names, with that call's checks.
 #[interface("memory")]
 pub trait Memory {
-    /// A new space with these mappings and its program break at `brk`. The caller owns it, and
-    /// releases it once no thread is in it.
-    fn create(&self, segments: &[Segment], brk: u64) -> Result<SpaceId>;
+    /// A new space with these mappings and its program break at `brk`, in which mem picks addresses
+    /// downwards from `map_top`. The caller owns it, and releases it once no thread is in it.
+    fn create(&self, segments: &[Segment], brk: u64, map_top: u64) -> Result<SpaceId>;
     /// A copy-on-write copy.
     fn fork(&self, space: SpaceId) -> Result<SpaceId>;
     /// Returns the most pages that it ever had resident.

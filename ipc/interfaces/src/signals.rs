@@ -55,6 +55,8 @@ pub enum Next {
     Exit,
     /// [Stop](crate::debugging::Debugging::stop) for the tracer, and then call `next` again.
     Trap,
+    /// Take part in a [core dump](crate::debugging::Debugging::dump), and then as for `Exit`.
+    Dump,
 }
 
 word!(
@@ -63,6 +65,7 @@ word!(
         Handle,
         Exit,
         Trap,
+        Dump,
     }
 );
 

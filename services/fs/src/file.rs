@@ -29,6 +29,7 @@ use crate::mount::Place;
 use crate::notify::Instance;
 use crate::owner::Owner;
 use crate::pipe::{End, Pipe};
+use crate::procfs::reach_memory;
 use crate::{Fs, locks};
 
 /// Flags that only matter while opening.
@@ -47,6 +48,8 @@ pub enum Backing {
     Path,
     Stored,
     Generated(Snapshot),
+    /// A process's, as it was when the file was opened: `exec` leaves it behind.
+    Memory(tessera_runtime::SpaceId),
     Directory,
     Pipe(End),
     Counter(Box<Counter>),
@@ -219,6 +222,9 @@ impl OpenFile {
             Backing::Generated(text) => {
                 self.at(offset, |position| text.read(fs, &self.place.inode.node, into, position))
             }
+            Backing::Memory(space) => self.at(offset, |position| {
+                reach_memory(position, into.len(), |address| fs.memory.peek(*space, address, into))
+            }),
             Backing::Directory => Err(Errno::EISDIR),
             Backing::Path => Err(Errno::EBADF),
             Backing::StandIn => Err(Errno::EINVAL),
@@ -253,6 +259,9 @@ impl OpenFile {
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
             Backing::Generated(_) => generated::write(fs, &self.place.inode.node, from),
+            Backing::Memory(space) => self.at(offset, |position| {
+                reach_memory(position, from.len(), |address| fs.memory.poke(*space, address, from))
+            }),
             Backing::Inotify(_) | Backing::Directory | Backing::Path => Err(Errno::EBADF),
             Backing::StandIn => Err(Errno::EINVAL),
         }

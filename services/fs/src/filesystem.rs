@@ -132,6 +132,11 @@ pub trait Node: Send + Sync + 'static {
         Err(Errno::EACCES)
     }
 
+    /// The address space that a file stands for, if it is a process's memory.
+    fn space(&self, _fs: &Fs) -> Option<Result<tessera_runtime::SpaceId>> {
+        None
+    }
+
     /// Acts on what has been written to a generated file.
     fn accept(&self, _fs: &Fs, _written: &[u8]) -> Result<()> {
         Err(Errno::EINVAL)

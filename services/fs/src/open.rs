@@ -198,7 +198,8 @@ impl Fs {
             Kind::Regular if node.data().is_some() => Ok(Backing::Stored),
             Kind::Regular => {
                 node.admit(self, access_of(flags) & WRITE != 0)?;
-                Ok(Backing::Generated(Snapshot::default()))
+                let generated = || Ok(Backing::Generated(Snapshot::default()));
+                node.space(self).map_or_else(generated, |space| space.map(Backing::Memory))
             }
             Kind::Directory => Ok(Backing::Directory),
             Kind::Character => self.devices.open(node.device(), flags),

@@ -91,6 +91,13 @@ impl Files for Fs {
         into.write_all(&path).map(|()| path.len())
     }
 
+    fn path_of_mapping(&self, context: ContextId, key: u64, into: &mut [u8]) -> Result<usize> {
+        let place = self.attachments.place(key).ok_or(Errno::ENOENT)?;
+        let path = self.display(&self.context(context)?.root, &place)?;
+        into.get_mut(..path.len()).ok_or(Errno::ERANGE)?.copy_from_slice(&path);
+        Ok(path.len())
+    }
+
     fn open(&self, at: At, path: &[u8], flags: OpenFlags, mode: u32) -> Result<FileId> {
         self.open_at(at, path, flags, mode, Resolve::empty())
     }

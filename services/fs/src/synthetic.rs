@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::files::StatFs;
-use tessera_runtime::Errno;
+use tessera_runtime::{Errno, SpaceId};
 
 use crate::Fs;
 use crate::filesystem::{Emit, Entry, FileSystem, Link, Node};
@@ -30,6 +30,7 @@ pub type Ids = [u32; 3];
 type Generator = fn(&Fs, Ids, &mut Text) -> Result<()>;
 type Writer = fn(&Fs, Ids, &[u8]) -> Result<()>;
 type Linker = fn(&Fs, Ids) -> Result<Link<'static>>;
+type Finder = fn(&Fs, Ids) -> Result<SpaceId>;
 type Guard = fn(&Fs, Ids) -> Result<()>;
 
 pub struct Item {
@@ -47,6 +48,7 @@ enum Shape {
     Directory([&'static [Item]; 2], Option<&'static Family>),
     File(Generator, Option<Writer>),
     Link(Linker),
+    Memory(Finder),
 }
 
 /// Whose a member of a family is.
@@ -101,6 +103,10 @@ impl Item {
         Self::new(name, 0o777, Shape::Link(linker))
     }
 
+    pub const fn memory(name: &'static str, finder: Finder) -> Self {
+        Self::new(name, 0o600, Shape::Memory(finder))
+    }
+
     /// Only its owner may use it.
     pub const fn private(self) -> Self {
         Self { permissions: self.permissions & 0o700, ..self }
@@ -117,7 +123,7 @@ impl Item {
     fn kind(&self) -> Kind {
         match self.shape {
             Shape::Directory(..) => Kind::Directory,
-            Shape::File(..) => Kind::Regular,
+            Shape::File(..) | Shape::Memory(_) => Kind::Regular,
             Shape::Link(_) => Kind::Symlink,
         }
     }
@@ -226,6 +232,11 @@ impl Node for Generated {
         let mut text = Text::default();
         // Afterwards, in case what it describes has gained privilege meanwhile.
         generator(fs, self.ids, &mut text).and_then(|()| self.pass_guard(fs)).map(|()| text.0)
+    }
+
+    fn space(&self, fs: &Fs) -> Option<Result<SpaceId>> {
+        let Shape::Memory(finder) = self.item.shape else { return None };
+        Some(finder(fs, self.ids))
     }
 
     fn accept(&self, fs: &Fs, written: &[u8]) -> Result<()> {

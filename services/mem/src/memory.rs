@@ -6,8 +6,8 @@ use linux_raw_sys::general::{MAP_NONBLOCK, MS_ASYNC, MS_INVALIDATE, MS_SYNC};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::{
-    Footprint, Locking, Mapping, Memory, OOM_EXEMPT, Segment, Settings, SpaceUsage, SystemUsage,
-    Tunable,
+    Footprint, Locking, MMAP_TOP, Mapping, Memory, OOM_EXEMPT, Segment, Settings, SpaceUsage,
+    SystemUsage, Tunable,
 };
 use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId};
 
@@ -18,9 +18,10 @@ use crate::transfer::Rights;
 use crate::{Mem, PAGE, reserve_heap, user_pages};
 
 impl Memory for Mem {
-    fn create(&self, segments: &[Segment], brk: u64) -> Result<SpaceId> {
+    fn create(&self, segments: &[Segment], brk: u64, map_top: u64) -> Result<SpaceId> {
+        let regions = Regions::with_top(user_pages(map_top, 0, Errno::EINVAL)?.start.min(MMAP_TOP));
         reserve_heap(TREE_GROWTH_BYTES)?;
-        let space = self.state.lock().create(Box::new(Space::new(Regions::new(), brk..brk)))?;
+        let space = self.state.lock().create(Box::new(Space::new(regions, brk..brk)))?;
         self.load(space, segments).inspect_err(|_| _ = self.release(space))?;
         Ok(space)
     }

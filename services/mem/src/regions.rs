@@ -149,6 +149,8 @@ impl Region {
 pub struct Regions {
     /// By end, so that the first key past an address is the region that may hold it.
     tree: BTreeMap<u64, Region>,
+    /// Searches for a gap go down from here.
+    top: u64,
     /// No gap above `searched` is longer than `longest_gap`, so most searches start there.
     searched: u64,
     longest_gap: u64,
@@ -157,9 +159,14 @@ pub struct Regions {
 
 impl Regions {
     pub fn new() -> Self {
+        Self::with_top(MMAP_TOP)
+    }
+
+    pub fn with_top(top: u64) -> Self {
         Self {
+            top,
             tree: BTreeMap::new(),
-            searched: MMAP_TOP,
+            searched: top,
             longest_gap: 0,
             totals: Totals::default(),
         }
@@ -244,7 +251,7 @@ impl Regions {
 
     /// Cuts out a range, and hands `each` the parts that were in it.
     pub fn remove(&mut self, range: Range<u64>, mut each: impl FnMut(Region)) {
-        let mut gap_end = MMAP_TOP;
+        let mut gap_end = self.top;
         while let Some((_, region)) = self.tree.range_mut(range.start + 1..).next() {
             let whole = *region;
             if whole.start >= range.end {
@@ -263,13 +270,13 @@ impl Regions {
             self.totals -= Totals::of(&part);
             each(part);
         }
-        self.searched = self.searched.max(gap_end.min(MMAP_TOP));
+        self.searched = self.searched.max(gap_end.min(self.top));
     }
 
     /// The highest free place for `len` bytes.
     pub fn find_gap(&mut self, len: u64) -> Option<u64> {
         let (top, longest) =
-            if len > self.longest_gap { (self.searched, self.longest_gap) } else { (MMAP_TOP, 0) };
+            if len > self.longest_gap { (self.searched, self.longest_gap) } else { (self.top, 0) };
         let (start, passed) = self.gap_below(top, len)?;
         (self.searched, self.longest_gap) = (start + len, longest.max(passed));
         Some(start)

@@ -51,6 +51,7 @@ impl Table {
     pub fn exit_thread(&mut self, caller: ThreadId, code: u8) -> Result<()> {
         let pid = self.threads.get(caller)?.process;
         self.drop_tracees(pid, caller);
+        self.processes[pid].dump.take_if(|dump| dump.writer == caller);
         let thread = self.threads.remove(caller)?;
         self.processes[pid].threads.retain(|&id| id != caller);
         self.tell_watchers(thread.tid);

@@ -13,6 +13,7 @@ mod capabilities;
 mod clone;
 mod control;
 mod credentials;
+mod dump;
 mod exec;
 mod exit;
 mod groups;

@@ -132,6 +132,8 @@ pub struct Table {
     pub node: NodeNames,
     pub watchers: Watchers,
     pub tracees: Tracees,
+    /// A bound on the signals in all queues, which grows until it is next worked out.
+    pub queued_at_most: u64,
     /// How many threads there have been.
     pub last_serial: u64,
     pub load: Load,

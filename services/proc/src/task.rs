@@ -16,6 +16,7 @@ use tessera_runtime::sync::Condvar;
 use tessera_runtime::{Instant, SpaceId, ThreadId};
 
 use crate::credentials::Credentials;
+use crate::dump::Dump;
 use crate::limits::Limits;
 use crate::memory::Adjustment;
 use crate::signal::{Dispositions, Pending, Signal};
@@ -148,6 +149,8 @@ pub struct Process {
     pub stopped_by: Option<Signal>,
     /// How it ends, once that is decided.
     pub ending: Option<Change>,
+    /// While it dumps core.
+    pub dump: Option<Box<Dump>>,
 
     pub dispositions: Dispositions,
     /// Processes with the same number here keep the same dispositions.

@@ -1,8 +1,8 @@
 //! Children's changes of state, and waiting for them.
 
 use linux_raw_sys::general::{
-    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, CLD_TRAPPED,
-    P_ALL, P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
+    __WALL, __WCLONE, __WNOTHREAD, CLD_CONTINUED, CLD_DUMPED, CLD_EXITED, CLD_KILLED, CLD_STOPPED,
+    CLD_TRAPPED, P_ALL, P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG, WNOWAIT, WSTOPPED,
 };
 use tessera_interfaces::process_handles::Handle;
 use tessera_interfaces::processes::{Usage, Waited};
@@ -22,6 +22,8 @@ const OPTIONS: u32 = EVENTS | WNOHANG | WNOWAIT | __WALL | __WCLONE | __WNOTHREA
 pub enum Change {
     Exited(u8),
     Killed(Signal),
+    /// Killed, and a core file was written.
+    Dumped(Signal),
     Stopped(Signal),
     Continued,
     /// For its tracer, by a signal with any event in the byte above.
@@ -34,6 +36,7 @@ impl Change {
         match self {
             Self::Exited(code) => u32::from(code) << 8,
             Self::Killed(signal) => signal.number(),
+            Self::Dumped(signal) => signal.number() | 0x80,
             Self::Stopped(signal) => signal.number() << 8 | 0x7f,
             Self::Continued => 0xffff,
             Self::Trapped(status) => status << 8 | 0x7f,
@@ -45,6 +48,7 @@ impl Change {
         match self {
             Self::Exited(code) => (CLD_EXITED, code.into()),
             Self::Killed(signal) => (CLD_KILLED, signal.number()),
+            Self::Dumped(signal) => (CLD_DUMPED, signal.number()),
             Self::Stopped(signal) => (CLD_STOPPED, signal.number()),
             Self::Continued => (CLD_CONTINUED, Signal::CONTINUE.number()),
             Self::Trapped(status) => (CLD_TRAPPED, status),
@@ -54,7 +58,7 @@ impl Change {
     /// The option that asks for it.
     fn option(self) -> u32 {
         match self {
-            Self::Exited(_) | Self::Killed(_) => WEXITED,
+            Self::Exited(_) | Self::Killed(_) | Self::Dumped(_) => WEXITED,
             Self::Stopped(_) | Self::Trapped(_) => WSTOPPED,
             Self::Continued => WCONTINUED,
         }

@@ -52,7 +52,7 @@ fn identify(id: i32, kind: u32, fd: Fd) -> Result<u64> {
         DESCRIPTORS => visit(handle, |table, _| Ok(core::ptr::from_ref(table).addr() as u64)),
         CONTEXT => FILES.context_family(visit(handle, |_, context| Ok(context))?).map(u64::from),
         HANDLERS => Ok(handlers),
-        ..=LAST_KIND => Err(Errno::EOPNOTSUPP),
+        _ if kind <= LAST_KIND => Err(Errno::EOPNOTSUPP),
         _ => Err(Errno::EINVAL),
     }
 }

@@ -111,6 +111,10 @@ fn attend(task: &mut Task, unsettled: &mut Option<Errno>) -> ControlFlow<()> {
                 watched = true;
                 task.stop_as_told(unsettled);
             }
+            Ok(Next::Dump) => {
+                task.dump(*unsettled);
+                return Break(());
+            }
             Ok(Next::Exit) | Err(_) => return Break(()),
         }
     }

@@ -1,6 +1,7 @@
 //! procfs: its tree.
 
 mod maps;
+mod memory;
 mod mounts;
 mod process;
 mod settings;
@@ -13,6 +14,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 
 use linux_raw_sys::general::PROC_SUPER_MAGIC;
+pub use memory::reach_memory;
 use process::inspection;
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
@@ -80,6 +82,7 @@ static TASK: &[Item] = &[
     Item::family("fdinfo", &[], &DESCRIPTOR_FACTS),
     Item::file("limits", status::limits),
     Item::file("maps", maps::maps).guarded(inspection),
+    Item::memory("mem", memory::space),
     Item::file("mountinfo", mounts::mountinfo),
     Item::file("mounts", mounts::mounts),
     Item::file("oom_score", status::oom_score),

@@ -52,6 +52,7 @@ static FS: &[Item] = &[
     Item::directory("mqueue", MQUEUE),
     constant!("nr_open", MAX_FILES),
     constant!("pipe-max-size", pipe::MAX_CAPACITY),
+    constant!("suid_dumpable", 0),
 ];
 
 static MQUEUE: &[Item] = &[
@@ -64,6 +65,8 @@ static MQUEUE: &[Item] = &[
 
 static KERNEL: &[Item] = &[
     constant!("cap_last_cap", CAP_LAST_CAP),
+    constant!("core_pattern", "core"),
+    constant!("core_uses_pid", 0),
     node_name!("domainname", Name::Domain),
     node_name!("hostname", Name::Host),
     constant!("msgmax", sysv::MAX_MESSAGE),
@@ -74,6 +77,7 @@ static KERNEL: &[Item] = &[
     constant!("ostype", "Linux"),
     constant!("pid_max", PID_LIMIT),
     Item::directory("random", RANDOM),
+    constant!("randomize_va_space", 2),
     Item::file("sem", |_, _, text| {
         let (size, sets) = (sysv::MAX_SET_SIZE, sysv::MAX_SETS);
         writeln!(text, "{size}\t{}\t{}\t{sets}", size * sets, sysv::MAX_OPERATIONS)

@@ -5,7 +5,7 @@ use super::*;
 impl System {
     /// A new space with this many resident pages.
     fn hog(&self, pages: u64, adjustment: i64) -> SpaceId {
-        let space = self.mem.create(&[], 0).unwrap();
+        let space = self.mem.create(&[], 0, MMAP_TOP).unwrap();
         self.mem.configure(space, &Settings { adjustment, ..Settings::USUAL }).unwrap();
         self.mem.map(space, 0, pages * PAGE, RW, PRIVATE | MAP_POPULATE, FILE, 0).unwrap();
         space

@@ -92,7 +92,7 @@ impl System {
         let adopted = mem.object_adopt(object, frames[0], FILE_PAGES as u32);
         assert_eq!(adopted.is_ok(), SHARED_CACHE);
         fs.file.set((object, frames)).unwrap();
-        Self { space: mem.create(&[], 0x10_0000).unwrap(), mem, proc, fs, object }
+        Self { space: mem.create(&[], 0x10_0000, MMAP_TOP).unwrap(), mem, proc, fs, object }
     }
 
     fn map(&self, pages: u64, access: Access, flags: u32) -> u64 {
@@ -212,7 +212,7 @@ fn a_segment_has_zeros_after_its_part_of_the_file() {
     let s = System::new();
     let (address, access) = (0x40_0000, RW.bits());
     let data = Segment { address, len: 3 * PAGE, offset: PAGE, file_len: 4098, file: FILE, access };
-    let space = s.mem.create(&[data], 0).unwrap();
+    let space = s.mem.create(&[data], 0, MMAP_TOP).unwrap();
     s.mem.write(space, address + 4095, Lease::new(b"ab")).unwrap();
     let mut bytes = [7; 9000];
     assert_eq!(s.mem.read(space, address + 4094, LeaseMut::new(&mut bytes)), Ok(8194));

@@ -5,11 +5,12 @@ use alloc::vec::Vec;
 use linux_raw_sys::general::PROT_GROWSDOWN;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
-use tessera_interfaces::memory::{MMAP_TOP, PIE_BASE, STACK_TOP, Segment};
+use tessera_interfaces::memory::{MMAP_TOP, STACK_TOP, Segment};
 use tessera_interfaces::process_info::Landmarks;
 use tessera_runtime::{Access, Errno};
 
 use super::PAGE;
+use super::bases::Bases;
 use super::elf::{Elf, Load};
 
 /// Room below the first stack's contents before it has to grow.
@@ -51,12 +52,17 @@ fn extent(elf: &Elf) -> Result<(u64, u64)> {
 }
 
 impl Layout {
-    pub fn new(program: (&Elf, FileId), linker: Option<(&Elf, FileId)>) -> Result<Self> {
+    pub fn new(
+        program: (&Elf, FileId),
+        linker: Option<(&Elf, FileId)>,
+        bases: Bases,
+    ) -> Result<Self> {
         let mut layout = Self::default();
         let elf = program.0;
-        let (bias, end) = layout.place(program, linker.map(|_| PIE_BASE))?;
+        let (bias, end) = layout.place(program, linker.map(|_| bases.program), bases.map_top)?;
         // A linker that is run as a program lies among the mappings, where a heap could not grow.
-        layout.brk = if elf.position_independent && linker.is_none() { PIE_BASE } else { end };
+        layout.brk = if elf.position_independent && linker.is_none() { bases.program } else { end };
+        layout.brk += bases.heap_gap;
         layout.program_entry = elf.entry.wrapping_add(bias);
         layout.entry = layout.program_entry;
         let headers = elf.loads.iter().find_map(|load| {
@@ -72,19 +78,24 @@ impl Layout {
             code.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default();
         layout.landmarks.data = elf.loads.iter().map(span).max().unwrap_or_default();
         if let Some(linker) = linker {
-            layout.linker_base = layout.place(linker, None)?.0;
+            layout.linker_base = layout.place(linker, None, bases.map_top)?.0;
             layout.entry = linker.0.entry.wrapping_add(layout.linker_base);
         }
         if layout.entry < STACK_TOP { Ok(layout) } else { Err(Errno::EINVAL) }
     }
 
-    /// Adds a file's segments: if it can move, at `base` or else as high as they fit. Returns what
+    /// Adds a file's segments: if it can move, at `base` or else right below `top`. Returns what
     /// was added to its addresses, and where it ends.
-    fn place(&mut self, (elf, file): (&Elf, FileId), base: Option<u64>) -> Result<(u64, u64)> {
+    fn place(
+        &mut self,
+        (elf, file): (&Elf, FileId),
+        base: Option<u64>,
+        top: u64,
+    ) -> Result<(u64, u64)> {
         let (start, end) = extent(elf)?;
         let size = end - start;
         let base = if elf.position_independent {
-            base.unwrap_or(MMAP_TOP - size) & !(elf.alignment - 1)
+            base.or(top.checked_sub(size)).ok_or(Errno::ENOMEM)? & !(elf.alignment - 1)
         } else {
             start
         };
@@ -126,11 +137,11 @@ impl Layout {
         }
     }
 
-    pub fn add_stack(&mut self, limit: u64, used: u64, executable: bool) {
+    pub fn add_stack(&mut self, top: u64, limit: u64, used: u64, executable: bool) {
         let len = (limit & !(PAGE - 1)).clamp(used, used + FREE_STACK).next_multiple_of(PAGE);
         let mut access = Access::READ | Access::WRITE;
         access.set(Access::EXECUTE, executable);
-        let (address, access) = (STACK_TOP - len, access.bits() | PROT_GROWSDOWN);
+        let (address, access) = (top - len, access.bits() | PROT_GROWSDOWN);
         self.segments.push(Segment { address, len, access, ..Segment::default() });
     }
 }
@@ -159,7 +170,7 @@ mod tests {
     fn data_is_cleared_past_its_file_part_and_the_break_follows_it() {
         let program =
             elf(false, &[[0x400000, 0x1234, 0, 0x1234], [0x411f00, 0x3000, 0x1f00, 0x200]]);
-        let layout = Layout::new((&program, FileId(1)), None).unwrap();
+        let layout = Layout::new((&program, FileId(1)), None, Bases::FIXED).unwrap();
         assert_eq!(
             shape(&layout),
             [[0x400000, 0x2000, 0, 0x2000], [0x411000, 0x4000, 0x1000, 0x1100]]
@@ -170,7 +181,7 @@ mod tests {
     #[test]
     fn segments_that_share_a_page_do_not_overlap() {
         let program = elf(false, &[[0x10000, 0x1800, 0, 0x1800], [0x11800, 0x10, 0x1800, 0x10]]);
-        let layout = Layout::new((&program, FileId(1)), None).unwrap();
+        let layout = Layout::new((&program, FileId(1)), None, Bases::FIXED).unwrap();
         assert_eq!(
             shape(&layout),
             [[0x10000, 0x1000, 0, 0x1000], [0x11000, 0x1000, 0x1000, 0x1000]]
@@ -179,7 +190,12 @@ mod tests {
 
     #[test]
     fn a_static_pie_goes_among_the_mappings_with_its_break_elsewhere() {
-        let layout = Layout::new((&elf(true, &[[0, 0x1800, 0, 0x1800]]), FileId(1)), None).unwrap();
-        assert_eq!((layout.segments[0].address, layout.brk), (MMAP_TOP - 0x10000, PIE_BASE));
+        let layout =
+            Layout::new((&elf(true, &[[0, 0x1800, 0, 0x1800]]), FileId(1)), None, Bases::FIXED)
+                .unwrap();
+        assert_eq!(
+            (layout.segments[0].address, layout.brk),
+            (MMAP_TOP - 0x10000, Bases::FIXED.program)
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! `exec`: finds the program, builds its space with no lock held, and only then commits to it.
 
 mod arguments;
+mod bases;
 mod commit;
 mod elf;
 mod file;
@@ -12,6 +13,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use arguments::Arguments;
+use bases::Bases;
 use commit::Loaded;
 use elf::Elf;
 use file::Executable;
@@ -20,12 +22,13 @@ use linux_raw_sys::auxvec as aux;
 use linux_raw_sys::general::{AT_FDCWD, RLIMIT_STACK};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, FileId};
-use tessera_interfaces::memory::STACK_TOP;
 use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{ExecRequest, MAX_EXEC_STRINGS, Program};
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::{Errno, Lease, ThreadId, random};
+use zerocopy::IntoBytes;
 
+use crate::control::NO_RANDOM_ADDRESSES;
 use crate::credentials::Credentials;
 use crate::names::{padded, until_nul};
 use crate::task::Image;
@@ -118,13 +121,16 @@ impl Proc {
             }
             None => None,
         };
-        let mut layout =
-            Layout::new((&binary, file.id()), linker.as_ref().map(|(elf, file)| (elf, file.id())))?;
-
         let grant = file.grant(traits.no_new_privileges)?;
         let (Credentials { user, group, .. }, secure) =
             traits.credentials.after_exec(grant.ids, restraint);
-        let vdso = vdso::Place::above_stack(STACK_TOP);
+        let mut random = [[0u32; 4]; 2];
+        random::fill(random.as_mut_bytes());
+        let fixed = traits.personality & NO_RANDOM_ADDRESSES != 0 && !secure;
+        let bases = if fixed { Bases::FIXED } else { Bases::scattered(random[0]) };
+        let placed_linker = linker.as_ref().map(|(elf, file)| (elf, file.id()));
+        let mut layout = Layout::new((&binary, file.id()), placed_linker, bases)?;
+        let vdso = vdso::Place::above_stack(bases.stack_top);
         let vector = [
             (aux::AT_SYSINFO_EHDR, vdso.header()),
             (aux::AT_HWCAP, request.hwcap[0]),
@@ -143,13 +149,17 @@ impl Proc {
             (aux::AT_SECURE, secure.into()),
             (aux::AT_HWCAP2, request.hwcap[1]),
         ];
-        let mut seed = [0; 16];
-        random::fill(&mut seed);
-        let stack = stack::build(STACK_TOP, &arguments, &name, &seed, &vector)?;
-        layout.add_stack(stack_limit, stack.bytes.len() as u64, binary.executable_stack);
+        let seed = zerocopy::transmute!(random[1]);
+        let stack = stack::build(bases.stack_top, &arguments, &name, &seed, &vector)?;
+        layout.add_stack(
+            bases.stack_top,
+            stack_limit,
+            stack.bytes.len() as u64,
+            binary.executable_stack,
+        );
         layout.segments.extend(self.vdso.segments(vdso));
 
-        let space = self.memory.create(&layout.segments, layout.brk)?;
+        let space = self.memory.create(&layout.segments, layout.brk, bases.map_top)?;
         (self.memory.write(space, stack.pointer, Lease::new(&stack.bytes)))
             .inspect_err(|_| _ = self.memory.release(space))?;
         Ok(Loaded {

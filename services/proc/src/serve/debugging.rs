@@ -1,6 +1,7 @@
-//! `ptrace`, for the shim.
+//! `ptrace` and core dumps, for the shim.
 
 use tessera_interfaces::debugging::{Debugging, Pace, Reason, Registers, Stopped};
+use tessera_interfaces::files::At;
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::thread::current;
@@ -16,6 +17,10 @@ impl Debugging for Proc {
         resumed: &mut Registers,
     ) -> Result<Pace> {
         self.trap(current(), reason, message, registers, resumed)
+    }
+
+    fn dump(&self, at: At, registers: &Registers) -> Result<()> {
+        self.join_dump(current(), at, registers)
     }
 
     fn request(&self, request: u32, tracee: i32, address: u64, data: u64) -> Result<()> {

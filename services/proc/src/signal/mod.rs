@@ -31,6 +31,8 @@ const fn set_of(numbers: &[u32]) -> u64 {
 pub const UNCATCHABLE: u64 = set_of(&[linux::SIGKILL, linux::SIGSTOP]);
 const STOPPING: u64 = set_of(&[linux::SIGSTOP, linux::SIGTSTP, linux::SIGTTIN, linux::SIGTTOU]);
 const HARMLESS: u64 = set_of(&[linux::SIGCHLD, linux::SIGCONT, linux::SIGURG, linux::SIGWINCH]);
+const DUMPING: u64 =
+    SYNCHRONOUS | set_of(&[linux::SIGQUIT, linux::SIGABRT, linux::SIGXCPU, linux::SIGXFSZ]);
 /// Taken before all others, so that their frame points at the instruction that faulted.
 const SYNCHRONOUS: u64 = set_of(&[
     linux::SIGSEGV,
@@ -79,6 +81,11 @@ impl Signal {
 
     fn is_in(self, set: u64) -> bool {
         set & self.bit() != 0
+    }
+
+    /// Whether its default action is to dump core.
+    pub fn dumps_core(self) -> bool {
+        self.is_in(DUMPING)
     }
 
     fn is_real_time(self) -> bool {

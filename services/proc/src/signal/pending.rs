@@ -5,7 +5,7 @@ use alloc::collections::VecDeque;
 use linux_raw_sys::general::{SI_TIMER, SI_USER};
 use tessera_interfaces::signals::SignalInfo;
 use tessera_interfaces::{Pid, Result};
-use tessera_runtime::Errno;
+use tessera_runtime::{Errno, budget};
 
 use super::{SYNCHRONOUS, Signal};
 
@@ -34,7 +34,10 @@ impl Pending {
             return Ok(false);
         }
         let allowed = !real_time || (self.queue.len() as u64) < limit;
-        if allowed && self.queue.try_reserve(1).is_ok() {
+        let growth =
+            if self.queue.len() == self.queue.capacity() { 2 * self.queue.len() } else { 0 };
+        let affordable = || growth == 0 || budget::admit(growth * size_of::<SignalInfo>()).is_ok();
+        if allowed && affordable() && self.queue.try_reserve(1).is_ok() {
             self.queue.push_back(*info);
         } else if real_time && info.code != SI_USER as i32 {
             return Err(Errno::EAGAIN);

@@ -10,7 +10,6 @@ use super::{Effect, Signal, UNCATCHABLE};
 use crate::Proc;
 use crate::table::Table;
 use crate::task::Job;
-use crate::wait::Change;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
@@ -44,7 +43,8 @@ impl Table {
             let thread = self.threads.get_mut(caller)?;
             let pid = thread.process;
             if thread.killed {
-                return Ok(Step::Go(Next::Exit));
+                let dumps = self.processes[pid].dump.is_some();
+                return Ok(Step::Go(if dumps { Next::Dump } else { Next::Exit }));
             }
             let (traced, unblocked) = (thread.traced, !thread.blocked() | UNCATCHABLE);
             let (signal, info) = if let Some(info) = thread.injected.take() {
@@ -81,7 +81,7 @@ impl Table {
             match process.effect(signal) {
                 Effect::Ignore => {}
                 Effect::Stop => self.begin_stop(pid, caller, signal),
-                Effect::Terminate => self.end_process(pid, Change::Killed(signal), Some(caller)),
+                Effect::Terminate => self.terminate(caller, signal, &info),
                 Effect::Handle => {
                     *delivery = Delivery { info, action: process.dispositions.get(signal) };
                     if delivery.action.flags & u64::from(SA_RESETHAND) != 0 {

@@ -2,14 +2,14 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use linux_raw_sys::general::RLIMIT_SIGPENDING;
+use linux_raw_sys::general::{RLIMIT_SIGPENDING, SI_TIMER};
 use tessera_interfaces::signals::{Action, SignalInfo};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, ThreadId};
 
 use super::{Effect, STOPPING, Signal, UNCATCHABLE};
 use crate::table::{INIT, Table};
-use crate::task::{Process, Thread};
+use crate::task::{Process, Thread, Traits};
 use crate::wait::Change;
 
 impl Process {
@@ -50,6 +50,9 @@ impl Table {
     ) -> Result<()> {
         let process = self.processes.get(pid)?;
         if process.ending.is_some() {
+            if signal == Signal::KILL {
+                self.abandon_dump(pid);
+            }
             return Ok(());
         }
         let (effect, first) = (process.effect(signal), only.unwrap_or(process.threads[0]));
@@ -72,8 +75,15 @@ impl Table {
             return Ok(());
         }
 
+        let (user, limit) = (
+            first.traits.credentials.user.real,
+            self.processes[pid].limits[RLIMIT_SIGPENDING].soft,
+        );
+        // A timer was counted when it was made.
+        let counted = signal.is_real_time() && info.code != SI_TIMER;
+        let limit = if counted && self.has_queued(user, limit) { 0 } else { u64::MAX };
+        self.queued_at_most += 1;
         let process = &mut self.processes[pid];
-        let limit = process.limits[RLIMIT_SIGPENDING].soft;
         let pending = only.map_or(&mut process.pending, |id| &mut self.threads[id].pending);
         if !pending.add(signal, info, limit)? {
             return Ok(());
@@ -87,6 +97,7 @@ impl Table {
             Some(thread)
                 if effect == Effect::Terminate
                     && !thread.traced
+                    && !process.would_dump(signal)
                     && !signal.is_in(thread.blocked()) =>
             {
                 self.end_process(pid, Change::Killed(signal), None);
@@ -96,6 +107,26 @@ impl Table {
         }
         self.review_signal_watches(pid, signal.bit());
         Ok(())
+    }
+
+    /// How many signals wait for the threads and processes of a real user, or of all.
+    pub fn count_queued(&self, user: Option<u32>) -> u64 {
+        let of_threads = self.threads.iter().map(|thread| (&thread.traits, &thread.pending));
+        let of_processes = self.processes.iter().map(|p| (self.traits_of(p), &p.pending));
+        let owned = |traits: &Traits| user.is_none_or(|user| user == traits.credentials.user.real);
+        of_threads
+            .chain(of_processes)
+            .filter(|(traits, _)| owned(traits))
+            .map(|(_, p)| p.count())
+            .sum()
+    }
+
+    /// Whether `user` has `limit` signals waiting. It seldom takes a count to tell.
+    fn has_queued(&mut self, user: u32, limit: u64) -> bool {
+        if self.queued_at_most >= limit {
+            self.queued_at_most = self.count_queued(None);
+        }
+        self.queued_at_most >= limit && self.count_queued(Some(user)) >= limit
     }
 
     /// Finds threads for the process's pending signals, after one has blocked them or exited.
@@ -167,7 +198,7 @@ impl Table {
         // Not even process 1 is immune to this.
         let tracer_decides = thread.traced && !fatal && pid != INIT;
         if dispositions.effect(signal) == Effect::Terminate && !tracer_decides {
-            self.end_process(pid, Change::Killed(signal), None);
+            self.terminate(caller, signal, info);
             return Ok(());
         }
         self.send(pid, Some(caller), signal, info)
