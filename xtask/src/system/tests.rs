@@ -144,7 +144,7 @@ fn a_wrong_file_is_refused_with_its_line_and_cause() {
         ("[services.fs]\nclass = \"IC1\"", 4, "did you mean `ic1`?"),
         ("[services.fs]\nclass = \"ic0\"", 4, "unknown value `ic0`"),
         ("[services.fs]\ngrants = [\n\"consol\"]", 5, "did you mean `console`?"),
-        ("[services.fs]\nuses = [\"sockets\"]", 4, "missing dependency: fs uses `sockets`"),
+        ("[services.fs]\nuses = [\"sensors\"]", 4, "missing dependency: fs uses `sensors`"),
         ("[services.fs]\nuses = [\"tty.files\"]", 4, "missing dependency"),
         ("[services.fs]\nuses = \"files\"", 4, "expected a sequence"),
         ("[services.fs]\nimage = \"prob\"", 4, "did you mean `probe`?"),
