@@ -31,7 +31,8 @@ pub trait Frames {
 
     /// An object of `size` bytes that mem names to fs by `key`, which is not 0.
     fn object_create(&self, key: u64, size: u64) -> Result<ObjectId>;
-    /// Sets the size. Whole pages past it leave the index and every mapping, private copies too.
+    /// Sets the size. Unless it grows, whole pages past it leave the index and every mapping,
+    /// private copies too.
     fn object_resize(&self, object: ObjectId, size: u64) -> Result<()>;
     /// Takes `count` pages from `page` on out of the index and every mapping: a hole.
     fn object_punch(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;

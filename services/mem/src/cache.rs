@@ -33,8 +33,8 @@ impl Frames for Mem {
         let mut state = self.state.lock();
         let object = state.objects.file(id)?;
         let (old_pages, past) = (object.pages(), size.div_ceil(PAGE)..u64::MAX);
-        object.size = size;
-        if past.start < old_pages || object.index.iter(past.clone()).next().is_some() {
+        let grows = size > core::mem::replace(&mut object.size, size);
+        if !grows && (past.start < old_pages || object.index.iter(past.clone()).next().is_some()) {
             state.evict(id, past, Copies::Discard)?;
         }
         Ok(())

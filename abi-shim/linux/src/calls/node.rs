@@ -162,7 +162,7 @@ pub fn move_pages(
         let mut found = Footprint::default();
         let node = (MEMORY.policy(space, page))
             .and_then(|_| MEMORY.footprint(space, page, page + PAGE_SIZE as u64, &mut found))
-            .and_then(|()| if found.resident == 0 { Err(Errno::ENOENT) } else { Ok(0) });
+            .and(if found.resident == 0 { Err(Errno::ENOENT) } else { Ok(0) });
         into.at(index).write(&node.unwrap_or_else(|errno| -i32::from(errno.0)))?;
         app::preemption_point();
     }

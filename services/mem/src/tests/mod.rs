@@ -211,7 +211,15 @@ fn a_hole_spares_private_copies_and_truncation_does_not() {
 fn a_segment_has_zeros_after_its_part_of_the_file() {
     let s = System::new();
     let (address, access) = (0x40_0000, RW.bits());
-    let data = Segment { address, len: 3 * PAGE, offset: PAGE, file_len: 4098, file: FILE, access };
+    let data = Segment {
+        address,
+        len: 3 * PAGE,
+        offset: PAGE,
+        file_len: 4098,
+        file: FILE,
+        access,
+        ..Segment::default()
+    };
     let space = s.mem.create(&[data], 0, MMAP_TOP).unwrap();
     s.mem.write(space, address + 4095, Lease::new(b"ab")).unwrap();
     let mut bytes = [7; 9000];
