@@ -245,3 +245,15 @@ GUEST_TEST(oom_score_adj_is_inherited_and_needs_privilege_to_fall) {
     }
     EXITS(child, 0);
 }
+
+TEST(wait_that_a_handler_cannot_end_shows_as_d) {
+    char path[32];
+    sprintf(path, "/proc/%d/status", getpid());
+    pid_t child = OK(syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0));
+    if (child == 0) {
+        while (!strstr(contents(path), "State:\tD (disk sleep)\n"))
+            sched_yield();
+        _exit(0);
+    }
+    EXITS(child, 0);
+}

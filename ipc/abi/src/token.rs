@@ -94,7 +94,7 @@ pub struct ThreadRecord {
     pub affinity: AtomicU32,
     /// The core that it last ran on.
     pub cpu: AtomicU32,
-    /// 1 while it is waiting.
+    /// 1 during an interruptible wait, and 2 during any other.
     pub blocked: AtomicU32,
     /// Odd while the times change.
     pub version: AtomicU32,

@@ -51,7 +51,7 @@ pub struct Status {
     pub group: Pid,
     pub session: Pid,
     pub tracer: Pid,
-    /// One of the letters `R`, `S`, `T`, `t` and `Z`.
+    /// One of the letters `R`, `S`, `D`, `T`, `t` and `Z`.
     pub state: u32,
     /// Real, effective, saved and file-system ids.
     pub uids: [u32; 4],

@@ -46,8 +46,17 @@ pub fn of_thread(id: ThreadId) -> Usage {
     Usage { cpu_time, system_time, waits, preemptions, faults, peak_resident: peak.into() }
 }
 
+/// Its letter in `/proc/PID/stat`, unless it is stopped. `D` is for a wait that a signal would not end.
+pub fn activity(id: ThreadId) -> u8 {
+    match token::record::<ThreadRecord>(id.0).map_or(0, |record| record.blocked.load(Relaxed)) {
+        0 => b'R',
+        1 => b'S',
+        _ => b'D',
+    }
+}
+
 pub fn is_waiting(id: ThreadId) -> bool {
-    token::record::<ThreadRecord>(id.0).is_some_and(|record| record.blocked.load(Relaxed) != 0)
+    activity(id) != b'R'
 }
 
 impl Table {

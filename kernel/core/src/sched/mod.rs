@@ -341,7 +341,8 @@ fn schedule(me: &'static Thread, reason: Reason) {
         time::start_ticks(Instant(now));
     } else {
         let record = me.record;
-        record.blocked.store((!runnable).into(), Relaxed);
+        let deeply = me.sched.wait.load(Relaxed) != Wait::Interruptible as u8;
+        record.blocked.store(u32::from(!runnable) << u32::from(deeply), Relaxed);
         account::add(if runnable { &record.preemptions } else { &record.waits }, 1);
         if stays && IDLE.load(Relaxed) != 0 {
             balance::shed(index);

@@ -138,6 +138,7 @@ pub fn status(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
     }
     let state = match status.state as u8 {
         b'R' => "R (running)",
+        b'D' => "D (disk sleep)",
         b'T' => "T (stopped)",
         b't' => "t (tracing stop)",
         b'Z' => "Z (zombie)",

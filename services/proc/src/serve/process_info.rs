@@ -96,8 +96,7 @@ impl ProcessInfo for Proc {
             Some(thread) if !thread.traced && (thread.stopped || process.job == Job::Stopped) => {
                 b'T'
             }
-            Some(thread) if usage::is_waiting(thread.id) => b'S',
-            Some(_) => b'R',
+            Some(thread) => usage::activity(thread.id),
         };
         let record = thread.and_then(|thread| token::record::<ThreadRecord>(thread.id.0));
         let exit_signal = process.exit_signal.map_or(0, |signal| signal.number() as i32);
