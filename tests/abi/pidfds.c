@@ -134,3 +134,25 @@ TEST(clone_gives_one_to_the_parent_alone) {
     EQ(info.si_status, 8);
     FAILS(syscall(SYS_clone, CLONE_PIDFD | CLONE_PARENT_SETTID, 0L, &fd, 0L, 0L), EINVAL);
 }
+
+PROGRAM(wait_for_the_end) {
+    wait_to_be_killed();
+}
+
+TEST(getfd_never_finds_what_exec_closes_as_it_becomes_allowed) {
+    become(USER);
+    for (int round = 0; round < 8; round++) {
+        IN_CHILD (child) {
+            while (OK(open("/dev/null", O_RDONLY | O_CLOEXEC)) < 499)
+                ;
+            exec_program("wait_for_the_end");
+        }
+        int fd = OK(open_pidfd(child, 0));
+        long got;
+        while ((got = syscall(SYS_pidfd_getfd, fd, 499, 0)) == -1 && errno == EPERM)
+            sched_yield();
+        CHECK(got == -1 && errno == EBADF);
+        OK(kill(child, SIGKILL));
+        KILLED(child, SIGKILL);
+    }
+}

@@ -42,6 +42,9 @@ pub struct Persona {
     pub on_wall_clock: AtomicU32,
     /// The process that traces it, or 0.
     pub tracer: AtomicU32,
+    /// Not 0 while it still has the close-on-exec descriptors of a program that was not dumpable.
+    /// proc sets it in `exec`, and the shim clears it.
+    pub has_secrets: AtomicU32,
     /// Real, effective, saved and file-system ids.
     pub uids: [AtomicU32; 4],
     pub gids: [AtomicU32; 4],

@@ -195,6 +195,7 @@ impl Table {
         persona.tid.store(tid.0, Relaxed);
         persona.peak_resident.store(0, Relaxed);
         persona.tracer.store(0, Relaxed);
+        persona.has_secrets.store(0, Relaxed);
         persona.parent.store(process.parent.0, Relaxed);
         process.limits.publish(persona);
         persona.blocked.store(blocked, SeqCst);

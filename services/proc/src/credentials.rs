@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Acquire;
 
 use linux_raw_sys::general::{CAP_KILL, CAP_SETGID, CAP_SETUID, CAP_SYS_NICE, CAP_SYS_PTRACE};
 use tessera_interfaces::Result;
@@ -122,6 +123,7 @@ impl Table {
     /// Whether `caller` may look into `process`, whose thread has `target`, or take it over:
     /// "Ptrace access mode checking" in ptrace(2).
     pub fn may_inspect(
+        &self,
         caller: &Thread,
         acting: Acting,
         process: &Process,
@@ -134,11 +136,13 @@ impl Table {
                 (own.user.file_system, own.group.file_system, own.capabilities.effective)
             }
         };
+        let is_open =
+            |first: &Thread| process.dumpable && first.persona.has_secrets.load(Acquire) == 0;
         caller.process == process.pid
             || own.has(CAP_SYS_PTRACE)
             || target.holds_only(uid, gid)
                 && held.contains(target.capabilities.permitted)
-                && (process.dumpable || process.is_zombie())
+                && self.threads_of(process).next().is_none_or(is_open)
     }
 
     pub fn set_ids(

@@ -41,7 +41,7 @@ impl Table {
     pub fn inspect(&self, caller: ThreadId, handle: Handle) -> Result<Subject> {
         let thread = self.threads.find(self.resolve(handle)?)?;
         let (process, target) = (&self.processes[thread.process], &thread.traits.credentials);
-        if !Self::may_inspect(self.threads.get(caller)?, Acting::AsItself, process, target) {
+        if !self.may_inspect(self.threads.get(caller)?, Acting::AsItself, process, target) {
             return Err(Errno::EPERM);
         }
         let handlers = process.shared_handlers.unwrap_or(process.serial);

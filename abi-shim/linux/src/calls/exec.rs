@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Release;
 
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
 use tessera_core::app::{self, FpState};
@@ -135,6 +136,7 @@ pub fn begin(task: &mut Task, program: &Program, old_tid: Pid) -> Result<()> {
 
     task.unshare_descriptors()?;
     task.descriptors.close_if(0..=u32::MAX, |descriptor| descriptor.close_on_exec);
+    task.persona.has_secrets.store(0, Release);
     if program.ids_changed != 0 {
         task.unshare_context()?;
         identity::tell_files(task)?;

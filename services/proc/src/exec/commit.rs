@@ -70,6 +70,8 @@ impl Proc {
         table.threads[caller].over_limit = false;
         let old = &table.threads[caller].traits.credentials;
         let (credentials, secure) = old.after_exec(loaded.grant.ids, table.restraint(caller));
+        let has_secrets = !table.processes[pid].dumpable;
+        table.threads[caller].persona.has_secrets.store(has_secrets.into(), Relaxed);
         table.processes[pid].dumpable = !secure && loaded.grant.readable;
         let ids_changed = table.replace_credentials(caller, credentials).into();
         if secure {

@@ -45,7 +45,8 @@ impl Table {
             space: process.space,
             dumpable: (process.dumpable && !process.is_zombie()).into(),
             is_callers: (caller.process == process.pid).into(),
-            inspectable: Self::may_inspect(caller, Acting::ThroughFiles, process, credentials)
+            inspectable: self
+                .may_inspect(caller, Acting::ThroughFiles, process, credentials)
                 .into(),
             reserved: 0,
             program: process.image.landmarks.code[0],

@@ -23,7 +23,6 @@ use crate::clone::Recruit;
 use crate::credentials::Acting;
 use crate::names::{MAX_NAME, until_nul};
 use crate::scheduling::all_cores;
-use crate::table::Table;
 use crate::task::Process;
 use crate::timers::Kind;
 use crate::{Proc, usage, zeros};
@@ -221,7 +220,7 @@ impl Processes for Proc {
         let table = self.table.lock();
         let (caller, found) = (table.threads.get(current())?, table.threads.find(id)?);
         let (process, acting) = (&table.processes[found.process], Acting::AsItself);
-        if inspecting && !Table::may_inspect(caller, acting, process, &found.traits.credentials) {
+        if inspecting && !table.may_inspect(caller, acting, process, &found.traits.credentials) {
             return Err(Errno::EPERM);
         }
         Ok(found.id)

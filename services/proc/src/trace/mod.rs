@@ -140,7 +140,7 @@ impl Table {
         let (own, target) =
             (self.threads.get(caller)?, self.threads.find(tid).or(Err(Errno::EPERM))?);
         let process = &self.processes[target.process];
-        let allowed = Self::may_inspect(own, Acting::AsItself, process, &target.traits.credentials);
+        let allowed = self.may_inspect(own, Acting::AsItself, process, &target.traits.credentials);
         if !allowed || target.traced || target.process == own.process {
             return Err(Errno::EPERM);
         }
