@@ -130,6 +130,7 @@ mod tests {
 
     use super::super::layout::Layout;
     use super::*;
+    use crate::exec::bases::Bases;
 
     impl Source for &[u8] {
         fn read(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
@@ -150,7 +151,8 @@ mod tests {
         let path = program.interpreter(&&file[..]).unwrap().unwrap();
         let linker = std::fs::read(str::from_utf8(&path).unwrap()).unwrap();
         let linker = Elf::parse_interpreter(&&linker[..]).unwrap();
-        let layout = Layout::new((&program, FileId(1)), Some((&linker, FileId(2)))).unwrap();
+        let layout =
+            Layout::new((&program, FileId(1)), Some((&linker, FileId(2))), Bases::FIXED).unwrap();
         let holder = |address| {
             let segment = layout.segments.iter().rfind(|s| s.address <= address).unwrap();
             assert!(address < segment.address + segment.len);
@@ -181,7 +183,8 @@ mod tests {
         for (at, byte) in (0..1024).flat_map(|at| [0, 0x80, 0xff].map(|byte| (at, byte))) {
             let mut file = original.clone();
             file[at] = byte;
-            let layout = Elf::parse(&&file[..]).and_then(|e| Layout::new((&e, FileId(1)), None));
+            let layout = Elf::parse(&&file[..])
+                .and_then(|e| Layout::new((&e, FileId(1)), None, Bases::FIXED));
             for s in layout.iter().flat_map(|layout| &layout.segments) {
                 assert_eq!((s.address | s.len | s.offset) % PAGE, 0);
                 assert!(s.len != 0 && s.file_len <= s.len && s.address + s.len <= 1 << 47);
