@@ -13,7 +13,7 @@ use crate::file::{Backing, OpenFile};
 use crate::inode::{Inode, Marks, NANOS_PER_SECOND};
 
 /// Linux's default `lease-break-time`.
-const PATIENCE: u64 = 45 * NANOS_PER_SECOND;
+pub const BREAK_SECONDS: u64 = 45;
 
 static LEASES: Mutex<Vec<Held>> = Mutex::new(Vec::new());
 static CHANGED: Condvar = Condvar::new();
@@ -123,7 +123,8 @@ impl Fs {
                 leases.iter_mut().filter(|it| it.inode == inode.number && it.kind != allowed)
             {
                 if held.breaking.is_none_or(|(kind, _)| kind != allowed && kind != F_UNLCK) {
-                    held.breaking = Some((allowed, time::now().after(PATIENCE)));
+                    held.breaking =
+                        Some((allowed, time::now().after(BREAK_SECONDS * NANOS_PER_SECOND)));
                     self.tell_owner(held.file, held.descriptor, Reason::Message);
                 }
                 first = held.breaking.map_or(first, |(_, deadline)| deadline.min(first));

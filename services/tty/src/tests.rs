@@ -93,7 +93,7 @@ fn write(tty: &Tty, handle: DeviceHandle, bytes: &[u8]) -> Result<usize> {
 fn pty() -> (Tty, &'static Proc, DeviceHandle, DeviceHandle) {
     let proc: &Proc = Box::leak(Box::default());
     let tty = Tty { jobs: Peer::<dyn Jobs>::fixed(proc), ..Tty::new() };
-    tty.table.lock().create().unwrap();
+    tty.table.lock().create(0).unwrap();
     proc.run(SHELL, 0);
     let master = open(&tty, 5, 2).unwrap();
     assert_eq!((open(&tty, 136, 0), open(&tty, 5, 0)), (Err(Errno::EIO), Err(Errno::ENXIO)));

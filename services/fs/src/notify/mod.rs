@@ -18,6 +18,7 @@ use tessera_interfaces::files::{At, ContextId, DeviceNumber, FileId, FileOwner, 
 use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
+pub use self::queue::MAX_EVENTS;
 use self::queue::{Event, Queue};
 use crate::context::READ;
 use crate::file::{Backing, OpenFile};
@@ -26,7 +27,9 @@ use crate::mount::Place;
 use crate::{Fs, budget};
 
 /// Linux's default `max_user_instances`.
-const MAX_INSTANCES: usize = 128;
+pub const MAX_INSTANCES: usize = 128;
+/// For each instance, where Linux counts for each user.
+pub const MAX_WATCHES: usize = 65536;
 /// An event that only `F_NOTIFY` has: a rename within one directory.
 const RENAMED: u32 = 1 << 28;
 const KEPT_BITS: u32 = IN_ALL_EVENTS | IN_EXCL_UNLINK | IN_ONESHOT;
@@ -172,6 +175,9 @@ impl Instance {
         }
         budget::admit_stored(0)?;
         let (inodes, last) = &mut *self.watched.lock();
+        if inodes.len() == MAX_WATCHES {
+            return Err(Errno::ENOSPC);
+        }
         *last = Some(*last + 1).filter(|&next| next <= i32::MAX as u32).ok_or(Errno::ENOSPC)?;
         inodes.insert(*last, place.inode.number);
         all.add(place, Watch { sink: Sink::Queue(self.clone(), *last), mask: mask & KEPT_BITS });

@@ -15,7 +15,7 @@ use crate::inode::Name;
 use crate::pipe::wait;
 
 /// Linux's default `max_queued_events`.
-const MAX_EVENTS: usize = 16384;
+pub const MAX_EVENTS: usize = 16384;
 /// The size of `struct inotify_event`, and what names are padded to a multiple of.
 const HEADER: usize = 16;
 const OVERFLOW: Event = Event { watch: u32::MAX, mask: IN_Q_OVERFLOW, cookie: 0, name: None };

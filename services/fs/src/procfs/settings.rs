@@ -45,14 +45,24 @@ pub static ALL: &[Item] =
     &[Item::directory("fs", FS), Item::directory("kernel", KERNEL), Item::directory("vm", VM)];
 
 static FS: &[Item] = &[
+    constant!("dir-notify-enable", 1),
     constant!("file-max", handles::CAPACITY),
     Item::file("file-nr", |fs, _, text| {
         writeln!(text, "{}\t0\t{}", fs.files.count(), handles::CAPACITY)
     }),
+    Item::directory("inotify", INOTIFY),
+    constant!("lease-break-time", crate::leases::BREAK_SECONDS),
+    constant!("leases-enable", 1),
     Item::directory("mqueue", MQUEUE),
     constant!("nr_open", MAX_FILES),
     constant!("pipe-max-size", pipe::MAX_CAPACITY),
     constant!("suid_dumpable", 0),
+];
+
+static INOTIFY: &[Item] = &[
+    constant!("max_queued_events", crate::notify::MAX_EVENTS),
+    constant!("max_user_instances", crate::notify::MAX_INSTANCES),
+    constant!("max_user_watches", crate::notify::MAX_WATCHES),
 ];
 
 static MQUEUE: &[Item] = &[

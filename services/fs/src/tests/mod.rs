@@ -9,6 +9,7 @@ mod names;
 mod pages;
 mod paths;
 mod pipes;
+mod watches;
 
 use std::prelude::rust_2024::*;
 use std::{format, vec};
