@@ -23,6 +23,16 @@ TEST(holes_take_no_blocks_and_can_be_found) {
     FAILS(fallocate(fd, FALLOC_FL_ZERO_RANGE, 0, PAGE), EOPNOTSUPP);
 }
 
+TEST(pages_reserved_past_the_end_stay_while_the_file_grows) {
+    int fd = make_file("file", "");
+    OK(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 4 * PAGE));
+    put(fd, "text");
+    OK(ftruncate(fd, PAGE + 1));
+    EQ(stat_of("file").st_blocks, 4 * PAGE / 512);
+    OK(ftruncate(fd, 1));
+    EQ(stat_of("file").st_blocks, PAGE / 512);
+}
+
 TEST(the_size_limit_cuts_a_write_and_then_signals) {
     int fd = make_file("file", "");
     handle(SIGXFSZ, count_signal, 0);
