@@ -100,6 +100,12 @@ mod tests {
     }
 
     #[test]
+    fn the_page_is_up_to_date() {
+        let written = fs::read_to_string(host::workspace().join(PAGE)).unwrap_or_default();
+        assert!(written == page().unwrap(), "{PAGE} is stale: run `cargo xtask linux-abi`");
+    }
+
+    #[test]
     fn both_architectures_agree_on_the_calls_that_they_share() {
         let x86 = calls(Arch::X86_64).unwrap();
         for (name, support) in calls(Arch::Aarch64).unwrap() {
