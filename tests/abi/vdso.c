@@ -136,3 +136,20 @@ TEST(unwinder_gets_through_a_signal_frame) {
     }
     EXITS(child, 0);
 }
+
+static char *bad_time;
+
+static void check_address(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)context;
+    _exit(info->si_addr != bad_time);
+}
+
+TEST(a_bad_pointer_faults_at_its_own_address) {
+    bad_time = unmapped_page() + 8;
+    handle(SIGSEGV, check_address, 0);
+    IN_CHILD (child) {
+        // Without a clock that applications can read, Linux makes the call instead.
+        FAILS(clock_gettime(CLOCK_REALTIME, (struct timespec *)bad_time), EFAULT);
+    }
+    EXITS(child, 0);
+}

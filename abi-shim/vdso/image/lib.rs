@@ -49,7 +49,7 @@ pub unsafe extern "C" fn clock_gettime(clock: u32, into: Time) -> i64 {
     let Some(nanos) = read(clock) else {
         return unsafe { arch::call(arch::CLOCK_GETTIME, clock.into(), into as u64) };
     };
-    unsafe { into.write_unaligned([nanos / SECOND, nanos % SECOND]) };
+    unsafe { arch::store(into, nanos / SECOND, nanos % SECOND) };
     0
 }
 
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn clock_getres(clock: u32, into: Time) -> i64 {
         return unsafe { arch::call(arch::CLOCK_GETRES, clock.into(), into as u64) };
     }
     if !into.is_null() {
-        unsafe { into.write_unaligned([0, 1]) };
+        unsafe { arch::store(into, 0, 1) };
     }
     0
 }
@@ -70,9 +70,7 @@ pub unsafe extern "C" fn gettimeofday(into: Time, zone: *mut u64) -> i64 {
         return unsafe { arch::call(arch::GETTIMEOFDAY, into as u64, zone as u64) };
     };
     if !into.is_null() {
-        unsafe {
-            into.write_unaligned([nanos / SECOND, u64::from((nanos % SECOND) as u32 / 1000)])
-        };
+        unsafe { arch::store(into, nanos / SECOND, u64::from((nanos % SECOND) as u32 / 1000)) };
     }
     if !zone.is_null() {
         let value = load!(zone);

@@ -43,6 +43,19 @@ pub fn ticks() -> u64 {
     ticks
 }
 
+/// Stores a time from its first byte on, so that a bad pointer is the address of the fault. The
+/// compiler would store it byte by byte, since the target forbids unaligned accesses.
+///
+/// # Safety
+/// The pointer is the application's promise.
+#[inline(always)]
+pub unsafe fn store(into: super::Time, seconds: u64, fraction: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("stp {1}, {2}, [{0}]", in(reg) into, in(reg) seconds, in(reg) fraction, options(nostack))
+    };
+}
+
 /// # Safety
 /// The arguments must suit the call.
 #[inline(always)]

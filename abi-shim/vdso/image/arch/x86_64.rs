@@ -34,6 +34,18 @@ pub fn ticks() -> u64 {
     high << 32 | low
 }
 
+/// Stores a time from its first byte on, so that a bad pointer is the address of the fault.
+///
+/// # Safety
+/// The pointer is the application's promise.
+#[inline(always)]
+pub unsafe fn store(into: super::Time, seconds: u64, fraction: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("mov [{0}], {1}", "mov [{0} + 8], {2}", in(reg) into, in(reg) seconds, in(reg) fraction, options(nostack))
+    };
+}
+
 /// # Safety
 /// The arguments must suit the call.
 #[inline(always)]
