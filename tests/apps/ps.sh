@@ -26,4 +26,4 @@ eventually has_zombie
 ps aux >all
 has all '^USER +PID +%CPU +%MEM' '^root +1 ' 'sleep 1003$' '<defunct>$'
 free -m >memory
-has memory '^Mem: +[1-9][0-9]{2} +[0-9]+ +[1-9][0-9]* '
+has memory '^Mem: +(9[0-9]{2}|10[0-2][0-9]) +[0-9]+ +[1-9][0-9]* '

@@ -3,7 +3,7 @@
 sh -c 'while :; do :; done' &
 busy=$!
 top -b -n 2 -d 1 -p $busy | tail -n 8 >frame
-has frame '^Tasks: +1 total, +1 running' '^MiB Mem : +[1-9][0-9]{2}\.[0-9] total' \
+has frame '^Tasks: +1 total, +1 running' '^MiB Mem : +(9[0-9]{2}|10[0-2][0-9])\.[0-9] total' \
     "^ *$busy root +20 +0 +[1-9][0-9]* +[1-9][0-9]* +[0-9]+ R +[1-9][0-9]+\.[0-9] "
 
 on_terminal 'top -d 0.5'
