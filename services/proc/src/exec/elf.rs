@@ -128,7 +128,6 @@ mod tests {
 
     use tessera_interfaces::files::FileId;
 
-    use super::super::bases::Bases;
     use super::super::layout::Layout;
     use super::*;
     use crate::exec::bases::Bases;
