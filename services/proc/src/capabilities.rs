@@ -208,8 +208,8 @@ mod tests {
     use super::*;
 
     fn user() -> Credentials {
-        let mut credentials = Credentials::default();
-        credentials.user = Ids { real: 7, effective: 7, saved: 7, file_system: 7 };
+        let user = Ids { real: 7, effective: 7, saved: 7, file_system: 7 };
+        let mut credentials = Credentials { user, ..Credentials::default() };
         credentials.follow_user(Ids::default(), false);
         credentials
     }
