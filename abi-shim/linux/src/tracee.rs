@@ -1,5 +1,5 @@
 //! A thread under `ptrace`. It runs in the usual loop until a stop ends with a pace, and then in
-//! [`follow`], so an untraced call does nothing for tracing's sake.
+//! [`follow`], so a call that succeeds untraced does nothing for tracing's sake.
 
 use core::ops::ControlFlow::{self, Continue};
 use core::sync::atomic::Ordering::Relaxed;
