@@ -195,6 +195,8 @@ TEST(low_water_mark_delays_readability) {
     put(pair.a, "ab");
     EQ(events_of(pair.b), POLLOUT);
     IN_CHILD(child) { put(pair.a, "cd"); }
+    // On Linux, a read that has taken two bytes would wait for four more.
+    EQ(poll(&(struct pollfd){pair.b, POLLIN, 0}, 1, -1), 1);
     STREQ(take(pair.b), "abcd");
     EXITS(child, 0);
 }
