@@ -2,7 +2,10 @@
 # Process substitution, coprocesses and the rest of what only bash has.
 comm -12 <(seq 1 3 40 | sort) <(seq 1 5 40 | sort)
 paste <(seq 3) <(seq 4 6)
-seq 5000 > >(wc -l >count)
+# Opened by the shell itself, so that wc is its child and can be waited for.
+exec 3> >(wc -l >count)
+seq 5000 >&3
+exec 3>&-
 wait $!
 cat count
 mapfile -t lines < <(printf '%s\n' a 'b c' d)
