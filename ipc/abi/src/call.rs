@@ -264,5 +264,7 @@ pub const PRIORITIES: u8 = 128;
 pub const DEFAULT_PRIORITY: u8 = 8;
 /// This priority and those above it are left to services' own threads.
 pub const SERVICE_PRIORITY: u8 = 112;
+/// How often a busy core's scheduler looks at turns, shares and accounts.
+pub const TICK_NANOS: u64 = 4_000_000;
 pub const DEFAULT_WEIGHT: u32 = 1024;
 pub const MAX_WEIGHT: u32 = 128 * DEFAULT_WEIGHT;

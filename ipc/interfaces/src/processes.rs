@@ -5,6 +5,7 @@
 
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use tessera_runtime::abi::call::TICK_NANOS;
 use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::{Lease, LeaseMut, SpaceId, ThreadId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -177,7 +178,7 @@ impl Policy {
         match self.kind {
             FIFO => 0,
             ROUND_ROBIN => 100_000_000,
-            _ => 4_000_000,
+            _ => TICK_NANOS as u32,
         }
     }
 }

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use spin::Once;
+use tessera_abi::call::TICK_NANOS;
 use tessera_abi::{Instant, ThreadId};
 use tessera_hal::{self as hal, Cpu, SpinGuard, SpinLock};
 use tessera_structures::heap::Heap;
@@ -11,7 +12,6 @@ use tessera_structures::heap::Heap;
 use crate::sched;
 use crate::thread::{self, Thread};
 
-pub const TICK_NANOS: u64 = 4_000_000;
 /// The longest that the timer is set for, which keeps the arithmetic in range.
 const HORIZON_NANOS: u64 = 60_000_000_000;
 

@@ -11,7 +11,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
-use tessera_abi::call::DEFAULT_WEIGHT;
+use tessera_abi::call::{DEFAULT_WEIGHT, TICK_NANOS};
 use tessera_abi::layout::MAX_CPUS;
 use tessera_abi::token::ThreadRecord;
 use tessera_abi::{Error, Instant, Wait};
@@ -71,7 +71,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn at(priority: u8) -> Self {
-        let turn = time::TICK_NANOS as u32;
+        let turn = TICK_NANOS as u32;
         Self { priority: priority.into(), affinity: all_cores(), weight: DEFAULT_WEIGHT, turn }
     }
 

@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use tessera_abi::call::{DEFAULT_PRIORITY, DEFAULT_WEIGHT};
+use tessera_abi::call::{DEFAULT_PRIORITY, DEFAULT_WEIGHT, TICK_NANOS};
 use tessera_abi::layout::MAX_CPUS;
 use tessera_hal::{SpinGuard, SpinLock, StaticRef};
 use tessera_structures::list::Links;
@@ -14,7 +14,6 @@ use tessera_structures::run_queue::{Position, RunQueue};
 
 use super::{NOT_QUEUED, priority};
 use crate::thread::{self, Thread};
-use crate::time::TICK_NANOS;
 
 /// How far behind the others a thread may be when it wakes, which is what lets it run at once.
 const SLEEPER_CREDIT: u64 = 3_000_000;

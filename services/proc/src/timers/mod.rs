@@ -2,6 +2,9 @@
 //!
 //! A periodic timer that a program reads, by a signal or through a file, starts again only once it
 //! has been read, as on Linux. So a tiny interval cannot keep that thread busy.
+//!
+//! The core has no timers on CPU time, so those are looked at when they could first be due, and no
+//! more often than it ticks.
 
 mod clock;
 mod countdown;
@@ -19,14 +22,11 @@ use countdown::Countdown;
 pub use interval::Kind;
 use tessera_interfaces::Pid;
 use tessera_interfaces::timers::TimerFileId;
+use tessera_runtime::abi::call::TICK_NANOS;
 use tessera_runtime::{Instant, Wait, time};
 
 use crate::Proc;
 use crate::table::Table;
-
-/// Linux's tick. The core has no timers on CPU time, so those are looked at when they could first be
-/// due, and no more often than this.
-const TICK_NANOS: u64 = 4_000_000;
 
 /// Whose a [`Countdown`] is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
