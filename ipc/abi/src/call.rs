@@ -181,6 +181,14 @@ operations! {
         Grant,
         /// Slot. Revokes all of its descendants.
         Revoke,
+        /// Mask, deadline → the bits of the domain's interrupt word that were set, and are now clear.
+        AwaitInterrupts,
+        /// Mask. Sets those bits.
+        RaiseInterrupts,
+        /// An I/O port that the domain has been given → a byte.
+        PortRead,
+        /// Such a port, a byte.
+        PortWrite,
     }
     SERVICES {
         /// Domain. Calls its [`START`], first loading its image again if it has faulted.

@@ -30,6 +30,8 @@ pub struct Info {
     /// How many records of each token table are mapped. It only grows, until a revocation.
     pub token_records: [AtomicU32; Table::COUNT],
     pub cpus: u32,
+    /// This domain's number, as a [`Route`] gives it.
+    pub id: u32,
     /// How many domains the system has.
     pub domains: u32,
     /// The root archive is `root_frames` frames from `root`. They belong to the holder of the memory

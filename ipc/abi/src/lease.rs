@@ -19,6 +19,9 @@ pub enum Origin {
     Application,
     /// A physical address in frames that the domain owns or has been lent.
     Frames,
+    /// Frames from a list in the domain's own area, which it owns or has been lent. Page `n` is the
+    /// frame whose number is the `n`th `u32` of the area.
+    FrameList,
     /// An offset into this lease of the call that the domain is serving.
     Received(usize),
 }
@@ -42,6 +45,7 @@ impl Descriptor {
             Origin::Own => 0,
             Origin::Application => 1,
             Origin::Frames => 2,
+            Origin::FrameList => 3,
             Origin::Received(index) => 4 + (index % MAX_LEASES) as u64,
         };
         let len = if len > Self::MAX_LEN { Self::MAX_LEN } else { len };
@@ -52,7 +56,8 @@ impl Descriptor {
         match (self.meta >> 56) & 7 {
             0 => Origin::Own,
             1 => Origin::Application,
-            2 | 3 => Origin::Frames,
+            2 => Origin::Frames,
+            3 => Origin::FrameList,
             n => Origin::Received(n as usize - 4),
         }
     }

@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
 use tessera_abi::call::Op;
+use tessera_abi::layout::{AREA_SIZE, PAGE_SIZE};
 use tessera_abi::lease::{COPY_FAULTS, COPY_NO_FAULTS, COPY_PROBE, Descriptor, Origin};
 use tessera_abi::{Errno, Frame};
 
@@ -25,7 +26,7 @@ pub struct LeaseMut<'a>(pub(crate) Descriptor, PhantomData<&'a mut [u8]>);
 
 macro_rules! common {
     ($lease:ident, $writable:literal) => {
-        impl $lease<'_> {
+        impl<'a> $lease<'a> {
             #[inline]
             pub(crate) fn at(origin: Origin, start: u64, len: usize) -> Self {
                 Self(Descriptor::new(origin, start, len as u64, $writable), PhantomData)
@@ -42,6 +43,14 @@ macro_rules! common {
             #[inline]
             pub fn frames(frame: Frame, offset: usize, len: usize) -> Self {
                 Self::at(Origin::Frames, frame.address().wrapping_add(offset as u64), len)
+            }
+
+            /// The frames' bytes, one frame after another, wherever they lie. The domain must own each,
+            /// or have been lent it.
+            #[inline]
+            pub fn scattered(frames: &'a [Frame]) -> Self {
+                let index = (frames.as_ptr() as u64 % AREA_SIZE) / size_of::<Frame>() as u64;
+                Self::at(Origin::FrameList, index * PAGE_SIZE as u64, frames.len() * PAGE_SIZE)
             }
 
             #[inline]

@@ -44,6 +44,17 @@ impl<I: Interface + ?Sized> Peer<I> {
             .collect()
     }
 
+    /// The server of `I` in a domain, which may be this one.
+    pub fn in_domain(domain: u32) -> Option<&'static I> {
+        if domain == info().id {
+            return LOCAL.lock().iter().find_map(|(_, server)| server.downcast_ref().copied());
+        }
+        let routes = &info().routes[..info().route_count as usize];
+        (routes.iter().zip(Slot::FIRST_ROUTE.0..))
+            .find(|(route, _)| route.interface == I::ID && route.domain == domain)
+            .map(|(_, slot)| I::remote(Endpoint::at(Slot(slot))))
+    }
+
     /// The capabilities that this domain has for servers of `I` elsewhere.
     pub fn routes() -> impl Iterator<Item = (&'static str, Slot)> {
         let routes = &info().routes[..info().route_count as usize];

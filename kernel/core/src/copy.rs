@@ -34,6 +34,8 @@ enum Path {
     DomainFrames(&'static Domain),
     /// Physical addresses, on this domain's authority.
     Frames(&'static Domain),
+    /// Pages that are numbered by a list of frames in this domain's area.
+    FrameList(&'static Domain),
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +81,7 @@ fn resolve(
         Origin::Application => Path::ApplicationFrames,
         // Frame numbers have 32 bits.
         _ if address >> 44 != 0 => return Err(Error::BadAddress),
+        Origin::FrameList => Path::FrameList(owner),
         _ => Path::Frames(owner),
     };
     Ok(Side { path, address })
@@ -133,10 +136,29 @@ impl Side {
                 Frame::containing(address),
                 Some(Pinned::for_copy(Frame::containing(address), domain, access)?),
             ),
+            Path::FrameList(domain) => {
+                let frame = listed_frame(domain, address / PAGE)?;
+                (frame, Some(Pinned::for_copy(frame, domain, access)?))
+            }
         };
         let mapped = Mapped::new(frame, access == Access::WRITE);
         Some(Reached { address: mapped.address() + within, len, _frame: Some((mapped, pin)) })
     }
+}
+
+/// The `index`th frame number in a domain's area.
+fn listed_frame(domain: &Domain, index: u64) -> Option<Frame> {
+    let (mut frame, size) = (Frame::NONE, size_of::<Frame>());
+    let mut address = domain.base.wrapping_add(index * size as u64);
+    if domain.is_core() || !domain.contains(address, size as u64) {
+        return None;
+    }
+    if matches!(domain.class, Class::Ic2) {
+        let pte = Some(domain.table().get(address)).filter(|pte| !pte.access().is_empty())?;
+        address = physical::pool_address(pte.frame()) + address % PAGE;
+    }
+    // SAFETY: it is the domain's memory, and any bytes are a frame's number.
+    unsafe { hal::copy_checked(&raw mut frame as u64, address, size) }.ok().map(|()| frame)
 }
 
 /// Copies one stretch. It returns how much, and with that what was missing, if anything was.

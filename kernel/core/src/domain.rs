@@ -112,6 +112,7 @@ impl Domain {
             (bundle().array(spec.routes), bundle().array(spec.config));
         let (info, info_frame) = pool::leak_page::<Info>()?;
         describe(info);
+        info.id = id as u32;
         (info.gate, info.route_count, info.config_len) =
             (gate, routes.len() as u32, config.len() as u32);
         info.routes[..routes.len()].copy_from_slice(routes);

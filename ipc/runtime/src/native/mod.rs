@@ -1,11 +1,13 @@
 //! Calls on the core's own objects. Each needs the grant that its module is named for.
 
 pub mod capability;
+mod hardware;
 pub mod memory;
 
 use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 
+pub use hardware::{interrupts, ports};
 use tessera_abi::Errno;
 use tessera_abi::call::{Header, Op, Reply};
 

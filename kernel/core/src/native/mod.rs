@@ -1,6 +1,7 @@
 //! Calls on the core's own objects. Each checks all of its words before it changes anything.
 
 mod capabilities;
+mod devices;
 mod memory;
 mod system;
 mod threads;
@@ -74,6 +75,10 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Inspect => capabilities::inspect,
         Grant => capabilities::grant,
         Revoke => capabilities::revoke,
+        AwaitInterrupts => devices::await_interrupts,
+        RaiseInterrupts => devices::raise_interrupts,
+        PortRead => devices::read_port,
+        PortWrite => devices::write_port,
         Grow => system::grow,
         Log => system::log,
         Abort => system::abort,
