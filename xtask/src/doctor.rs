@@ -30,6 +30,9 @@ pub fn command() -> Result<u8> {
         report(&format!("cargo {component}"), version.map(first_line), remedy);
     }
     report("Debian mirror", debian::mirror(), CONTAINER);
+    let mkfs = tools::e2fs::command("mkfs.ext4");
+    let mkfs = mkfs.map(|mkfs| mkfs.get_program().display().to_string());
+    report("e2fsprogs", mkfs, "Put mkfs.ext4, e2fsck and the rest of e2fsprogs on PATH.");
     for arch in Arch::ALL {
         let target = arch.rust_target();
         let sysroot = tools::rust::provide_target(arch);

@@ -33,7 +33,7 @@ pub enum Input {
 }
 
 impl Input {
-    fn write(fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
+    pub fn write(fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
         let mut file = host::memory_file()?;
         fill(&mut file)?;
         Ok(Self::Unnamed(file))

@@ -1,6 +1,9 @@
 //! Runs an image in QEMU, and connects the guest's command to streams on the host.
 
+mod card;
 mod console;
+mod devices;
+mod disk;
 mod qemu;
 mod session;
 mod terminal;

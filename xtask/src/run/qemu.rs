@@ -1,6 +1,7 @@
 //! QEMU's command line for an image.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -13,6 +14,11 @@ use crate::tools;
 pub const GDB_ADDRESS: &str = "127.0.0.1:1234";
 /// QEMU's Pi has 2 GiB, but tells the kernel only of this much.
 const PI4_RAM: u64 = 960 << 20;
+
+/// A path as the value in a list of QEMU's options.
+pub fn escape(path: &Path) -> String {
+    path.display().to_string().replace(',', ",,")
+}
 
 /// The guest's serial port is QEMU's standard input and output.
 pub fn command(image: &Image) -> Result<Command> {
@@ -80,8 +86,7 @@ pub fn command(image: &Image) -> Result<Command> {
         qemu.args(["-S", "-gdb", &format!("tcp:{GDB_ADDRESS}")]);
     }
     if let Some(socket) = &machine.monitor {
-        let path = socket.display().to_string().replace(',', ",,");
-        qemu.args(["-qmp", &format!("unix:{path},server=on,wait=off")]);
+        qemu.args(["-qmp", &format!("unix:{},server=on,wait=off", escape(socket))]);
     }
 
     let parent = process::getpid();

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use tessera_launch_protocol::frame::{self, Kind, MAX_FRAME, MAX_PAYLOAD};
 
 use super::console::{Console, Event};
+use super::devices::Attached;
 use super::{Io, qemu};
 use crate::cli::FAILED;
 use crate::host;
@@ -49,6 +50,7 @@ pub struct Session<'a> {
     /// QEMU's own standard error.
     complaints: File,
     log: Option<File>,
+    devices: Attached,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,10 +67,11 @@ impl<'a> Session<'a> {
         let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
         let log = image.options.machine.log.as_ref().map(create).transpose()?;
         let (mut command, complaints) = (qemu::command(image)?, host::memory_file()?);
+        let devices = Attached::to(&mut command, image)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
         let mut qemu = command.spawn().context("cannot start QEMU")?;
         let port = Port(Arc::new(Mutex::new(qemu.stdin.take().context("QEMU has no input")?)));
-        Ok(Self { image, qemu, started: Instant::now(), port, complaints, log })
+        Ok(Self { image, qemu, started: Instant::now(), port, complaints, log, devices })
     }
 
     pub fn port(&self) -> Port {
@@ -115,7 +118,7 @@ impl<'a> Session<'a> {
         };
 
         let (status, why) = match ending {
-            Ending::Exited(status) => return Ok(status),
+            Ending::Exited(status) => return self.devices.settle().map(|()| status),
             Ending::TimedOut => {
                 (TIMED_OUT, format!("timed out after {:.1?}", self.started.elapsed()))
             }

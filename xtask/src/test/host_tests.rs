@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::job::{Job, Verdict};
 use super::matrix::Matrix;
 use super::report::tail;
-use crate::{cargo, host};
+use crate::{cargo, host, tools};
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     if !matrix.includes_host() {
@@ -78,6 +78,7 @@ fn harness(program: &Path) -> Result<Command> {
     let libraries = host::output(Command::new("rustc").args(["--print", "target-libdir"]))?;
     let mut command = Command::new(program);
     command.env("LD_LIBRARY_PATH", libraries.trim_end()).stdin(Stdio::null());
+    command.env("PATH", tools::e2fs::search_path()?);
     Ok(command)
 }
 

@@ -1,5 +1,7 @@
 //! What to build and how to run it, as the command line gives it.
 
+mod devices;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tessera_abi::layout::MAX_CPUS;
 
+pub use self::devices::{Devices, Forward, Network};
 use crate::board::Board;
 use crate::system::Class;
 
@@ -86,6 +89,8 @@ pub struct Machine {
     /// QEMU's CPU model and flags, in place of the board's
     #[arg(long, value_name = "MODEL", hide = true)]
     pub cpu: Option<String>,
+    #[command(flatten)]
+    pub devices: Devices,
     /// The kernel to boot
     #[arg(long, value_enum, default_value_t)]
     pub kernel: Kernel,
@@ -128,6 +133,7 @@ impl Default for Machine {
             mem: 1 << 30,
             gic: None,
             cpu: None,
+            devices: Devices::default(),
             kernel: Kernel::default(),
             icount: false,
             timeout: None,
@@ -163,7 +169,7 @@ impl Machine {
         );
         ensure!(board != Board::Pi4 || self.mem <= 2 << 30, "--mem: pi4 has only 2G");
         ensure!(!self.trace || self.kernel == Kernel::Tessera, "--trace needs --kernel tessera");
-        Ok(())
+        self.devices.check(board)
     }
 }
 

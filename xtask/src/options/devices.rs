@@ -1,0 +1,129 @@
+//! The options that give a machine its disk and its network.
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+
+use super::{Machine, parse_size};
+use crate::board::Board;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Devices {
+    /// An ext4 image to mount at /data; made if it is missing
+    #[arg(long, value_name = "FILE")]
+    pub disk: Option<PathBuf>,
+    /// The size of the disk, if it has to be made [default: 8G]
+    #[arg(long, value_name = "SIZE", requires = "disk", value_parser = parse_size)]
+    pub disk_size: Option<u64>,
+    /// Attach the disk, and leave mounting it to the command
+    #[arg(long, requires = "disk", hide = true)]
+    pub no_mount: bool,
+    /// Lead a TCP port of the host's loopback to the guest
+    #[arg(long, value_name = "HOST:GUEST")]
+    pub forward: Vec<Forward>,
+    /// What the guest's link reaches [default: restricted]
+    #[arg(long, value_enum)]
+    pub network: Option<Network>,
+    /// One more argument for QEMU, after xtask's own
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, hide = true)]
+    pub qemu_arg: Vec<OsString>,
+}
+
+/// Unlike the command line's, this default has no link: a test that needs one asks for it.
+impl Default for Devices {
+    fn default() -> Self {
+        Self {
+            disk: None,
+            disk_size: None,
+            no_mount: false,
+            forward: Vec::new(),
+            network: Some(Network::None),
+            qemu_arg: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Network {
+    /// Only what --forward leads in
+    Restricted,
+    /// Whatever the host can reach
+    Open,
+    /// There is no link
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forward {
+    pub host: u16,
+    pub guest: u16,
+}
+
+impl FromStr for Forward {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let port = |text: &str| text.parse().ok().map(NonZeroU16::get);
+        let ports = text.split_once(':').and_then(|(host, guest)| port(host).zip(port(guest)));
+        let (host, guest) = ports.ok_or("expected HOST:GUEST, two ports from 1 to 65535")?;
+        Ok(Self { host, guest })
+    }
+}
+
+impl Machine {
+    /// What the machine's link reaches on `board`.
+    pub fn network(&self, board: Board) -> Network {
+        // Frames arrive in host time, so a run with a link does not repeat exactly.
+        let unwanted = self.icount && self.devices.forward.is_empty();
+        let usual =
+            if board == Board::Pi4 || unwanted { Network::None } else { Network::Restricted };
+        self.devices.network.unwrap_or(usual)
+    }
+}
+
+impl Devices {
+    pub(super) fn check(&self, board: Board) -> Result<()> {
+        if board == Board::Pi4 {
+            const WHY: &str = "QEMU's pi4 has no network device; use --board virt or pc";
+            ensure!(self.forward.is_empty(), "--forward: {WHY}");
+            ensure!(matches!(self.network, None | Some(Network::None)), "--network: {WHY}");
+        }
+        ensure!(
+            self.forward.is_empty() || self.network != Some(Network::None),
+            "--forward needs a link, which --network none leaves out"
+        );
+        for (index, Forward { host, .. }) in self.forward.iter().enumerate() {
+            let again = self.forward[..index].iter().any(|earlier| earlier.host == *host);
+            ensure!(!again, "--forward: the host's port {host} is given twice");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forward_is_two_ports_and_no_address() {
+        assert_eq!("8080:80".parse(), Ok(Forward { host: 8080, guest: 80 }));
+        for wrong in ["80", "0:80", "80:0", "65536:80", "0.0.0.0:80:80", "80:", "a:b"] {
+            assert!(wrong.parse::<Forward>().is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_link_is_restricted_unless_it_is_asked_to_be_open() {
+        let devices = Devices { network: None, ..Devices::default() };
+        let mut machine = Machine { devices, ..Machine::default() };
+        assert_eq!(machine.network(Board::Virt), Network::Restricted);
+        assert_eq!(machine.network(Board::Pi4), Network::None);
+        machine.icount = true;
+        assert_eq!(machine.network(Board::Pc), Network::None);
+        machine.devices.forward.push(Forward { host: 1, guest: 1 });
+        assert_eq!(machine.network(Board::Pc), Network::Restricted);
+    }
+}

@@ -1,0 +1,91 @@
+//! The disks, the link and the source of entropy on QEMU's command line.
+//!
+//! Tests reach them from `--qemu-arg` by their ids, which `docs/commands.md` lists.
+
+use std::fmt::Write;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+
+use super::card::Card;
+use super::disk::Disk;
+use super::qemu::escape;
+use crate::board::Board;
+use crate::image::Image;
+use crate::options::{Forward, Network};
+
+/// Virtio 1.0 only, with no option ROM.
+const MODERN: &str = "disable-legacy=on,romfile=";
+
+/// What has to last for as long as QEMU runs.
+pub struct Attached {
+    disk: Option<Disk>,
+    _card: Option<Card>,
+}
+
+impl Attached {
+    /// Gives `qemu` the devices of `image`'s machine.
+    pub fn to(qemu: &mut Command, image: &Image) -> Result<Self> {
+        let (board, machine) = (image.options.system.board, &image.options.machine);
+        machine.devices.forward.iter().try_for_each(check_free)?;
+        let (disk, mut card) = (Disk::claim(&machine.devices)?, None);
+        if board == Board::Pi4 {
+            card = disk.as_ref().map(Card::new).transpose()?;
+            if let Some(Card { source, .. }) = &card {
+                qemu.args(["-drive", &format!("if=sd,id=data,{source}")]);
+            }
+        } else {
+            if let Some(disk) = &disk {
+                add_disk(qemu, "data", &format!("file={}", escape(&disk.path)));
+            }
+            add_link(qemu, machine.network(board), &machine.devices.forward)?;
+            // It answers in host time, and so a run would not repeat exactly.
+            if !machine.icount {
+                qemu.args(["-device", &format!("virtio-rng-pci,id=rng0,{MODERN}")]);
+            }
+        }
+        qemu.args(&machine.devices.qemu_arg);
+        Ok(Self { disk, _card: card })
+    }
+
+    /// Makes what the guest wrote survive the host's own power cut. An SD card has no flush by
+    /// which the guest could.
+    pub fn settle(&self) -> Result<()> {
+        let Some(disk) = &self.disk else { return Ok(()) };
+        disk.file.sync_data().with_context(|| format!("cannot sync {}", disk.path.display()))
+    }
+}
+
+fn add_disk(qemu: &mut Command, id: &str, source: &str) {
+    qemu.args(["-drive", &format!("if=none,id={id},format=raw,werror=report,{source}")]);
+    qemu.args([
+        "-device",
+        &format!("virtio-blk-pci,id={id}-device,drive={id},serial={id},{MODERN}"),
+    ]);
+}
+
+fn add_link(qemu: &mut Command, network: Network, forwards: &[Forward]) -> Result<()> {
+    let mut user = match network {
+        Network::Restricted => "user,id=net0,restrict=on",
+        Network::Open => "user,id=net0,restrict=off",
+        Network::None => return Ok(()),
+    }
+    .to_owned();
+    for Forward { host, guest } in forwards {
+        write!(user, ",hostfwd=tcp:127.0.0.1:{host}-:{guest}")?;
+    }
+    qemu.args(["-netdev", &user]);
+    qemu.args(["-device", &format!("virtio-net-pci,id=net0-device,netdev=net0,{MODERN}")]);
+    Ok(())
+}
+
+/// Binds as QEMU will. It does not listen, so that it is never in QEMU's way.
+fn check_free(&Forward { host, guest }: &Forward) -> Result<()> {
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    net::sockopt::set_socket_reuseaddr(&socket, true)?;
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, host))
+        .with_context(|| format!("--forward {host}:{guest}: cannot listen on 127.0.0.1:{host}"))
+}
