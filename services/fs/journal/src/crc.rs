@@ -1,0 +1,13 @@
+//! The checksums of ext4 and jbd2. Neither inverts its result.
+
+use crc::{Algorithm, CRC_32_ISCSI, Crc, Table};
+
+static CASTAGNOLI: Crc<u32, Table<16>> =
+    Crc::<u32, Table<16>>::new(&Algorithm { xorout: 0, ..CRC_32_ISCSI });
+
+/// Continues the CRC32C `seed` over `bytes`, as Linux's `crc32c` does.
+pub fn crc32c(seed: u32, bytes: &[u8]) -> u32 {
+    let mut digest = CASTAGNOLI.digest_with_initial(seed.reverse_bits());
+    digest.update(bytes);
+    digest.finalize()
+}
