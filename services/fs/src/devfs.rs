@@ -57,11 +57,20 @@ pub fn add_boot_nodes(fs: &Fs, root: &Volume) -> Result<()> {
     add(fs, root, b"dev/null", device(0o666, 0), NULL)
 }
 
+fn volume(fs: &Fs) -> &Arc<Volume> {
+    fs.devices.volume.get_or_init(|| {
+        Volume::new("devtmpfs", Tmpfs::new(fs.frames, Attributes::new(Kind::Directory, 0o755)))
+    })
+}
+
+/// Adds a node, whether or not devtmpfs is mounted yet.
+pub fn add_node(fs: &Fs, name: &str, kind: Kind, mode: u32, number: DeviceNumber) -> Result<()> {
+    add(fs, volume(fs), name.as_bytes(), Attributes::new(kind, mode & 0o777), number)
+}
+
 pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
     options::parse(options, &mut [])?;
-    let volume = fs.devices.volume.get_or_init(|| {
-        Volume::new("devtmpfs", Tmpfs::new(fs.frames, Attributes::new(Kind::Directory, 0o755)))
-    });
+    let volume = volume(fs);
     for (name, minor, _) in BUILTINS {
         let number = DeviceNumber { major: MEMORY_MAJOR, minor };
         add(fs, volume, name.as_bytes(), device(0o666, 0), number)?;

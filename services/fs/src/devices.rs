@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
-use tessera_runtime::sync::Once;
+use tessera_runtime::sync::{Mutex, Once};
 use tessera_runtime::{Errno, Faults, Lease, LeaseMut, Peer, random};
 
 use crate::copy::{clear, partial};
@@ -68,6 +68,8 @@ fn read_random(mut into: LeaseMut<'_>) -> Result<usize> {
 #[derive(Default)]
 pub struct Devices {
     pub servers: Once<Vec<&'static dyn Device>>,
+    /// The devices that devmgr has registered, and their containers.
+    routes: Mutex<Vec<(DeviceNumber, &'static dyn Device)>>,
     /// Every mount of devtmpfs shows this one volume.
     pub volume: Once<Arc<Volume>>,
 }
@@ -77,11 +79,25 @@ impl Devices {
         self.servers.get_or_init(|| Peer::<dyn Device>::all().into_iter().map(|(_, s)| s).collect())
     }
 
+    /// Sends every open of `number` straight to `server`.
+    pub fn route(&self, number: DeviceNumber, server: &'static dyn Device) -> Result<()> {
+        let mut routes = self.routes.lock();
+        if routes.iter().any(|(taken, _)| *taken == number) {
+            return Err(Errno::EEXIST);
+        }
+        routes.push((number, server));
+        Ok(())
+    }
+
     pub fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<Backing> {
         if number.major == MEMORY_MAJOR
             && let Some((.., device)) = BUILTINS.iter().find(|(_, minor, _)| *minor == number.minor)
         {
             return Ok(Backing::Builtin(*device));
+        }
+        let route = self.routes.lock().iter().find(|(routed, _)| *routed == number).copied();
+        if let Some((_, server)) = route {
+            return server.open(number, flags).map(|handle| Backing::Device(server, handle));
         }
         let mut failure = Errno::ENXIO;
         for &server in self.servers() {

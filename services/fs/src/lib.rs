@@ -12,6 +12,10 @@ extern crate alloc;
 mod anonymous;
 mod arch;
 mod attributes;
+#[allow(unused)]
+mod block;
+#[allow(unused)]
+mod cache;
 mod context;
 mod copy;
 mod devfs;
@@ -29,6 +33,7 @@ mod locks;
 mod memfd;
 mod mount;
 mod names;
+mod nodes;
 mod notify;
 mod open;
 mod options;
@@ -59,6 +64,8 @@ use tessera_runtime::budget;
 use tessera_runtime::handles::Table;
 use tessera_runtime::{Lease, Peer, Service, info};
 
+use crate::block::BlockDevices;
+use crate::cache::Cache;
 use crate::context::Context;
 use crate::devices::Devices;
 use crate::file::OpenFile;
@@ -74,6 +81,9 @@ pub struct Fs {
     mounts: Mounts,
     attachments: Attachments,
     devices: Devices,
+    disks: BlockDevices,
+    #[allow(unused)]
+    cache: &'static Cache,
     frames: FrameSource,
     memory: Peer<dyn Memory>,
     processes: Peer<dyn ProcessInfo>,
@@ -91,6 +101,8 @@ impl Fs {
             mounts: Mounts::new(frames),
             attachments: Attachments::default(),
             devices: Devices::default(),
+            disks: BlockDevices::default(),
+            cache: Box::leak(Box::new(Cache)),
             frames,
             memory: Peer::new(),
             processes: Peer::new(),

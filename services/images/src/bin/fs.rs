@@ -2,8 +2,8 @@
 #![no_std]
 #![no_main]
 
-use tessera_interfaces::{files::Files, page_cache::Pager};
+use tessera_interfaces::{files::Files, hardware::Nodes, page_cache::Pager};
 
 tessera_runtime::image! {
-    FS: tessera_fs::Fs => [Files, Pager];
+    FS: tessera_fs::Fs => [Files, Pager, Nodes];
 }

@@ -1,0 +1,62 @@
+//! A disk in a driver container.
+
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tessera_interfaces::Result;
+use tessera_interfaces::disks::{Disks, Geometry};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, Wait, thread, time};
+
+/// How long a container has to restart, and the first and longest pauses meanwhile, in nanoseconds.
+const PATIENCE: u64 = 10_000_000_000;
+const PAUSES: [u64; 2] = [1_000_000, 200_000_000];
+
+pub struct Disk {
+    server: &'static dyn Disks,
+    index: u32,
+    pub geometry: Geometry,
+    /// How many minor numbers it and its partitions have.
+    pub minors: u32,
+    /// The numbers of the partitions that are claimed, with 0 for the whole.
+    pub claims: Mutex<Vec<u32>>,
+    /// Its container did not come back, so requests do not wait for it until one succeeds.
+    abandoned: AtomicBool,
+}
+
+impl Disk {
+    pub fn new(server: &'static dyn Disks, index: u32, minors: u32) -> Result<Self> {
+        let mut geometry = Geometry::default();
+        server.geometry(index, &mut geometry)?;
+        if !matches!(geometry.sector, 512 | 1024 | 2048 | 4096) || geometry.bytes > i64::MAX as u64
+        {
+            return Err(Errno::EINVAL);
+        }
+        geometry.bytes -= geometry.bytes % u64::from(geometry.sector);
+        let (claims, abandoned) = Default::default();
+        Ok(Self { server, index, geometry, minors, claims, abandoned })
+    }
+
+    /// Makes a request, and again while the container restarts. It fails with `EFAULT` or `EIO`.
+    pub fn submit(&self, mut request: impl FnMut(&dyn Disks, u32) -> Result<()>) -> Result<()> {
+        let (mut deadline, mut pause) = (None, PAUSES[0]);
+        loop {
+            match request(self.server, self.index) {
+                Ok(()) => {
+                    self.abandoned.store(false, Relaxed);
+                    return Ok(());
+                }
+                Err(Errno::EFAULT) => return Err(Errno::EFAULT),
+                Err(Errno::EIO) if !self.abandoned.load(Relaxed) => {}
+                Err(_) => return Err(Errno::EIO),
+            }
+            let now = time::now();
+            if now >= *deadline.get_or_insert(now.after(PATIENCE)) {
+                self.abandoned.store(true, Relaxed);
+                return Err(Errno::EIO);
+            }
+            let _ = thread::sleep_until(Wait::Uninterruptible, now.after(pause));
+            pause = PAUSES[1].min(2 * pause);
+        }
+    }
+}
