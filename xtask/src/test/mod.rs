@@ -9,6 +9,7 @@ mod invoke;
 mod isolation;
 mod job;
 mod matrix;
+mod network;
 mod python;
 mod report;
 mod roster;
@@ -45,6 +46,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),
+    ("network", network::plan),
 ];
 /// Every suite, on a larger matrix.
 const FULL: &str = "full";
@@ -130,7 +132,8 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
 
 /// Every shell script that runs in a guest.
 pub fn all_scripts() -> Result<Vec<PathBuf>> {
-    Ok([shell::all_scripts()?, files_in(&apps::folder(), "sh")?, vec![stress::driver()]].concat())
+    let (apps, network) = (files_in(&apps::folder(), "sh")?, files_in(&network::folder(), "sh")?);
+    Ok([shell::all_scripts()?, apps, network, vec![stress::driver()]].concat())
 }
 
 /// The files of `folder` that have this extension, sorted.

@@ -1,10 +1,11 @@
 //! The lists in `tests` that name a suite's cases, and say how often each is worth running.
 
 use std::fs;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::job::{Job, Verdict};
+use super::job::{Job, Verdict, verdict};
 use super::matrix::{Matrix, Target};
 use crate::host;
 
@@ -75,6 +76,22 @@ impl Roster {
         };
         matrix.tiers(suite).into_iter().map(job).collect()
     }
+}
+
+/// Runs each of `entries` in turn, and says how long it took.
+pub fn one_by_one(
+    suite: &str,
+    target: &Target,
+    entries: &[&Entry],
+    run: fn(&Target, &Entry) -> Result<()>,
+) -> Vec<Verdict> {
+    let timed = |entry: &&Entry| {
+        let (started, verdict) = (Instant::now(), verdict(run(target, entry)));
+        let word = if verdict.is_ok() { "passed" } else { "failed" };
+        println!("     {suite}/{}/ {target}: {word} in {:.0?}", entry.name, started.elapsed());
+        verdict
+    };
+    entries.iter().map(timed).collect()
 }
 
 /// The lines of a file in `tests`, without blank ones and comments.
