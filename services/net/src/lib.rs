@@ -10,6 +10,7 @@ extern crate alloc;
 mod base;
 mod inet;
 mod interface;
+mod ip;
 mod netlink;
 mod options;
 mod queue;
@@ -17,8 +18,12 @@ mod service;
 mod shards;
 mod socket;
 mod stream;
+#[allow(dead_code)]
+mod tcp;
 #[cfg(test)]
 mod tests;
+#[allow(dead_code)]
+mod timers;
 mod timestamp;
 mod unix;
 mod wait;
@@ -36,6 +41,7 @@ pub struct Net {
     incarnation: u32,
     names: unix::Names,
     ports: inet::PortTables,
+    ip: Arc<ip::Stack>,
     loopback: interface::Interface,
     netlink_ids: netlink::Ids,
 }
@@ -50,6 +56,7 @@ impl Service for Net {
             incarnation: (time::now().0 >> 12) as u32,
             names: unix::Names::default(),
             ports: inet::PortTables::default(),
+            ip: Arc::default(),
             loopback: interface::Interface::loopback(),
             netlink_ids: netlink::Ids::default(),
         }

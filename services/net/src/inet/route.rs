@@ -7,15 +7,19 @@ use tessera_runtime::Errno;
 
 use crate::Net;
 use crate::base::Base;
+use crate::ip::Path;
 use crate::options::Opt;
 
 const LOOPBACK_BROADCAST: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 255, 255, 255));
 
-/// The way to an address. Every route is through loopback so far.
+/// The way to an address.
 #[derive(Clone, Copy)]
 pub struct Route {
     pub source: IpAddr,
     pub target: SocketAddr,
+    /// None for one of this machine's addresses, which is reached without packets.
+    #[allow(dead_code)]
+    pub path: Option<Path>,
 }
 
 impl Route {
@@ -50,6 +54,6 @@ impl Net {
         if !target.ip().is_loopback() || !self.loopback.is_up() {
             return Err(Errno::ENETUNREACH);
         }
-        Ok(Route { source, target })
+        Ok(Route { source, target, path: None })
     }
 }

@@ -91,7 +91,7 @@ impl Tcp {
         if route.is_broadcast() {
             return Err(Errno::ENETUNREACH);
         }
-        let Route { source, target } = route;
+        let Route { source, target, .. } = route;
         let port = binding.port(&net.ports.tcp, &self.base, Errno::EADDRNOTAVAIL)?;
         port.connect(source, target)?;
         (binding.local, binding.remote) = (SocketAddr::new(source, port.number), Some(target));

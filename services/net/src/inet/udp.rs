@@ -234,7 +234,7 @@ impl Socket for Udp {
         self.autobind(net, &mut state)?;
         let binding = &mut state.binding;
         let target = address::decode_target(self.base.class.family, to)?;
-        let Route { source, target } =
+        let Route { source, target, .. } =
             self.route(net, binding.asked, target.ok_or(Errno::EINVAL)?)?;
         binding.port.iter().try_for_each(|port| port.connect(source, target))?;
         binding.local.set_ip(source);

@@ -1,0 +1,130 @@
+//! The Internet checksum (RFC 1071), eight bytes at a time. Services have no vector registers.
+
+use core::net::IpAddr;
+
+use smoltcp::wire::{IPV4_HEADER_LEN, IPV6_HEADER_LEN, IpProtocol, Ipv4Packet, Ipv6Packet};
+
+/// A sum in progress, in the machine's byte order. Every part but the last has an even length.
+#[derive(Clone, Copy, Default)]
+pub struct Sum(u128);
+
+impl Sum {
+    /// Starts with the pseudo-header of TCP, UDP and ICMPv6.
+    #[inline]
+    pub fn pseudo(source: IpAddr, target: IpAddr, protocol: IpProtocol, len: usize) -> Self {
+        let address = |address| match address {
+            IpAddr::V4(address) => u32::from_ne_bytes(address.octets()).into(),
+            IpAddr::V6(address) => Self::default().add(&address.octets()).0,
+        };
+        let rest = (len as u32 + u32::from(u8::from(protocol))).to_be();
+        Self(address(source) + address(target) + u128::from(rest))
+    }
+
+    #[inline]
+    pub fn add(mut self, bytes: &[u8]) -> Self {
+        let word = |word: &[u8; 8]| u128::from(u64::from_ne_bytes(*word));
+        let (blocks, rest) = bytes.as_chunks::<128>();
+        for block in blocks {
+            self.0 += block.as_chunks().0.iter().map(word).sum::<u128>();
+        }
+        let (words, rest) = rest.as_chunks();
+        self.0 += words.iter().map(word).sum::<u128>();
+        let (halves, rest) = rest.as_chunks();
+        self.0 += halves.iter().map(|half| u128::from(u16::from_ne_bytes(*half))).sum::<u128>();
+        self.0 += rest.first().map_or(0, |&last| u16::from_ne_bytes([last, 0]).into());
+        self
+    }
+
+    /// What goes in the checksum's field, if that held zero.
+    #[inline]
+    pub fn finish(self) -> [u8; 2] {
+        let (sum, carry) = (self.0 as u64).overflowing_add((self.0 >> 64) as u64);
+        let sum = sum + u64::from(carry);
+        let sum = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
+        (!((sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16)).to_ne_bytes()
+    }
+
+    #[inline]
+    pub fn is_valid(self) -> bool {
+        self.finish() == [0; 2]
+    }
+
+    /// Adds `bytes`, and writes the result to the field at offset `at` in them.
+    #[inline]
+    pub fn write(self, bytes: &mut [u8], at: usize) {
+        bytes[at..at + 2].fill(0);
+        let sum = self.add(bytes).finish();
+        bytes[at..at + 2].copy_from_slice(&sum);
+    }
+}
+
+/// Fills in the checksum of an IPv4 header, which is all of `header`.
+#[inline]
+pub fn fill_header(header: &mut [u8]) {
+    Sum::default().write(header, 10);
+}
+
+/// Fills in the checksum of a TCP, UDP or ICMP message. It leaves others, and short ones, alone.
+#[inline]
+pub fn fill_payload(source: IpAddr, target: IpAddr, protocol: IpProtocol, payload: &mut [u8]) {
+    let pseudo = Sum::pseudo(source, target, protocol, payload.len());
+    match (protocol, payload.len()) {
+        (IpProtocol::Tcp, 18..) => pseudo.write(payload, 16),
+        (IpProtocol::Icmp, 4..) => Sum::default().write(payload, 2),
+        (IpProtocol::Icmpv6, 4..) => pseudo.write(payload, 2),
+        (IpProtocol::Udp, 8..) => {
+            pseudo.write(payload, 6);
+            // Zero means that there is none.
+            if payload[6..8] == [0; 2] {
+                payload[6..8].fill(0xff);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Fills in every checksum of a whole packet, which has no options or extension headers.
+pub fn fill(packet: &mut [u8]) {
+    if packet[0] >> 4 == 4 {
+        let (header, payload) = packet.split_at_mut(IPV4_HEADER_LEN);
+        fill_header(header);
+        let ip = Ipv4Packet::new_unchecked(&*header);
+        fill_payload(ip.src_addr().into(), ip.dst_addr().into(), ip.next_header(), payload);
+    } else {
+        let (header, payload) = packet.split_at_mut(IPV6_HEADER_LEN);
+        let ip = Ipv6Packet::new_unchecked(&*header);
+        fill_payload(ip.src_addr().into(), ip.dst_addr().into(), ip.next_header(), payload);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smoltcp::wire::checksum;
+
+    use super::*;
+
+    #[test]
+    fn the_sum_agrees_with_smoltcp_at_every_length() {
+        let varied: Vec<u8> =
+            (0..700_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 9) as u8).collect();
+        for bytes in [varied, vec![0xff; 700], vec![0; 700]] {
+            for len in 0..bytes.len() {
+                let expected = !checksum::data(&bytes[..len]);
+                assert_eq!(Sum::default().add(&bytes[..len]).finish(), expected.to_be_bytes());
+            }
+        }
+    }
+
+    #[test]
+    fn pseudo_headers_agree_with_smoltcp() {
+        for pair in [["10.1.2.3", "200.9.8.7"], ["fe80::1:2", "2001:db8::ffff:9"]] {
+            let [from, to]: [IpAddr; 2] = pair.map(|text| text.parse().unwrap());
+            let expected =
+                !checksum::pseudo_header(&from.into(), &to.into(), IpProtocol::Udp, 65530);
+            assert_eq!(
+                Sum::pseudo(from, to, IpProtocol::Udp, 65530).finish(),
+                expected.to_be_bytes()
+            );
+        }
+    }
+}
