@@ -41,7 +41,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_fallocate => io::fallocate;
 
     __NR_fsync => writeback::fsync;
-    __NR_fdatasync => writeback::fsync;
+    __NR_fdatasync => writeback::fdatasync;
     __NR_sync => writeback::sync;
     __NR_syncfs => writeback::syncfs;
     __NR_sync_file_range => writeback::sync_file_range;

@@ -518,4 +518,10 @@ pub trait Files {
     ) -> Result<usize>;
     /// `TIOCGPTPEER`: opens the other side of the pseudo-terminal `at.directory`.
     fn open_peer(&self, at: At, flags: OpenFlags) -> Result<FileId>;
+    /// `fdatasync`.
+    fn sync_data(&self, file: FileId) -> Result<()>;
+    /// `syncfs`.
+    fn sync_volume(&self, file: FileId) -> Result<()>;
+    /// `sync`, which reports no disk's errors.
+    fn sync_all(&self) -> Result<()>;
 }

@@ -30,14 +30,14 @@ impl Place {
         Stat {
             device: self.mount.volume.device,
             rdev: inode.node.device(),
-            inode: inode.number,
+            inode: inode.shown_number(),
             size: size.bytes,
-            blocks: size.pages * (PAGE_SIZE as u64 / 512),
+            blocks: size.sectors,
             mode: inode.kind.bits() | inode.permissions.load(Relaxed),
             links: inode.links.load(Relaxed),
             uid: inode.uid.load(Relaxed),
             gid: inode.gid.load(Relaxed),
-            block_size: PAGE_SIZE as u32,
+            block_size: self.mount.volume.block_size,
             mount: self.mount.id,
             accessed: state.accessed,
             modified: state.modified,
@@ -61,7 +61,7 @@ impl Place {
 
     pub fn stat_fs(&self, fs: &Fs, stat: &mut StatFs) -> Result<()> {
         // These `ST_*` flags have the values of their `MS_*`.
-        let flags = self.mount.flags.load(Relaxed)
+        let flags = self.mount.shown_flags()
             & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME | MS_NODIRATIME);
         let relatime = if self.mount.has(MS_NOATIME | MS_STRICTATIME) { 0 } else { ST_RELATIME };
         let links = if self.mount.has(MS_NOSYMFOLLOW) { ST_NOSYMFOLLOW } else { 0 };
@@ -180,7 +180,7 @@ impl Place {
             {
                 return Err(Errno::EPERM);
             }
-            if flags & !(PROTECTED | FS_NODUMP_FL | FS_NOATIME_FL) != 0 {
+            if changed & !(PROTECTED | FS_NODUMP_FL | FS_NOATIME_FL) != 0 {
                 return Err(Errno::EOPNOTSUPP);
             }
             self.inode.flags.store(flags, Relaxed);

@@ -8,7 +8,7 @@ use tessera_interfaces::files::DeviceNumber;
 use crate::copy::unpadded;
 use crate::devices::{BUILTINS, MEMORY_MAJOR};
 use crate::devpts::TERMINALS;
-use crate::filesystem::Content;
+use crate::filesystem::{Content, Slot};
 use crate::inode::{Attributes, Kind};
 use crate::mount::Volume;
 use crate::tmpfs::Tmpfs;
@@ -42,9 +42,7 @@ fn add(
                     Some(_) => (Attributes::new(Kind::Directory, 0o755), Content::Empty),
                     None => (attributes, Content::Device(number)),
                 };
-                let child = volume.system.create(attributes, content)?;
-                directory.add_child(name, &child)?;
-                child
+                volume.system.create(Slot { directory: &directory, name }, attributes, content)?
             }
         };
     }

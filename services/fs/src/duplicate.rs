@@ -42,6 +42,6 @@ impl Fs {
             self.report_use(from, IN_ACCESS);
             self.report_use(to, IN_MODIFY);
         }
-        Ok(done)
+        to.finish_write(done)
     }
 }

@@ -22,7 +22,7 @@ use crate::attributes::MAX_SIZE;
 use crate::context::{READ, WRITE};
 use crate::devices::Builtin;
 use crate::eventfd::Counter;
-use crate::filesystem::Data;
+use crate::filesystem::{Data, SyncScope};
 use crate::generated::{self, Snapshot};
 use crate::inode::{Inode, Kind, PROTECTED, Use};
 use crate::mount::Place;
@@ -249,7 +249,8 @@ impl OpenFile {
                 let append = flags.contains(IoFlags::APPEND)
                     || self.flags().contains(OpenFlags::APPEND)
                         && !flags.contains(IoFlags::NO_APPEND);
-                self.at(offset, |position| self.data()?.write(from, position, append, limit))
+                let write = |position: &_| self.data()?.write(from, position, append, limit);
+                self.finish_write(self.at(offset, write)?)
             }
             Backing::Pipe(_) if self.flags().contains(OpenFlags::DIRECT) => {
                 self.pipe()?.write_packets(from, self.nonblocking(flags))
@@ -376,12 +377,22 @@ impl OpenFile {
         Ok(())
     }
 
-    /// Every file lives in RAM alone, so there is nothing to write back.
-    pub fn sync(&self) -> Result<()> {
+    pub fn sync(&self, scope: SyncScope) -> Result<()> {
+        let inode = &self.place.inode;
         match self.backing {
-            Backing::Stored | Backing::Directory => Ok(()),
+            Backing::Stored | Backing::Directory => inode.node.sync(inode, scope),
             Backing::Path => Err(Errno::EBADF),
             _ => Err(Errno::EINVAL),
+        }
+    }
+
+    /// Ends a write of `len` bytes to stored data, as `O_SYNC` and `O_DSYNC` ask.
+    #[inline]
+    pub fn finish_write(&self, len: usize) -> Result<usize> {
+        match self.flags() & (OpenFlags::SYNC | OpenFlags::DSYNC) {
+            flags if flags.is_empty() => Ok(len),
+            OpenFlags::DSYNC => self.sync(SyncScope::Data).map(|()| len),
+            _ => self.sync(SyncScope::Everything).map(|()| len),
         }
     }
 }

@@ -1,8 +1,9 @@
-//! What a file system implements. Permissions, link counts, times and mounts are handled above it.
+//! What a file system implements. Permissions and mounts are handled above it.
 
 use alloc::borrow::Cow;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::sync::atomic::AtomicU64;
 
 use tessera_interfaces::Result;
@@ -11,10 +12,12 @@ use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::{Errno, Frame, Lease, LeaseMut};
 
 use crate::Fs;
-use crate::inode::{Attributes, Inode, Kind, Name};
+use crate::generated::Text;
+use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Place;
 use crate::pipe::Pipe;
 use crate::tmpfs::Space;
+use crate::xattr::Xattrs;
 
 pub trait FileSystem: Send + Sync {
     fn root(&self) -> &Arc<Inode>;
@@ -27,20 +30,75 @@ pub trait FileSystem: Send + Sync {
         false
     }
 
-    /// A new inode, with no name.
-    fn create(&self, _attributes: Attributes, _content: Content<'_>) -> Result<Arc<Inode>> {
+    // The caller of these four has made every check but that a directory is empty, and holds the
+    // volume's lock on names. Each does all of its work or none, link counts, homes and times too.
+
+    /// With an empty name it needs no lock, and makes a file that has none.
+    fn create(&self, _at: Slot<'_>, _new: Attributes, _content: Content<'_>) -> Result<Arc<Inode>> {
         Err(Errno::EPERM)
     }
 
-    /// Takes the options of a remount.
-    fn reconfigure(&self, options: &[u8]) -> Result<()> {
+    fn link(&self, _at: Slot<'_>, _child: &Arc<Inode>) -> Result<()> {
+        Err(Errno::EPERM)
+    }
+
+    fn unlink(&self, _at: Slot<'_>, _child: &Arc<Inode>) -> Result<()> {
+        Err(Errno::EPERM)
+    }
+
+    fn rename(&self, _rename: Rename<'_>) -> Result<()> {
+        Err(Errno::EPERM)
+    }
+
+    /// Takes the `MS_*` flags and the options of a remount.
+    fn reconfigure(&self, _flags: u32, options: &[u8]) -> Result<()> {
         crate::options::parse(options, &mut [])
+    }
+
+    /// Writes its options for procfs, each after a comma.
+    fn show_options(&self, _text: &mut Text) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes every change so far survive a power cut.
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether an error has made it read-only. Only a volume on a disk is asked.
+    fn has_failed(&self) -> bool {
+        false
     }
 
     /// Its quotas, if it is a tmpfs.
     fn space(&self) -> Option<&Arc<Space>> {
         None
     }
+}
+
+/// A name, and the directory that it is in.
+#[derive(Clone, Copy)]
+pub struct Slot<'a> {
+    pub directory: &'a Arc<Inode>,
+    pub name: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub struct Rename<'a> {
+    pub from: Slot<'a>,
+    pub to: Slot<'a>,
+    pub source: &'a Arc<Inode>,
+    /// What `to` names, which is not `source`.
+    pub target: Option<&'a Arc<Inode>>,
+    /// The target takes the source's name, and so does not lose one.
+    pub exchange: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SyncScope {
+    /// The contents, and what it takes to read them.
+    Data,
+    Everything,
 }
 
 /// What a new inode holds.
@@ -74,11 +132,12 @@ pub type Emit<'a> = &'a mut dyn FnMut(Entry<'_>) -> bool;
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub bytes: u64,
-    pub pages: u64,
+    /// Of 512 bytes.
+    pub sectors: u64,
 }
 
 /// The contents of an inode. Each kind of file implements its own group of methods.
-pub trait Node: Send + Sync + 'static {
+pub trait Node: Any + Send + Sync {
     fn size(&self) -> Size {
         Size::default()
     }
@@ -93,20 +152,7 @@ pub trait Node: Send + Sync + 'static {
         Err(Errno::ENOTDIR)
     }
 
-    /// Adds a name, or replaces one in a single step, which cannot fail.
-    fn insert(&self, _name: Name, _inode: Arc<Inode>) -> Result<()> {
-        Err(Errno::EPERM)
-    }
-
-    fn remove(&self, _name: &[u8]) -> Result<()> {
-        Err(Errno::EPERM)
-    }
-
-    fn is_empty(&self) -> bool {
-        false
-    }
-
-    /// Visits each inode that it stores a name for.
+    /// Visits each inode that it stores a name for, or at least those that are in use.
     fn for_each_child(&self, _visit: &dyn Fn(&Inode)) {}
 
     /// Takes any one entry out, for good: its volume is going away.
@@ -153,6 +199,24 @@ pub trait Node: Send + Sync + 'static {
 
     fn pipe(&self) -> Option<&Pipe> {
         None
+    }
+
+    /// Its extended attributes, unless the inode keeps them in memory.
+    fn xattrs(&self) -> Option<&dyn Xattrs> {
+        None
+    }
+
+    /// Passes a change of `this` inode's attributes on to the disk, in order with other changes.
+    fn save(&self, _this: &Inode) -> Result<()> {
+        Ok(())
+    }
+
+    /// The inode's times have changed since they were [saved](crate::inode::State::saved).
+    fn save_later(&self) {}
+
+    /// Makes `this` inode survive a power cut.
+    fn sync(&self, _this: &Inode, _scope: SyncScope) -> Result<()> {
+        Ok(())
     }
 }
 

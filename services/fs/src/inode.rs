@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 use linux_raw_sys::general::{FS_APPEND_FL, FS_IMMUTABLE_FL, S_IFMT};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::Timestamp;
-use tessera_runtime::sync::Mutex;
+use tessera_runtime::sync::{Mutex, MutexGuard};
 use tessera_runtime::{Errno, time};
 
 use crate::filesystem::Node;
@@ -21,6 +21,9 @@ pub const PATH_MAX: usize = 4096;
 
 /// The inode flags that stop all changes but appending.
 pub const PROTECTED: u32 = FS_IMMUTABLE_FL | FS_APPEND_FL;
+
+/// Set in the number of an inode on a disk, whose own number is the low half.
+const ON_DISK: u64 = 1 << 63;
 
 pub type Name = Arc<[u8]>;
 
@@ -58,18 +61,20 @@ pub struct Attributes {
     pub permissions: u32,
     pub uid: u32,
     pub gid: u32,
+    /// `FS_*_FL`.
+    pub flags: u32,
     pub time: Timestamp,
 }
 
 impl Attributes {
     /// Root's, and made now.
     pub fn new(kind: Kind, permissions: u32) -> Self {
-        Self { kind, permissions, uid: 0, gid: 0, time: now() }
+        Self { kind, permissions, uid: 0, gid: 0, flags: 0, time: now() }
     }
 }
 
 pub struct Inode<T: ?Sized = dyn Node> {
-    /// Unique across all volumes.
+    /// Unique across all volumes. Programs see [`shown_number`](Inode::shown_number).
     pub number: u64,
     pub kind: Kind,
     // Atomics, so that a path walk reads them without a lock. They change under `state`.
@@ -104,6 +109,8 @@ pub struct State {
     pub home: Home,
     /// It may be linked although it has no name: `O_TMPFILE` without `O_EXCL`.
     pub linkable: bool,
+    /// It is on a disk, and its file system need not yet save it again.
+    pub saved: bool,
     pub share: Option<InodeShare>,
 }
 
@@ -147,6 +154,12 @@ pub fn now() -> Timestamp {
     }
 }
 
+/// The [`Inode::number`] of a disk's inode. Each mounting of a disk has its own `serial`.
+#[expect(dead_code, reason = "for ext4")]
+pub fn number_on_disk(serial: u32, number: u32) -> u64 {
+    ON_DISK | u64::from(serial) << 32 | u64::from(number)
+}
+
 impl Inode {
     /// An inode with no name yet. A directory's own `.` counts as a link.
     pub fn new(attributes: Attributes, node: impl Node) -> Arc<Self> {
@@ -163,14 +176,14 @@ impl Inode {
     }
 
     pub fn numbered(number: u64, links: u32, attributes: Attributes, node: impl Node) -> Arc<Self> {
-        let Attributes { kind, permissions, uid, gid, time } = attributes;
+        let Attributes { kind, permissions, uid, gid, flags, time } = attributes;
         Arc::new(Inode {
             number,
             kind,
             permissions: permissions.into(),
             uid: uid.into(),
             gid: gid.into(),
-            flags: 0.into(),
+            flags: flags.into(),
             users: 0.into(),
             links: links.into(),
             mounts: 0.into(),
@@ -185,10 +198,17 @@ impl Inode {
                 xattrs: Vec::new(),
                 home: Home::default(),
                 linkable: false,
+                saved: false,
                 share: None,
             }),
             node,
         })
+    }
+
+    /// `st_ino`, which is unique within its volume.
+    #[inline]
+    pub fn shown_number(&self) -> u64 {
+        if self.number & ON_DISK == 0 { self.number } else { u64::from(self.number as u32) }
     }
 
     pub fn is_directory(&self) -> bool {
@@ -271,19 +291,13 @@ impl Inode {
         }
     }
 
-    /// Gives `child` one more name, here. The caller holds the volume's lock on names.
-    pub fn add_child(self: &Arc<Self>, name: &[u8], child: &Arc<Self>) -> Result<()> {
-        let name = Name::from(name);
-        self.node.insert(name.clone(), child.clone())?;
-        if child.links.fetch_add(1, Relaxed) == 0 || child.is_directory() {
-            child.set_home(self, name);
-        } else {
-            child.aliased.store(true, Relaxed);
-        }
-        if child.is_directory() {
-            self.links.fetch_add(1, Relaxed);
-        }
-        Ok(())
+    #[expect(dead_code, reason = "for ext4")]
+    pub fn is_aliased(&self) -> bool {
+        self.aliased.load(Relaxed)
+    }
+
+    pub fn set_aliased(&self) {
+        self.aliased.store(true, Relaxed);
     }
 
     /// Accounts for the loss of `child`'s name here.
@@ -303,18 +317,32 @@ impl Inode {
         update(&mut state, now)?;
         state.changed = now;
         self.unread.store(true, Relaxed);
-        Ok(())
+        drop(state);
+        self.node.save(self)
+    }
+
+    /// Ends a change of times, which can reach the disk later.
+    #[inline]
+    fn touched(&self, mut state: MutexGuard<'_, State>) {
+        if state.saved {
+            state.saved = false;
+            drop(state);
+            self.node.save_later();
+        }
     }
 
     pub fn mark_changed(&self) {
-        self.state.lock().changed = now();
+        let mut state = self.state.lock();
+        state.changed = now();
         self.unread.store(true, Relaxed);
+        self.touched(state);
     }
 
     pub fn mark_modified(&self) {
         let (mut state, now) = (self.state.lock(), now());
         (state.modified, state.changed) = (now, now);
         self.unread.store(true, Relaxed);
+        self.touched(state);
     }
 
     #[inline]
@@ -322,9 +350,16 @@ impl Inode {
         self.unread.load(Relaxed)
     }
 
+    #[expect(dead_code, reason = "for ext4")]
+    pub fn set_unread(&self, unread: bool) {
+        self.unread.store(unread, Relaxed);
+    }
+
     /// With `always`, the next read is recorded too.
     pub fn mark_accessed(&self, always: bool) {
         self.unread.store(always, Relaxed);
-        self.state.lock().accessed = now();
+        let mut state = self.state.lock();
+        state.accessed = now();
+        self.touched(state);
     }
 }

@@ -48,10 +48,15 @@ impl OpenFile {
             !full
         };
         if start == 0 {
-            emit(Entry { name: b".", number: inode.number, kind: Kind::Directory, next: 1 });
+            emit(Entry {
+                name: b".",
+                number: inode.shown_number(),
+                kind: Kind::Directory,
+                next: 1,
+            });
         }
         if start < DOTS {
-            let number = inode.parent().map_or(inode.number, |parent| parent.number);
+            let number = inode.parent().as_ref().unwrap_or(inode).shown_number();
             emit(Entry { name: b"..", number, kind: Kind::Directory, next: DOTS });
         }
         inode.node.list(fs, inode, start.saturating_sub(DOTS), &mut |entry| {

@@ -14,7 +14,7 @@ use crate::Fs;
 use crate::context::WRITE;
 use crate::copy::joined;
 use crate::file::{Backing, OpenFile};
-use crate::filesystem::Content;
+use crate::filesystem::{Content, Data, Slot};
 use crate::inode::{Attributes, Kind, NAME_MAX};
 
 const PREFIX: &[u8] = b"memfd:";
@@ -34,7 +34,8 @@ impl Fs {
         let (user, top) = (&self.context(context)?.user, self.mounts.nameless.memory.top());
         let attributes = Attributes::new(Kind::Regular, permissions);
         let attributes = Attributes { uid: user.uid, gid: user.gid, ..attributes };
-        let inode = top.mount.volume.system.create(attributes, Content::Sealed(seals));
+        let at = Slot { directory: &top.inode, name: b"" };
+        let inode = top.mount.volume.system.create(at, attributes, Content::Sealed(seals));
         let inode = inode.map_err(|_| Errno::ENOMEM)?;
         inode.set_home(&top.inode, joined(PREFIX, name)?.into());
         let flags = OpenFlags::READ_WRITE | OpenFlags::LARGE_FILE;
@@ -43,6 +44,15 @@ impl Fs {
 }
 
 impl OpenFile {
+    /// Only a file in a tmpfs has seals.
+    fn sealable(&self) -> Result<&dyn Data> {
+        self.place.mount.volume.system.space().ok_or(Errno::EINVAL).and(self.data())
+    }
+
+    pub fn seals(&self) -> Result<u32> {
+        Ok(self.sealable()?.seals())
+    }
+
     pub fn add_seals(&self, mut seals: u32) -> Result<()> {
         self.require(WRITE).map_err(|_| Errno::EPERM)?;
         if seals & !(CONTENT_SEALS | F_SEAL_SEAL | F_SEAL_EXEC) != 0 {
@@ -52,6 +62,6 @@ impl OpenFile {
         if seals & F_SEAL_EXEC != 0 && self.place.inode.permissions.load(Relaxed) & 0o111 != 0 {
             seals |= CONTENT_SEALS;
         }
-        self.data()?.add_seals(seals)
+        self.sealable()?.add_seals(seals)
     }
 }

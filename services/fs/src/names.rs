@@ -13,8 +13,8 @@ use tessera_runtime::Errno;
 
 use crate::Fs;
 use crate::context::{Context, EXECUTE, User, WRITE};
-use crate::filesystem::Content;
-use crate::inode::{Inode, Kind, Name, PROTECTED};
+use crate::filesystem::{Content, Rename, Slot};
+use crate::inode::{Attributes, Inode, Kind, PROTECTED};
 use crate::mount::Place;
 use crate::walk::Last;
 
@@ -51,20 +51,11 @@ fn contains(ancestor: &Inode, directory: &Arc<Inode>) -> bool {
     ancestor.is_directory() && ancestor.contains(directory)
 }
 
-/// Accounts for `inode` having moved between two directories.
-fn moved(inode: &Inode, from: &Inode, to: &Arc<Inode>, name: Name) {
-    inode.set_home(to, name);
-    inode.mark_changed();
-    if inode.is_directory() {
-        to.links.fetch_add(1, Relaxed);
-        from.links.fetch_sub(1, Relaxed);
-    }
-}
-
-/// A new inode for `directory`, with no name.
+/// Makes an inode in `directory`. With an empty `name`, it has none.
 pub fn new_inode(
     context: &Context,
     directory: &Place,
+    name: &[u8],
     kind: Kind,
     mode: u32,
     content: Content<'_>,
@@ -73,15 +64,14 @@ pub fn new_inode(
     if matches!(kind, Kind::Character | Kind::Block) {
         context.user.require(linux_raw_sys::general::CAP_MKNOD)?;
     }
-    let attributes = context.attributes(&directory.inode, kind, mode);
-    let inherited = directory.inode.flags.load(Relaxed) & (FS_NODUMP_FL | FS_NOATIME_FL);
-    let inode = directory.mount.volume.system.create(attributes, content)?;
-    inode.flags.store(inherited, Relaxed);
-    Ok(inode)
+    let flags = directory.inode.flags.load(Relaxed) & (FS_NODUMP_FL | FS_NOATIME_FL);
+    let attributes = Attributes { flags, ..context.attributes(&directory.inode, kind, mode) };
+    let at = Slot { directory: &directory.inode, name };
+    directory.mount.volume.system.create(at, attributes, content)
 }
 
 impl Fs {
-    /// Gives the free name `last` to the inode that `make` returns.
+    /// Has `make` give the name `last` to an inode, if that is free.
     pub(crate) fn add_name(
         &self,
         last: &Last<'_>,
@@ -96,8 +86,6 @@ impl Fs {
             return Err(Errno::ENOENT);
         }
         let inode = make()?;
-        last.directory.inode.add_child(last.name, &inode)?;
-        last.directory.inode.mark_modified();
         self.report_links(&inode);
         self.report_name(last, &inode, IN_CREATE);
         Ok(inode)
@@ -112,7 +100,7 @@ impl Fs {
         content: Content<'_>,
     ) -> Result<()> {
         let (context, last) = self.find_last(at, path)?;
-        let make = || new_inode(&context, &last.directory, kind, mode, content);
+        let make = || new_inode(&context, &last.directory, last.name, kind, mode, content);
         self.add_name(&last, kind == Kind::Directory, make).map(drop)
     }
 
@@ -136,7 +124,7 @@ impl Fs {
 
     pub(crate) fn add_link(&self, source: &Place, at: At, path: &[u8]) -> Result<()> {
         let (context, last) = self.find_last(at, path)?;
-        let inode = self.add_name(&last, false, || {
+        let link = || {
             last.directory.mount.check_writable()?;
             if !Arc::ptr_eq(&source.mount, &last.directory.mount) {
                 return Err(Errno::EXDEV);
@@ -145,16 +133,14 @@ impl Fs {
             if source.inode.is_directory() || source.inode.has(PROTECTED) {
                 return Err(Errno::EPERM);
             }
-            crate::budget::admit_stored(0)?;
-            if source.inode.is_removed()
-                && !core::mem::take(&mut source.inode.state.lock().linkable)
-            {
+            if source.inode.is_removed() && !source.inode.state.lock().linkable {
                 return Err(Errno::ENOENT);
             }
+            source.mount.volume.system.link(last.slot(), &source.inode)?;
+            source.inode.state.lock().linkable = false;
             Ok(source.inode.clone())
-        })?;
-        inode.mark_changed();
-        Ok(())
+        };
+        self.add_name(&last, false, link).map(drop)
     }
 
     pub(crate) fn remove_name(&self, at: At, path: &[u8], directory: bool) -> Result<()> {
@@ -174,12 +160,7 @@ impl Fs {
             return Err(Errno::ENOTDIR);
         }
         check_removal(&context.user, parent, &child, directory)?;
-        if directory && names.is_some() && !child.node.is_empty() {
-            return Err(Errno::ENOTEMPTY);
-        }
-        parent.node.remove(last.name)?;
-        parent.forget_child(&child);
-        parent.mark_modified();
+        mount.volume.system.unlink(last.slot(), &child)?;
         if !directory {
             self.report_links(&child);
         }
@@ -247,32 +228,13 @@ impl Fs {
             }
         }
         check_uncovered(&source)?;
-        if !exchange && target.as_ref().is_some_and(|t| t.is_directory() && !t.node.is_empty()) {
-            return Err(Errno::ENOTEMPTY);
-        }
-
-        if !mount.volume.system.stores_names() {
-            return Err(Errno::EPERM);
-        }
-
-        let name = Name::from(to.name);
-        new_parent.node.insert(name.clone(), source.clone())?;
-        moved(&source, old_parent, new_parent, name);
-        match &target {
-            Some(target) if exchange => {
-                let name = Name::from(from.name);
-                old_parent.node.insert(name.clone(), target.clone())?;
-                moved(target, new_parent, old_parent, name);
-            }
-            replaced => {
-                old_parent.node.remove(from.name)?;
-                if let Some(replaced) = replaced {
-                    new_parent.forget_child(replaced);
-                }
-            }
-        }
-        old_parent.mark_modified();
-        new_parent.mark_modified();
+        mount.volume.system.rename(Rename {
+            from: from.slot(),
+            to: to.slot(),
+            source: &source,
+            target: target.as_ref(),
+            exchange,
+        })?;
         self.report_move(from, to, &source, target.as_deref().filter(|_| !exchange));
         if let Some(target) = target.filter(|_| exchange) {
             self.report_move(to, from, &target, None);

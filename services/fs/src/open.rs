@@ -41,8 +41,9 @@ fn find_or_create(
             if let Some(child) = last.child(walk.fs)? {
                 break child;
             }
+            let (directory, name) = (&last.directory, last.name);
             let make =
-                || new_inode(walk.context, &last.directory, Kind::Regular, mode, Content::Empty);
+                || new_inode(walk.context, directory, name, Kind::Regular, mode, Content::Empty);
             match walk.fs.add_name(&last, false, make) {
                 // Another thread has made it since the lookup.
                 Err(Errno::EEXIST) => {}
@@ -76,8 +77,8 @@ fn create_unnamed(
     if !directory.mount.volume.system.stores_names() {
         return Err(Errno::EOPNOTSUPP);
     }
-    let inode = new_inode(walk.context, directory, Kind::Regular, mode, Content::Empty)?;
-    inode.set_home(&directory.inode, format!("#{}", inode.number).as_bytes().into());
+    let inode = new_inode(walk.context, directory, b"", Kind::Regular, mode, Content::Empty)?;
+    inode.set_home(&directory.inode, format!("#{}", inode.shown_number()).as_bytes().into());
     inode.state.lock().linkable = !flags.contains(OpenFlags::EXCLUSIVE);
     Ok(directory.beside(inode))
 }

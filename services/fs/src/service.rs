@@ -16,7 +16,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
 use crate::context::{READ, User, WRITE};
-use crate::filesystem::Content;
+use crate::filesystem::{Content, SyncScope};
 use crate::inode::{Kind, PATH_MAX};
 use crate::mount::Place;
 use crate::walk::Walk;
@@ -126,7 +126,7 @@ impl Files for Fs {
     }
 
     fn seals(&self, file: FileId) -> Result<u32> {
-        Ok(self.files.get(file.0)?.data()?.seals())
+        self.files.get(file.0)?.seals()
     }
 
     fn add_seals(&self, file: FileId, seals: u32) -> Result<()> {
@@ -230,7 +230,7 @@ impl Files for Fs {
     }
 
     fn sync(&self, file: FileId) -> Result<()> {
-        self.files.get(file.0)?.sync()
+        self.files.get(file.0)?.sync(SyncScope::Everything)
     }
 
     fn lock_file(&self, file: FileId, operation: u32) -> Result<()> {
@@ -529,5 +529,20 @@ impl Files for Fs {
 
     fn open_peer(&self, at: At, flags: OpenFlags) -> Result<FileId> {
         self.open_slave(&*self.files.get(at.directory.0)?, flags)
+    }
+
+    fn sync_data(&self, file: FileId) -> Result<()> {
+        self.files.get(file.0)?.sync(SyncScope::Data)
+    }
+
+    fn sync_volume(&self, file: FileId) -> Result<()> {
+        let file = self.files.get(file.0)?;
+        file.require(0)?;
+        file.place.mount.volume.system.sync()
+    }
+
+    fn sync_all(&self) -> Result<()> {
+        self.mounts.all().iter().for_each(|mount| _ = mount.volume.system.sync());
+        Ok(())
     }
 }

@@ -14,13 +14,13 @@ use crate::generated::Text;
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Volume;
 
-/// Set in the number of every generated inode.
+/// The highest bit in the number of every generated inode.
 const GENERATED: u64 = 1 << 52;
 /// Where the numbered entries of a directory start, among positions and in inode numbers.
 const NUMBERED: u64 = 256;
 
 pub fn is_generated(inode: &Inode) -> bool {
-    inode.number & GENERATED != 0
+    inode.number / GENERATED == 1
 }
 
 /// The numbers of the numbered entries above a file, and its own: in procfs a process, a thread and

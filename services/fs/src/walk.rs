@@ -13,7 +13,7 @@ use tessera_runtime::Errno;
 use crate::Fs;
 use crate::context::{Context, EXECUTE, User};
 use crate::copy::joined;
-use crate::filesystem::Link;
+use crate::filesystem::{Link, Slot};
 use crate::inode::{Inode, Kind, NAME_MAX, PATH_MAX};
 use crate::mount::{Mount, Place};
 
@@ -44,6 +44,10 @@ impl Last<'_> {
     /// Whether it is a name that a directory can hold.
     pub fn is_plain(&self) -> bool {
         !matches!(self.name, b"" | b"." | b"..")
+    }
+
+    pub fn slot(&self) -> Slot<'_> {
+        Slot { directory: &self.directory.inode, name: self.name }
     }
 
     /// What a plain name stands for, under any mount that covers it.

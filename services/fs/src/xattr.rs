@@ -12,7 +12,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 use crate::budget;
 use crate::context::{READ, User, WRITE};
 use crate::copy::{joined, room_for};
-use crate::inode::{Kind, PROTECTED};
+use crate::inode::{Inode, Kind, PROTECTED};
 use crate::mount::Place;
 
 const USER: &[u8] = b"user.";
@@ -20,6 +20,20 @@ const TRUSTED: &[u8] = b"trusted.";
 const SECURITY: &[u8] = b"security.";
 /// `exec` would not honour it, so it cannot be set.
 const CAPABILITIES: &[u8] = b"security.capability";
+
+/// Where an inode's attributes are kept. A change also sets its time of change.
+pub trait Xattrs {
+    fn get(&self, inode: &Inode, name: &[u8]) -> Result<Vec<u8>>;
+    /// `visit` runs under a lock.
+    fn list(&self, inode: &Inode, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+    /// `flags` may have `XATTR_CREATE` and `XATTR_REPLACE`.
+    fn set(&self, inode: &Inode, name: &[u8], value: Vec<u8>, flags: u32) -> Result<()>;
+    fn remove(&self, inode: &Inode, name: &[u8]) -> Result<()>;
+}
+
+fn prefix_of(name: &[u8]) -> Option<&'static [u8]> {
+    [USER, TRUSTED, SECURITY].into_iter().find(|prefix| name.starts_with(prefix))
+}
 
 pub struct Xattr {
     name: Vec<u8>,
@@ -47,7 +61,7 @@ impl Place {
             self.mount.check_writable()?;
             inode.refuse_if(PROTECTED)?;
         }
-        let prefix = [USER, TRUSTED, SECURITY].into_iter().find(|it| name.starts_with(it));
+        let prefix = prefix_of(name);
         let sticky = inode.permissions.load(Relaxed) & S_ISVTX != 0;
         let allowed = match (prefix.ok_or(Errno::EOPNOTSUPP)?, inode.kind) {
             (TRUSTED, _) => user.has(CAP_SYS_ADMIN),
@@ -67,22 +81,24 @@ impl Place {
         }
     }
 
+    fn xattrs(&self) -> &dyn Xattrs {
+        self.inode.node.xattrs().unwrap_or(&InMemory)
+    }
+
     pub fn get_xattr(&self, user: &User, name: &[u8], into: LeaseMut<'_>) -> Result<usize> {
         self.check_xattr(user, name, READ)?;
-        let state = self.inode.state.lock();
-        let index = position(&state.xattrs, name).map_err(|_| Errno::ENODATA)?;
-        let value = joined(&state.xattrs[index].value, b"")?;
-        drop(state);
-        answer(&value, into)
+        answer(&self.xattrs().get(&self.inode, name)?, into)
     }
 
     pub fn list_xattrs(&self, user: &User, into: LeaseMut<'_>) -> Result<usize> {
-        let state = self.inode.state.lock();
-        let names = state.xattrs.iter().map(|xattr| &xattr.name);
-        let names = names.filter(|name| !name.starts_with(TRUSTED) || user.has(CAP_SYS_ADMIN));
-        let mut list = room_for(names.clone().map(|name| name.len() + 1).sum())?;
-        list.extend(names.flat_map(|name| name.iter().chain(b"\0")));
-        drop(state);
+        let mut list = Vec::new();
+        self.xattrs().list(&self.inode, &mut |name| {
+            if prefix_of(name).is_some_and(|prefix| prefix != TRUSTED || user.has(CAP_SYS_ADMIN)) {
+                list.try_reserve(name.len() + 1).map_err(|_| Errno::ENOMEM)?;
+                list.extend(name.iter().chain(b"\0"));
+            }
+            Ok(())
+        })?;
         answer(&list, into)
     }
 
@@ -97,8 +113,32 @@ impl Place {
         if name == CAPABILITIES {
             return Err(Errno::EOPNOTSUPP);
         }
+        self.xattrs().set(&self.inode, name, value, flags)
+    }
+
+    pub fn remove_xattr(&self, user: &User, name: &[u8]) -> Result<()> {
+        self.check_xattr(user, name, WRITE)?;
+        self.xattrs().remove(&self.inode, name)
+    }
+}
+
+/// Those in an inode's state.
+struct InMemory;
+
+impl Xattrs for InMemory {
+    fn get(&self, inode: &Inode, name: &[u8]) -> Result<Vec<u8>> {
+        let state = inode.state.lock();
+        let index = position(&state.xattrs, name).map_err(|_| Errno::ENODATA)?;
+        joined(&state.xattrs[index].value, b"")
+    }
+
+    fn list(&self, inode: &Inode, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        inode.state.lock().xattrs.iter().try_for_each(|xattr| visit(&xattr.name))
+    }
+
+    fn set(&self, inode: &Inode, name: &[u8], value: Vec<u8>, flags: u32) -> Result<()> {
         budget::admit_stored(0)?;
-        self.inode.change(|state, _| {
+        inode.change(|state, _| {
             match position(&state.xattrs, name) {
                 Ok(_) if flags & XATTR_CREATE != 0 => return Err(Errno::EEXIST),
                 Err(_) if flags & XATTR_REPLACE != 0 => return Err(Errno::ENODATA),
@@ -112,9 +152,8 @@ impl Place {
         })
     }
 
-    pub fn remove_xattr(&self, user: &User, name: &[u8]) -> Result<()> {
-        self.check_xattr(user, name, WRITE)?;
-        self.inode.change(|state, _| {
+    fn remove(&self, inode: &Inode, name: &[u8]) -> Result<()> {
+        inode.change(|state, _| {
             state.xattrs.remove(position(&state.xattrs, name).map_err(|_| Errno::ENODATA)?);
             Ok(())
         })

@@ -246,8 +246,10 @@ pub fn pwritev2(
     let ((offset, io_flags), file) = (decode_options(offset, flags)?, task.descriptors.file(fd)?);
     let written = write_parts(task, &file, vector, count, offset, io_flags)?;
     if flags & (RWF_DSYNC | RWF_SYNC) != 0 {
+        let synced =
+            if flags & RWF_SYNC != 0 { FILES.sync(file.id) } else { FILES.sync_data(file.id) };
         // `EINVAL` says that the file has nothing to make durable.
-        FILES.sync(file.id).or_else(|errno| require(errno == Errno::EINVAL).or(Err(errno)))?;
+        synced.or_else(|errno| require(errno == Errno::EINVAL).or(Err(errno)))?;
     }
     Ok(written)
 }

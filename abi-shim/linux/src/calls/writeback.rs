@@ -1,4 +1,4 @@
-//! Calls about a file's cache. Every file lives in RAM alone, so most have only checks to make.
+//! Calls about a file's cache.
 
 use linux_raw_sys::general::{POSIX_FADV_NOREUSE, S_IFDIR, S_IFIFO, S_IFREG};
 use tessera_interfaces::files::OpenFlags;
@@ -21,12 +21,16 @@ pub fn fsync(task: &mut Task, fd: Fd) -> Result<()> {
     FILES.sync(task.descriptors.file(fd)?.id)
 }
 
+pub fn fdatasync(task: &mut Task, fd: Fd) -> Result<()> {
+    FILES.sync_data(task.descriptors.file(fd)?.id)
+}
+
 pub fn sync(_: &mut Task) -> Result<()> {
-    Ok(())
+    FILES.sync_all()
 }
 
 pub fn syncfs(task: &mut Task, fd: Fd) -> Result<()> {
-    task.descriptors.file(fd).map(drop)
+    FILES.sync_volume(task.descriptors.file(fd)?.id)
 }
 
 pub fn sync_file_range(task: &mut Task, fd: Fd, offset: i64, len: i64, flags: u32) -> Result<()> {

@@ -101,7 +101,7 @@ impl Fs {
         let list = self.mounts.list.lock();
         require_attached(&list, mount)?;
         if whole {
-            mount.volume.system.reconfigure(options)?;
+            mount.volume.system.reconfigure(flags, options)?;
             mount.volume.read_only.store(read_only, Relaxed);
         }
         let kept = if flags & (ACCESS_TIMES | MS_RELATIME) == 0 { ACCESS_TIMES } else { 0 };

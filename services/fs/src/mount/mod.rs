@@ -12,6 +12,7 @@ use linux_raw_sys::general::MS_RDONLY;
 use tessera_interfaces::Result;
 use tessera_interfaces::files::DeviceNumber;
 use tessera_runtime::Errno;
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::sync::{Mutex, MutexGuard};
 
 pub use self::propagation::Sharing;
@@ -22,6 +23,8 @@ use crate::{Fs, devfs, devpts, procfs, sysfs, tmpfs};
 
 /// Among a mount's flags: it is read-only itself. `MS_RDONLY` says that it or its volume is.
 pub const OWN_READ_ONLY: u32 = 1 << 31;
+/// Likewise: its volume is on a disk, where an error may make it read-only.
+const FALLIBLE: u32 = 1 << 30;
 
 /// Makes or finds a volume, given `mount`'s options.
 type Mounter = fn(&Fs, &[u8]) -> Result<Arc<Volume>>;
@@ -38,6 +41,8 @@ pub const KINDS: [(&str, Mounter); 5] = [
 pub struct Volume {
     pub kind: &'static str,
     pub device: DeviceNumber,
+    /// `st_blksize`.
+    pub block_size: u32,
     pub system: Box<dyn FileSystem>,
     /// Held from the checks for a change of names to the change. Lookups do not take it.
     pub names: Mutex<()>,
@@ -48,8 +53,25 @@ impl Volume {
     pub fn new(kind: &'static str, system: impl FileSystem + 'static) -> Arc<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let device = DeviceNumber { major: 0, minor: NEXT.fetch_add(1, Relaxed) };
+        Self::on(device, PAGE_SIZE as u32, kind, Box::new(system))
+    }
+
+    pub fn on(
+        device: DeviceNumber,
+        block_size: u32,
+        kind: &'static str,
+        system: Box<dyn FileSystem>,
+    ) -> Arc<Self> {
         let (names, read_only) = Default::default();
-        Arc::new(Self { kind, device, system: Box::new(system), names, read_only })
+        Arc::new(Self { kind, device, block_size, system, names, read_only })
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.device.major != 0
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only.load(Relaxed) || self.system.has_failed()
     }
 }
 
@@ -137,6 +159,7 @@ impl Mount {
     /// Sets its own flags, and works `MS_RDONLY` out.
     fn set_flags(&self, own: u32) {
         let read_only = own & OWN_READ_ONLY != 0 || self.volume.read_only.load(Relaxed);
+        let own = if self.volume.is_on_disk() { own | FALLIBLE } else { own };
         self.flags.store(own & !MS_RDONLY | if read_only { MS_RDONLY } else { 0 }, Relaxed);
     }
 
@@ -148,8 +171,16 @@ impl Mount {
         self.flags.load(Relaxed) & flags != 0
     }
 
+    /// Its flags, with `MS_RDONLY` also if an error has made its volume so.
+    #[inline(never)]
+    pub fn shown_flags(&self) -> u32 {
+        self.flags.load(Relaxed) | if self.volume.system.has_failed() { MS_RDONLY } else { 0 }
+    }
+
+    #[inline]
     pub fn check_writable(&self) -> Result<()> {
-        if self.has(MS_RDONLY) { Err(Errno::EROFS) } else { Ok(()) }
+        let refuses = self.has(MS_RDONLY | FALLIBLE) && self.shown_flags() & MS_RDONLY != 0;
+        if refuses { Err(Errno::EROFS) } else { Ok(()) }
     }
 
     /// Locks the volume's names, unless it stores none: then its lookups may call other services.

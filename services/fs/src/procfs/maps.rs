@@ -86,7 +86,13 @@ fn list(
         let path;
         let name: &[u8] = if let Some(place) = fs.attachments.place(mapping.key) {
             let device = place.mount.volume.device;
-            write!(text, "{:02x}:{:02x} {} ", device.major, device.minor, place.inode.number)?;
+            write!(
+                text,
+                "{:02x}:{:02x} {} ",
+                device.major,
+                device.minor,
+                place.inode.shown_number()
+            )?;
             path = fs.display(&context.root, &place).unwrap_or_default();
             &path
         } else if let Some((inode, label)) = mapping.label.describe() {

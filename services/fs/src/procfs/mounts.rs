@@ -1,7 +1,6 @@
 //! The files of procfs that describe mounts.
 
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
     MS_NOATIME, MS_NODEV, MS_NODIRATIME, MS_NOEXEC, MS_NOSUID, MS_NOSYMFOLLOW, MS_RDONLY,
@@ -33,7 +32,7 @@ fn access(read_only: bool) -> &'static str {
 
 /// It is shown as read-only if it has the flag `read_only`.
 fn options(mount: &Mount, read_only: u32, text: &mut Text) -> Result<()> {
-    let flags = mount.flags.load(Relaxed);
+    let flags = mount.shown_flags();
     write!(text, " {}", access(flags & read_only != 0))?;
     let names = [
         (MS_NOSUID, "nosuid"),
@@ -59,6 +58,7 @@ pub fn mounts(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
         text.escaped(path, SEPARATORS)?;
         write!(text, " {}", mount.volume.kind)?;
         options(mount, MS_RDONLY, text)?;
+        mount.volume.system.show_options(text)?;
         writeln!(text, " 0 0")
     })
 }
@@ -95,7 +95,9 @@ pub fn mountinfo(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
         groups.try_for_each(|(name, id)| write!(text, " {name}:{id}"))?;
         write!(text, "{} - {kind} ", if unbindable { " unbindable" } else { "" })?;
         text.escaped(&mount.source, SEPARATORS)?;
-        writeln!(text, " {}", access(mount.volume.read_only.load(Relaxed)))
+        write!(text, " {}", access(mount.volume.is_read_only()))?;
+        mount.volume.system.show_options(text)?;
+        writeln!(text)
     })
 }
 

@@ -102,7 +102,7 @@ pub fn fdinfo(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
     let flags =
         fs.linux.descriptor_flags(thread_of(fs, ids)?, ids[2]).map_err(|_| Errno::ENOENT)?;
     writeln!(text, "pos:\t{}\nflags:\t0{flags:o}", file.offset.load(Relaxed))?;
-    writeln!(text, "mnt_id:\t{}\nino:\t{}", file.place.mount.id, file.place.inode.number)
+    writeln!(text, "mnt_id:\t{}\nino:\t{}", file.place.mount.id, file.place.inode.shown_number())
 }
 
 pub fn cwd(fs: &Fs, ids: Ids) -> Result<Link<'static>> {

@@ -15,7 +15,7 @@ use super::pages::{PAGE, Run};
 use super::regular::Regular;
 use super::space::{Space, UNLIMITED};
 use crate::copy::room_for;
-use crate::filesystem::{Content, FileSystem};
+use crate::filesystem::{Content, FileSystem, Slot};
 use crate::inode::{Attributes, Inode, Kind, NAME_MAX};
 
 /// Entries in one copy.
@@ -27,6 +27,7 @@ fn attributes(entry: &Entry) -> Result<Attributes> {
         permissions: entry.mode & 0o7777,
         uid: entry.uid,
         gid: entry.gid,
+        flags: 0,
         time: Timestamp { seconds: entry.mtime, nanos: entry.mtime_nanos.into() },
     })
 }
@@ -100,7 +101,7 @@ pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Resul
                 0 => build(space, entry, &names, whole)?,
                 link => earlier(link, false)?.clone(),
             };
-            earlier(entry.parent, true)?.add_child(name, &inode)?;
+            super::names::add(Slot { directory: earlier(entry.parent, true)?, name }, &inode)?;
             inodes.push(inode);
         }
     }

@@ -47,31 +47,9 @@ impl Directory {
     pub fn get(&self, name: &[u8]) -> Option<Arc<Inode>> {
         self.0.lock().by_name.get(name).map(|(_, inode)| inode.clone())
     }
-}
 
-impl Node for Directory {
-    fn size(&self) -> Size {
-        Size { bytes: (self.0.lock().by_name.len() as u64 + 2) * ENTRY_SIZE, pages: 0 }
-    }
-
-    fn lookup(&self, _: &Fs, _: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
-        self.get(name).ok_or(Errno::ENOENT)
-    }
-
-    fn list(&self, _: &Fs, _: &Arc<Inode>, from: u64, emit: Emit<'_>) -> Result<()> {
-        let entries = self.0.lock();
-        let end = entries.listed.partition_point(|(position, _)| *position >= from);
-        for (position, listed) in entries.listed[..end].iter().rev() {
-            if let Some(Listed { name, number, kind }) = listed
-                && !emit(Entry { name, number: *number, kind: *kind, next: position + 1 })
-            {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn insert(&self, name: Name, inode: Arc<Inode>) -> Result<()> {
+    /// Adds a name, or replaces one, which cannot fail.
+    pub fn insert(&self, name: Name, inode: Arc<Inode>) -> Result<()> {
         use alloc::collections::btree_map::Entry::{Occupied, Vacant};
         let listed = Some(Listed { name: name.clone(), number: inode.number, kind: inode.kind });
         let entries = &mut *self.0.lock();
@@ -93,7 +71,7 @@ impl Node for Directory {
         Ok(())
     }
 
-    fn remove(&self, name: &[u8]) -> Result<()> {
+    pub fn remove(&self, name: &[u8]) -> Result<()> {
         let mut entries = self.0.lock();
         let (position, _inode) = entries.by_name.remove(name).ok_or(Errno::ENOENT)?;
         *entries.listed_at(position) = None;
@@ -103,8 +81,31 @@ impl Node for Directory {
         Ok(())
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.lock().by_name.is_empty()
+    }
+}
+
+impl Node for Directory {
+    fn size(&self) -> Size {
+        Size { bytes: (self.0.lock().by_name.len() as u64 + 2) * ENTRY_SIZE, sectors: 0 }
+    }
+
+    fn lookup(&self, _: &Fs, _: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
+        self.get(name).ok_or(Errno::ENOENT)
+    }
+
+    fn list(&self, _: &Fs, _: &Arc<Inode>, from: u64, emit: Emit<'_>) -> Result<()> {
+        let entries = self.0.lock();
+        let end = entries.listed.partition_point(|(position, _)| *position >= from);
+        for (position, listed) in entries.listed[..end].iter().rev() {
+            if let Some(Listed { name, number, kind }) = listed
+                && !emit(Entry { name, number: *number, kind: *kind, next: position + 1 })
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn for_each_child(&self, visit: &dyn Fn(&Inode)) {

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod directory;
+mod names;
 mod pages;
 mod regular;
 mod space;
@@ -20,7 +21,7 @@ use self::regular::Regular;
 use self::space::UNLIMITED;
 pub use self::space::{InodeShare, Space};
 use crate::copy::joined;
-use crate::filesystem::{Content, FileSystem, Link, Node, Size};
+use crate::filesystem::{Content, FileSystem, Link, Node, Rename, Size, Slot};
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Volume;
 use crate::options::{self, Ownership};
@@ -161,13 +162,34 @@ impl FileSystem for Tmpfs {
         true
     }
 
-    fn create(&self, attributes: Attributes, content: Content<'_>) -> Result<Arc<Inode>> {
+    fn create(&self, at: Slot<'_>, new: Attributes, content: Content<'_>) -> Result<Arc<Inode>> {
         budget::admit_stored(0)?;
-        self.space.create(attributes, content)
+        let inode = self.space.create(new, content)?;
+        if !at.name.is_empty() {
+            names::add(at, &inode)?;
+            at.directory.mark_modified();
+        }
+        Ok(inode)
+    }
+
+    fn link(&self, at: Slot<'_>, child: &Arc<Inode>) -> Result<()> {
+        budget::admit_stored(0)?;
+        names::add(at, child)?;
+        at.directory.mark_modified();
+        child.mark_changed();
+        Ok(())
+    }
+
+    fn unlink(&self, at: Slot<'_>, child: &Arc<Inode>) -> Result<()> {
+        names::unlink(at, child)
+    }
+
+    fn rename(&self, rename: Rename<'_>) -> Result<()> {
+        names::rename(rename)
     }
 
     /// As on Linux, only the limits change.
-    fn reconfigure(&self, options: &[u8]) -> Result<()> {
+    fn reconfigure(&self, _: u32, options: &[u8]) -> Result<()> {
         Options::parse(options)?.limit(&self.space)
     }
 
@@ -180,7 +202,7 @@ struct Symlink(Vec<u8>);
 
 impl Node for Symlink {
     fn size(&self) -> Size {
-        Size { bytes: self.0.len() as u64, pages: 0 }
+        Size { bytes: self.0.len() as u64, sectors: 0 }
     }
 
     fn link(&self, _: &Fs) -> Result<Link<'_>> {

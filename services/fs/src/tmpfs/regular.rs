@@ -152,7 +152,7 @@ impl Regular {
 impl Node for Regular {
     fn size(&self) -> Size {
         let mut pages = self.0.lock();
-        Size { bytes: pages.size(), pages: pages.resident() }
+        Size { bytes: pages.size(), sectors: pages.resident() * (PAGE / 512) }
     }
 
     fn data(&self) -> Option<&dyn Data> {
