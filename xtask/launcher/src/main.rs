@@ -8,8 +8,12 @@
 
 mod arch;
 mod console;
+mod disks;
 mod exec;
 mod inspect;
+mod modules;
+mod network;
+mod path;
 mod relay;
 mod setup;
 mod sys;
@@ -73,14 +77,25 @@ fn launch(console: &mut Console, devices: sys::Result<()>) -> Result<u8, Failure
     if let Err(failure) = devices.step("mount /dev") {
         console.complain(failure);
     }
+    modules::load().step("load a module")?;
     if let Err(failure) = remove_traces().step("remove /.tessera") {
         console.complain(failure);
     }
     setup::prepare(console, request.keep_tmp);
+    if let Err(failure) = network::start(request.link) {
+        console.complain(failure);
+    }
 
     sys::block_signals(&[SIGCHLD, SIGPIPE]).step("block signals")?;
     sys::catch_sigchld().step("catch SIGCHLD")?;
-    relay::run(console, &request)
+    let Some(disk) = request.data else { return relay::run(console, &request) };
+    disks::mount_data(console, disk)?;
+    let status = relay::run(console, &request);
+    relay::end_others();
+    if let Err(failure) = disks::unmount_data() {
+        console.complain(failure);
+    }
+    status
 }
 
 fn read_request(buffer: &mut [u8]) -> sys::Result<Request<'_>> {

@@ -1,15 +1,13 @@
 //! Runs the command, and carries its streams to and from the host until it ends.
 
-use core::ffi::CStr;
-use core::fmt::Write;
-
-use heapless::{String, Vec};
+use heapless::Vec;
 use linux_raw_sys::errno::{EAGAIN, EIO};
 use linux_raw_sys::general::{__WALL, O_RDWR, POLLIN, POLLOUT, WNOHANG};
 use tessera_launch_protocol::frame::{Decoder, Item, Kind, MAX_FRAME, MAX_PAYLOAD};
 use tessera_launch_protocol::{Request, Streams, WindowSize};
 
 use crate::console::Console;
+use crate::path::Path;
 use crate::sys::{self, Errno, Fd};
 use crate::{Failure, Step, exec};
 
@@ -58,13 +56,11 @@ fn open_pipes() -> sys::Result<([Fd; 3], [Fd; 3])> {
 fn open_pty(size: WindowSize) -> sys::Result<(Fd, Fd)> {
     let master = Fd::open(c"/dev/ptmx", O_RDWR)?.nonblocking()?;
     master.resize(size)?;
-    let mut path = String::<24>::new();
-    write!(path, "/dev/pts/{}\0", master.unlock_pty()?).expect("a u32 has ten digits at most");
-    let path = CStr::from_bytes_with_nul(path.as_bytes()).expect("it ends with a NUL byte");
-    Ok((master, Fd::open(path, O_RDWR)?))
+    let path = Path::new(format_args!("/dev/pts/{}", master.unlock_pty()?));
+    Ok((master, Fd::open(&path, O_RDWR)?))
 }
 
-fn end_others() {
+pub fn end_others() {
     // This fails when there are none.
     let _ = sys::kill_others();
     while sys::wait(__WALL).is_ok() {}
@@ -156,6 +152,8 @@ impl<'a> Relay<'a> {
                         master.resize(WindowSize::from_bytes([a, b, c, d])).step("resize")?;
                     }
                 }
+                // The command then ends, unless it already has.
+                Some(Item::Frame(Kind::Stop, _)) => drop(sys::kill_others()),
                 _ => {}
             }
         }

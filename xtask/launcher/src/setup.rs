@@ -1,11 +1,11 @@
-//! What a command expects to find: the usual mounts, `/dev`'s links and loopback.
+//! What a command expects to find: the usual mounts and `/dev`'s links.
 
 use core::ffi::CStr;
 
-use linux_raw_sys::errno::{EAFNOSUPPORT, EEXIST, ENOSYS};
+use linux_raw_sys::errno::EEXIST;
 
 use crate::console::Console;
-use crate::sys::{self, Errno, Fd};
+use crate::sys::{self, Errno};
 
 const MOUNTS: [(&CStr, &CStr, Option<&CStr>); 5] = [
     (c"proc", c"/proc", None),
@@ -42,16 +42,29 @@ pub fn prepare(console: &Console, keep_tmp: bool) {
     for (target, path) in LINKS {
         report("link", path, unless_there(sys::symlink(target, path)));
     }
-    match Fd::inet_socket() {
-        // A system may have no network service.
-        Err(Errno(ENOSYS | EAFNOSUPPORT)) => {}
-        socket => report("bring up", c"lo", socket.and_then(|socket| socket.raise_loopback())),
-    }
 }
 
 fn mount(kind: &CStr, path: &CStr, options: Option<&CStr>) -> sys::Result<()> {
-    unless_there(sys::mkdir(path))?;
-    sys::mount(kind, path, options)
+    make_folder(path)?;
+    sys::mount(kind, path, kind, 0, options)
+}
+
+pub fn make_folder(path: &CStr) -> sys::Result<()> {
+    unless_there(sys::mkdir(path))
+}
+
+/// Asks `done` until it says yes, for about `millis`, at growing intervals. Returns its last answer.
+pub fn retry(millis: u32, mut done: impl FnMut() -> bool) -> bool {
+    let mut slept = 0;
+    while !done() {
+        if slept >= millis {
+            return false;
+        }
+        let nap = 1 + slept / 16;
+        sys::sleep_millis(nap);
+        slept += nap;
+    }
+    true
 }
 
 fn unless_there(made: sys::Result<()>) -> sys::Result<()> {

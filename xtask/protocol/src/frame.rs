@@ -28,10 +28,12 @@ pub enum Kind {
     Stdin,
     /// Host to guest: a new [`WindowSize`](crate::WindowSize).
     Resize,
+    /// Host to guest: end the run now, as if the command had been killed.
+    Stop,
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Ready,
         Self::Stdout,
         Self::Stderr,
@@ -39,6 +41,7 @@ impl Kind {
         Self::Exit,
         Self::Stdin,
         Self::Resize,
+        Self::Stop,
     ];
 }
 

@@ -7,11 +7,13 @@
 pub mod frame;
 mod request;
 
-pub use request::{MAX_REQUEST, MAX_STRINGS, Request, Streams, WindowSize};
+pub use request::{Link, MAX_REQUEST, MAX_STRINGS, Request, Streams, WindowSize};
 
 use core::ffi::CStr;
 
-/// Holds the two files below, until the launcher removes it.
+/// Holds the files below, until the launcher removes it.
 pub const FOLDER: &CStr = c"/.tessera";
 pub const LAUNCHER: &CStr = c"/.tessera/launch";
 pub const REQUEST: &CStr = c"/.tessera/request";
+/// With a number from 0 after it, each of the modules that Linux is to load.
+pub const MODULE_PREFIX: &str = "/.tessera/module-";

@@ -44,11 +44,27 @@ impl WindowSize {
     }
 }
 
+/// How `eth0` gets its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// There is no link.
+    None,
+    /// The kernel asks a DHCP server.
+    Leased,
+    /// The launcher gives it the one that QEMU's server would.
+    Fixed,
+    /// Likewise, with a default route.
+    Routed,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request<'a> {
     pub streams: Streams,
     /// The root brings files in `/tmp`, which a new file system there would hide.
     pub keep_tmp: bool,
+    pub link: Link,
+    /// The name in `/dev` of the disk to mount on `/data`.
+    pub data: Option<&'a str>,
     /// The arguments, each ending with a NUL byte.
     pub arguments: &'a [u8],
     /// The `NAME=VALUE` pairs, each ending with a NUL byte.
@@ -63,23 +79,32 @@ impl<'a> Request<'a> {
             Streams::OutputOnly => (2, [0; 4]),
             Streams::Terminal(size) => (3, size.to_bytes()),
         };
-        let header = [streams, self.keep_tmp.into()].into_iter().chain(size);
-        let strings = self.arguments.iter().chain(self.environment).copied();
-        header.chain((self.arguments.len() as u32).to_le_bytes()).chain(strings)
+        let header = [streams, self.keep_tmp.into(), self.link as u8].into_iter().chain(size);
+        let parts = [self.data.unwrap_or_default().as_bytes(), self.arguments, self.environment];
+        let sized = |part: &'a [u8]| {
+            (part.len() as u32).to_le_bytes().into_iter().chain(part.iter().copied())
+        };
+        header.chain(parts.into_iter().flat_map(sized))
     }
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
-        let (&[streams, keep_tmp], bytes) = bytes.split_first_chunk()?;
-        let (&size, bytes) = bytes.split_first_chunk()?;
-        let (&len, bytes) = bytes.split_first_chunk()?;
-        let (arguments, environment) = bytes.split_at_checked(u32::from_le_bytes(len) as usize)?;
+        let (&[streams, keep_tmp, link], bytes) = bytes.split_first_chunk()?;
+        let (&size, mut bytes) = bytes.split_first_chunk()?;
+        let mut part = || {
+            let (&len, rest) = bytes.split_first_chunk()?;
+            bytes = rest;
+            bytes.split_off(..u32::from_le_bytes(len) as usize)
+        };
+        let name = |part| str::from_utf8(part).ok().filter(|name| !name.is_empty());
         let terminal = Streams::Terminal(WindowSize::from_bytes(size));
         let all = [Streams::Console, Streams::Pipes, Streams::OutputOnly, terminal];
         Some(Self {
             streams: *all.get(streams as usize)?,
             keep_tmp: keep_tmp != 0,
-            arguments,
-            environment,
+            link: *[Link::None, Link::Leased, Link::Fixed, Link::Routed].get(link as usize)?,
+            data: name(part()?),
+            arguments: part()?,
+            environment: part()?,
         })
     }
 
@@ -107,6 +132,8 @@ mod tests {
             let sent = Request {
                 streams,
                 keep_tmp: true,
+                link: Link::Routed,
+                data: Some("vda"),
                 arguments: b"echo\0\0\xff\0",
                 environment: b"A=\0",
             };

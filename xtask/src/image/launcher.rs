@@ -5,10 +5,13 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, ensure};
-use tessera_launch_protocol::{LAUNCHER, MAX_REQUEST, MAX_STRINGS, REQUEST, Request, Streams};
+use tessera_launch_protocol::{
+    LAUNCHER, Link, MAX_REQUEST, MAX_STRINGS, REQUEST, Request, Streams,
+};
 
+use crate::board::Board;
 use crate::cargo;
-use crate::options::Options;
+use crate::options::{Kernel, Network, Options};
 use crate::root::{Node, Tree};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -17,9 +20,13 @@ const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin
 pub fn install(tree: &mut Tree, options: &Options, streams: Streams) -> Result<String> {
     let command = if options.command.is_empty() { &vec![shell(tree)?] } else { &options.command };
     let environment = environment(&options.machine.env, streams);
+    let devices = &options.machine.devices;
+    let first_disk = if options.system.board == Board::Pi4 { "mmcblk0" } else { "vda" };
     let request = Request {
         streams,
         keep_tmp: !tree.below("/tmp").is_empty(),
+        link: link(options),
+        data: (devices.disk.is_some() && !devices.no_mount).then_some(first_disk),
         arguments: &terminated(command.iter().map(|argument| argument.as_bytes())),
         environment: &terminated(environment.iter().map(|pair| pair.as_bytes())),
     };
@@ -40,6 +47,16 @@ pub fn install(tree: &mut Tree, options: &Options, streams: Streams) -> Result<S
     )?;
     tree.insert(REQUEST.to_str()?, Node::file(request, 0o600))?;
     Ok(LAUNCHER.to_str()?.to_owned())
+}
+
+fn link(options: &Options) -> Link {
+    match (options.machine.network(options.system.board), options.machine.kernel) {
+        (Network::None, _) => Link::None,
+        (_, Kernel::Tessera) => Link::Leased,
+        // QEMU names no router on a restricted network.
+        (Network::Restricted, Kernel::Linux) => Link::Fixed,
+        (Network::Open, Kernel::Linux) => Link::Routed,
+    }
 }
 
 fn shell(tree: &Tree) -> Result<OsString> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use crate::board::Board;
 use crate::cache;
 use crate::debian::{self, Package, Selection};
-use crate::options::Machine;
+use crate::options::{Kernel, Machine};
 
 /// These turn off the hardening that Tessera has no match for, so that comparisons are fair.
 const FAIR: &str = "mitigations=off nokaslr randomize_kstack_offset=off init_on_alloc=0 \
@@ -48,7 +48,7 @@ pub fn kernel(board: Board) -> Result<(Package, PathBuf)> {
 }
 
 /// Debian's device tree for the Pi 4, made to fit QEMU's.
-pub fn pi4_device_tree() -> Result<PathBuf> {
+pub fn pi4_device_tree(kernel: Kernel) -> Result<PathBuf> {
     // Bluetooth would take the PL011, which is the console. The others are parts of the HDMI
     // block, which QEMU lacks: an access to it aborts.
     const REMOVED: [&str; 5] = [
@@ -58,14 +58,22 @@ pub fn pi4_device_tree() -> Result<PathBuf> {
         "i2c@7ef04500",
         "i2c@7ef09500",
     ];
+    // QEMU's card is on the controller that a real board uses for Wi-Fi. Linux would wait for ever
+    // for the radio's power, and the other controller might take the name `mmcblk0`.
+    const POWER: &str = "mmc-pwrseq\0";
+    let for_linux = (kernel == Kernel::Linux).then_some("mmc@7e340000");
+    let removed = REMOVED.into_iter().chain(for_linux);
     let package = package(Board::Pi4)?;
-    let key = cache::key(REMOVED.into_iter().chain([&*package.sha256]));
+    let key = cache::key(removed.clone().chain([POWER, &*package.sha256]));
     cache::entry("linux", &format!("{key}.dtb"), |path| {
         let mut tree = extract(&package, "bcm2711-rpi-4-b.dtb")?;
-        for name in REMOVED {
+        for name in removed {
             remove_leaf(&mut tree, name)
                 .with_context(|| format!("the Pi's device tree has no {name}"))?;
         }
+        // The names of properties come last. Under another name, this one means nothing.
+        let name = memchr::memmem::rfind(&tree, POWER.as_bytes());
+        tree[name.context("the Pi's device tree has no mmc-pwrseq")?] = b'_';
         Ok(fs::write(path, tree)?)
     })
 }

@@ -4,6 +4,7 @@ mod bundle;
 mod elf;
 mod launcher;
 mod linux;
+mod modules;
 mod tessera;
 #[cfg(test)]
 mod tests;
@@ -94,9 +95,10 @@ impl Image {
                     layout.programs.is_empty(),
                     "--kernel linux cannot start a system's `programs`"
                 );
+                let (package, kernel) = linux::kernel(board)?;
+                modules::install(&mut tree, &package, board, machine, false)?;
                 initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
                 command_line = Some(linux::command_line(board, machine, &programs[0][0]));
-                let (package, kernel) = linux::kernel(board)?;
                 packages.push(package);
                 Input::Cached(kernel)
             }
@@ -107,7 +109,8 @@ impl Image {
 
     /// The device tree to pass, on a board for which QEMU makes none.
     pub fn device_tree(&self) -> Result<Option<PathBuf>> {
-        (self.options.system.board == Board::Pi4).then(linux::pi4_device_tree).transpose()
+        let tree = || linux::pi4_device_tree(self.options.machine.kernel);
+        (self.options.system.board == Board::Pi4).then(tree).transpose()
     }
 
     /// The bytes that QEMU loads.

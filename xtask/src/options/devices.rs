@@ -82,9 +82,24 @@ impl Machine {
             if board == Board::Pi4 || unwanted { Network::None } else { Network::Restricted };
         self.devices.network.unwrap_or(usual)
     }
+
+    /// Whether it has virtio's source of entropy, which also answers in host time.
+    pub fn has_entropy(&self, board: Board) -> bool {
+        board != Board::Pi4 && !self.icount
+    }
 }
 
 impl Devices {
+    /// How many of the `--qemu-arg`s mention `word`.
+    pub fn extra(&self, word: &str) -> usize {
+        self.qemu_arg.iter().filter(|arg| arg.to_string_lossy().contains(word)).count()
+    }
+
+    /// How many disks `--qemu-arg` adds.
+    pub fn extra_disks(&self) -> usize {
+        ["virtio-blk-pci", "if=virtio", "if=sd"].map(|word| self.extra(word)).iter().sum()
+    }
+
     pub(super) fn check(&self, board: Board) -> Result<()> {
         if board == Board::Pi4 {
             const WHY: &str = "QEMU's pi4 has no network device; use --board virt or pc";

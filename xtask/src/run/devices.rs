@@ -4,6 +4,7 @@
 
 use std::fmt::Write;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -41,10 +42,13 @@ impl Attached {
                 add_disk(qemu, "data", &format!("file={}", escape(&disk.path)));
             }
             add_link(qemu, machine.network(board), &machine.devices.forward)?;
-            // It answers in host time, and so a run would not repeat exactly.
-            if !machine.icount {
+            if machine.has_entropy(board) {
                 qemu.args(["-device", &format!("virtio-rng-pci,id=rng0,{MODERN}")]);
             }
+        }
+        if disk.is_some() {
+            // Or Ctrl-C would reach it, and it would stop before the guest had unmounted.
+            qemu.process_group(0);
         }
         qemu.args(&machine.devices.qemu_arg);
         Ok(Self { disk, _card: card })

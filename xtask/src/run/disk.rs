@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::options::Devices;
-use crate::{host, tools};
+use crate::tools;
 
 const USUAL_SIZE: u64 = 8 << 30;
 
@@ -56,7 +56,7 @@ fn make(path: &Path, size: u64) -> Result<()> {
     let draft = draft.permissions(fs::Permissions::from_mode(0o666));
     let draft = draft.tempfile_in(path.with_file_name(""))?;
     draft.as_file().set_len(size)?;
-    host::output(tools::e2fs::command("mkfs.ext4")?.arg("-q").arg(draft.path()))?;
+    tools::e2fs::format(draft.path(), &[])?;
     match draft.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error.into()),
         _ => Ok(()),

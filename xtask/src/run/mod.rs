@@ -6,6 +6,7 @@ mod devices;
 mod disk;
 mod qemu;
 mod session;
+mod stop;
 mod terminal;
 pub mod trace;
 
@@ -94,5 +95,9 @@ pub fn command(options: &Options) -> Result<u8> {
         (stdin, restorer) = (Box::new(keyboard), Some(guard));
     }
     let mut stderr = terminal::Stderr { raw: restorer.is_some() && io::stderr().is_terminal() };
-    session.finish(Io { stdin, stdout: &mut io::stdout(), stderr: &mut stderr })
+    let guest = options.machine.devices.disk.is_some().then(|| session.port());
+    let stopper = stop::Stopper::install(guest, restorer.as_ref().map(|guard| guard.0.clone()))?;
+    let status = session.finish(Io { stdin, stdout: &mut stopper.stdout(), stderr: &mut stderr });
+    stopper.finish();
+    status
 }

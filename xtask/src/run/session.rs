@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::process::{Child, ChildStdin, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -21,23 +22,35 @@ use crate::options::Kernel;
 
 pub const TIMED_OUT: u8 = 124;
 /// As if xtask had got SIGPIPE.
-const READER_GONE: u8 = 128 + 13;
+pub const READER_GONE: u8 = 128 + 13;
 /// How long a guest has to finish a panic report, or to power off.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// The way into the guest's serial port.
 #[derive(Clone)]
-pub struct Port(Arc<Mutex<ChildStdin>>);
+pub struct Port {
+    input: Arc<Mutex<ChildStdin>>,
+    /// Whether the launcher has started to listen.
+    ready: Arc<AtomicBool>,
+}
 
 impl Port {
     fn send(&self, kind: Kind, payload: &[u8]) -> io::Result<()> {
-        let mut port = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut port = self.input.lock().unwrap_or_else(PoisonError::into_inner);
         port.write_all(frame::encode(kind, payload, &mut [0; MAX_FRAME]))
     }
 
     /// Tells a running command that its terminal has changed size.
     pub fn resize(&self, size: WindowSize) -> io::Result<()> {
         self.send(Kind::Resize, &size.to_bytes())
+    }
+
+    /// Has the guest kill the command, and then end the run as usual.
+    pub fn stop(&self) -> io::Result<()> {
+        match self.ready.load(Ordering::Relaxed) {
+            true => self.send(Kind::Stop, &[]),
+            false => Err(ErrorKind::NotConnected.into()),
+        }
     }
 }
 
@@ -70,7 +83,8 @@ impl<'a> Session<'a> {
         let devices = Attached::to(&mut command, image)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
         let mut qemu = command.spawn().context("cannot start QEMU")?;
-        let port = Port(Arc::new(Mutex::new(qemu.stdin.take().context("QEMU has no input")?)));
+        let input = Arc::new(Mutex::new(qemu.stdin.take().context("QEMU has no input")?));
+        let port = Port { input, ready: Arc::default() };
         Ok(Self { image, qemu, started: Instant::now(), port, complaints, log, devices })
     }
 
@@ -93,12 +107,16 @@ impl<'a> Session<'a> {
             console.summarise_trace();
         }
         let (events, heard) = mpsc::channel();
+        let ready = self.port.ready.clone();
         let last_output = &Mutex::new(Instant::now());
         let (ending, held) = thread::scope(|scope| {
             let reader = scope.spawn(move || {
                 // A listener that has gone needs to hear nothing.
                 let tell = |event| match event {
-                    Event::WantsInput => drop(want_input.send(())),
+                    Event::WantsInput => {
+                        ready.store(true, Ordering::Relaxed);
+                        let _ = want_input.send(());
+                    }
                     other => drop(events.send(other)),
                 };
                 let mut buffer = [0; 4096];

@@ -7,7 +7,7 @@ use std::thread;
 use anyhow::Result;
 use rustix::fs;
 use rustix::termios::{self, OptionalActions, Termios};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::consts::{SIGINT, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use super::session::Port;
@@ -30,7 +30,7 @@ const ESCAPE: [u8; 3] = [0x1d; 3];
 
 /// The terminal's usual modes, until they have been put back for good.
 #[derive(Clone)]
-struct Modes(Arc<Mutex<Option<Termios>>>);
+pub struct Modes(Arc<Mutex<Option<Termios>>>);
 
 impl Modes {
     fn usual(&self) -> MutexGuard<'_, Option<Termios>> {
@@ -44,7 +44,7 @@ impl Modes {
         Ok(termios::tcsetattr(io::stdin(), OptionalActions::Drain, &raw)?)
     }
 
-    fn restore(&self) {
+    pub fn restore(&self) {
         let mut usual = self.usual();
         if let Some(usual) = usual.take() {
             // This fails if the terminal is gone.
@@ -54,7 +54,7 @@ impl Modes {
 }
 
 /// Restores the terminal when it is dropped.
-pub struct Restorer(Modes);
+pub struct Restorer(pub Modes);
 
 impl Drop for Restorer {
     fn drop(&mut self) {
@@ -77,18 +77,12 @@ impl Keyboard {
     }
 
     fn start(&self) -> io::Result<PipeReader> {
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH])?;
-        let (modes, port) = (self.modes.clone(), self.port.clone());
+        let (mut signals, port) = (Signals::new([SIGWINCH])?, self.port.clone());
         thread::spawn(move || {
             // The size may have changed during the boot.
-            for signal in [SIGWINCH].into_iter().chain(&mut signals) {
-                if signal == SIGWINCH {
-                    // This fails once the guest is gone.
-                    let _ = port.resize(size());
-                } else {
-                    modes.restore();
-                    let _ = signal_hook::low_level::emulate_default_handler(signal);
-                }
+            for _ in [SIGWINCH].into_iter().chain(&mut signals) {
+                // This fails once the guest is gone.
+                let _ = port.resize(size());
             }
         });
         self.modes.make_raw()?;

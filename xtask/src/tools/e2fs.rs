@@ -29,6 +29,12 @@ pub fn command(name: &str) -> Result<Command> {
     Ok(Command::new(folder()?.join(name)))
 }
 
+/// Makes an ext4 file system in `image`, which must be all holes, and keeps it sparse.
+pub fn format(image: &Path, options: &[&str]) -> Result<()> {
+    let mut mkfs = command("mkfs.ext4")?;
+    host::output(mkfs.args(["-q", "-E", "lazy_journal_init=1"]).args(options).arg(image)).map(drop)
+}
+
 /// A value for PATH that has them all.
 pub fn search_path() -> Result<OsString> {
     let usual = std::env::var_os("PATH").unwrap_or_default();

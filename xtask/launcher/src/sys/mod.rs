@@ -5,9 +5,11 @@ use core::fmt;
 
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
-use linux_raw_sys::{ioctl, net};
+use linux_raw_sys::ioctl;
 use tessera_launch_protocol::WindowSize;
 
+pub use self::interfaces::Interface;
+pub use self::mounts::*;
 use crate::arch;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,17 +22,26 @@ impl fmt::Display for Errno {
         f.write_str(match self.0 {
             EPERM => "Operation not permitted",
             ENOENT => "No such file or directory",
+            EIO => "Input/output error",
             E2BIG => "Argument list too long",
             ENOEXEC => "Exec format error",
             ENOMEM => "Cannot allocate memory",
             EACCES => "Permission denied",
+            EBUSY => "Device or resource busy",
             ENODEV => "No such device",
             ENOTDIR => "Not a directory",
             EINVAL => "Invalid argument",
             ENOTTY => "Inappropriate ioctl for device",
+            ENOSPC => "No space left on device",
+            EROFS => "Read-only file system",
             ENAMETOOLONG => "File name too long",
             ENOSYS => "Function not implemented",
             ELOOP => "Too many levels of symbolic links",
+            EBADMSG => "Bad message",
+            EOPNOTSUPP => "Operation not supported",
+            ETIMEDOUT => "Timed out",
+            EUCLEAN => "Structure needs cleaning",
+            EMEDIUMTYPE => "Wrong medium type",
             other => return write!(f, "error {other}"),
         })
     }
@@ -49,6 +60,10 @@ macro_rules! call {
         }
     }};
 }
+
+// After the macro, which they use.
+mod interfaces;
+mod mounts;
 
 /// An open descriptor, closed on drop and on `execve`.
 pub struct Fd(i32);
@@ -70,10 +85,6 @@ impl Fd {
         let mut ends = [0_i32; 2];
         call!(__NR_pipe2, ends.as_mut_ptr(), O_CLOEXEC)?;
         Ok((Self(ends[0]), Self(ends[1])))
-    }
-
-    pub fn inet_socket() -> Result<Self> {
-        Ok(Self(call!(__NR_socket, net::AF_INET, net::SOCK_DGRAM | O_CLOEXEC)? as i32))
     }
 
     /// Another descriptor for the same file, above the standard three.
@@ -140,14 +151,8 @@ impl Fd {
         call!(__NR_ioctl, self.0, ioctl::TIOCSCTTY, 0).map(drop)
     }
 
-    pub fn raise_loopback(&self) -> Result<()> {
-        /// `struct ifreq`, as the calls on flags see it.
-        #[repr(C, align(8))]
-        struct Interface([u8; 16], u16, [u8; 22]);
-        let mut lo = Interface(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 0, [0; _]);
-        call!(__NR_ioctl, self.0, ioctl::SIOCGIFFLAGS, &raw mut lo)?;
-        lo.1 |= net::net_device_flags::IFF_UP as u16;
-        call!(__NR_ioctl, self.0, ioctl::SIOCSIFFLAGS, &raw const lo).map(drop)
+    pub fn load_module(&self) -> Result<()> {
+        call!(__NR_finit_module, self.0, c"".as_ptr(), 0).map(drop)
     }
 }
 
@@ -176,11 +181,6 @@ pub fn unlink(path: &CStr, flags: u32) -> Result<()> {
 
 pub fn symlink(target: &CStr, path: &CStr) -> Result<()> {
     call!(__NR_symlinkat, target.as_ptr(), AT_FDCWD, path.as_ptr()).map(drop)
-}
-
-pub fn mount(kind: &CStr, path: &CStr, options: Option<&CStr>) -> Result<()> {
-    let options = options.map_or(core::ptr::null(), CStr::as_ptr);
-    call!(__NR_mount, kind.as_ptr(), path.as_ptr(), kind.as_ptr(), 0, options).map(drop)
 }
 
 /// The child's id, or 0 in the child.
@@ -249,8 +249,10 @@ pub fn poll<const N: usize>(watched: [(Option<&Fd>, u32); N]) -> Result<[bool; N
     }
 }
 
-pub fn sync() -> Result<()> {
-    call!(__NR_sync).map(drop)
+pub fn sleep_millis(millis: u32) {
+    let time = [u64::from(millis / 1000), u64::from(millis % 1000) * 1_000_000];
+    // Waking early does no harm.
+    let _ = call!(__NR_nanosleep, time.as_ptr(), 0);
 }
 
 pub fn power_off() -> Result<()> {

@@ -1,0 +1,68 @@
+//! Mounts the disks, and leaves them clean.
+
+use core::ffi::CStr;
+
+use linux_raw_sys::errno::{EINVAL, EMEDIUMTYPE, ENOENT, ENXIO};
+use linux_raw_sys::general::{MS_RDONLY, MS_REMOUNT, O_RDONLY};
+
+use crate::console::Console;
+use crate::path::Path;
+use crate::sys::{self, Errno, Fd};
+use crate::{Failure, Step, setup};
+
+const DATA: &CStr = c"/data";
+/// An SD card is found in the background, and on a busy host that takes long.
+const PATIENCE_MILLIS: u32 = 30_000;
+/// As many as a usual GPT has room for.
+const PARTITIONS: u32 = 128;
+const MAGIC_OFFSET: u64 = 0x438;
+const MAGIC: [u8; 2] = [0x53, 0xef];
+
+/// Mounts the file system of the device `name` on `/data`.
+pub fn mount_data(console: &Console, name: &str) -> Result<(), Failure> {
+    let device = find(name).step("find an ext file system on the disk")?;
+    setup::make_folder(DATA).step("make /data")?;
+    let mount = |flags| sys::mount(&device, DATA, c"ext4", flags, None);
+    // Linux gives several errors for an image that it can only read.
+    mount(0)
+        .or_else(|errno| mount(MS_RDONLY).map_err(|_| errno))
+        .step("mount the disk on /data")?;
+    if sys::is_read_only(DATA).step("look at /data")? {
+        console.complain("the disk cannot be written, so /data is read-only");
+    }
+    Ok(())
+}
+
+/// Call this once the other processes are gone.
+pub fn unmount_data() -> Result<(), Failure> {
+    let written = Fd::open(DATA, O_RDONLY).and_then(|folder| folder.sync_file_system());
+    // Unmounting alone fails under another mount, and does nothing while there is a bind mount.
+    let sealed = sys::mount(c"", DATA, c"", MS_REMOUNT | MS_RDONLY, None);
+    match (sys::unmount(DATA, 0), sealed) {
+        // The command has unmounted it.
+        (Err(Errno(EINVAL | ENOENT)), _) => return Ok(()),
+        (unmounted, sealed) => unmounted.or_else(|errno| sealed.map_err(|_| errno)),
+    }
+    .step("unmount /data")?;
+    written.step("write everything to /data")
+}
+
+/// The first ext partition of the device `name`, or else the device itself.
+fn find(name: &str) -> sys::Result<Path> {
+    let whole = Path::new(format_args!("/dev/{name}"));
+    // Opening it also waits until Linux has read its partition table.
+    let opened = || Fd::open(&whole, O_RDONLY);
+    setup::retry(PATIENCE_MILLIS, || !matches!(opened(), Err(Errno(ENOENT | ENXIO))));
+    let joint = if name.ends_with(|c: char| c.is_ascii_digit()) { "p" } else { "" };
+    for number in 1..=PARTITIONS {
+        let partition = Path::new(format_args!("/dev/{name}{joint}{number}"));
+        if is_ext(&partition) == Ok(true) {
+            return Ok(partition);
+        }
+    }
+    if is_ext(&whole)? { Ok(whole) } else { Err(Errno(EMEDIUMTYPE)) }
+}
+
+fn is_ext(device: &CStr) -> sys::Result<bool> {
+    Ok(Fd::open(device, O_RDONLY)?.read_at(&mut [0; 2], MAGIC_OFFSET)? == MAGIC)
+}
