@@ -105,7 +105,8 @@ pub struct Domain {
     /// An array of [`Symbol`], sorted by address.
     pub symbols: Span,
     /// At most [`MAX_CONFIG`] bytes for the service itself. init's lists the programs to start: each
-    /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`].
+    /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
+    /// of the devices grant is an array of [`DeviceRule`].
     pub config: Span,
 }
 
@@ -142,6 +143,31 @@ bitflags::bitflags! {
         const EVENTS = 1 << 8;
         /// Set the wall clock.
         const CLOCK = 1 << 9;
+        /// Give registers, interrupts and DMA memory to any service.
+        const DEVICES = 1 << 10;
+    }
+}
+
+/// Gives a domain the devices of one kind.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct DeviceRule {
+    pub domain: u32,
+    /// The product in the upper half and the vendor in the lower, if there is no name.
+    pub pci_id: u32,
+    /// A PCI function's bus, slot and number, or the address of another device's first registers.
+    pub place: u64,
+    /// The size of the domain's DMA memory.
+    pub dma_chunks: u64,
+    /// A `compatible` string or an ACPI id, padded with NUL bytes.
+    pub name: [u8; 48],
+}
+
+impl DeviceRule {
+    pub const ANYWHERE: u64 = u64::MAX;
+
+    pub fn is_named(&self, name: &[u8]) -> bool {
+        self.name.strip_prefix(name).is_some_and(|rest| rest.first() == Some(&0))
     }
 }
 

@@ -109,6 +109,7 @@ impl Slot {
     pub const COUNTERS: Self = Self(7);
     pub const EVENTS: Self = Self(8);
     pub const CLOCK: Self = Self(9);
+    pub const DEVICES: Self = Self(10);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -189,6 +190,8 @@ operations! {
         PortRead,
         /// Such a port, a byte.
         PortWrite,
+        /// → the domain that made the call being served.
+        Caller,
     }
     SERVICES {
         /// Domain. Calls its [`START`], first loading its image again if it has faulted.
@@ -247,6 +250,20 @@ operations! {
     CLOCK {
         /// Nanoseconds. Sets every domain's [`epoch`](crate::info::Info::epoch).
         SetEpoch,
+    }
+    DEVICES {
+        /// Address, length → the length of firmware's description of the devices, whose start it copies.
+        Describe,
+        /// Domain, physical start and end, start and end of a hole, whether it is memory → address.
+        MapRegisters,
+        /// Domain, length, physical limit, whether devices see the caches → address, first frame.
+        CreateDma,
+        /// Domain, bit of its interrupt word, line, whether that is edge-triggered.
+        BindLine,
+        /// Domain, first bit, count, PCI requester → the address and data of the first message.
+        BindMessages,
+        /// Domain, start and end of a range of I/O ports.
+        GivePorts,
     }
 }
 

@@ -40,8 +40,10 @@ pub const TOKENS_OFFSET: u64 = 40 << 20;
 pub const TOKEN_SPAN: u64 = 2 << 20;
 /// Offset of the stacks, in the core's area too.
 pub const STACKS_OFFSET: u64 = 64 << 20;
-/// Offset of the heap, which may grow to the end of the area.
+/// Offset of the heap, which may grow as far as the DMA memory.
 pub const HEAP_OFFSET: u64 = STACKS_OFFSET + MAX_THREADS as u64 * STACK_SPAN;
+/// Offset of devices' registers, which take the rest of a service's area. DMA memory ends here.
+pub const REGISTERS_OFFSET: u64 = 448 << 20;
 
 /// Stacks are this far apart and aligned to it. The lowest page of each span is a guard, and the
 /// top 16 bytes hold the id of the thread that the stack is bound to.

@@ -7,7 +7,7 @@ use tessera_abi::layout::{PAGE_SIZE, USER_END};
 use tessera_abi::lease::{COPY_NO_FAULTS, COPY_PROBE, Descriptor, Origin};
 use tessera_abi::{Access, Error, Frame};
 use tessera_hal::paging::PageTable;
-use tessera_hal::physical::{self, Mapped};
+use tessera_hal::physical::Mapped;
 use tessera_hal::{self as hal, CopyFault};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -126,7 +126,7 @@ impl Side {
             // A domain's data is freed only when no thread is in it, and this one has come through it.
             Path::DomainFrames(domain) => {
                 return Some(Reached {
-                    address: physical::pool_address(look_up(&mut domain.table())?) + within,
+                    address: domain.locate(address, access)?,
                     len,
                     _frame: None,
                 });
@@ -154,8 +154,7 @@ fn listed_frame(domain: &Domain, index: u64) -> Option<Frame> {
         return None;
     }
     if matches!(domain.class, Class::Ic2) {
-        let pte = Some(domain.table().get(address)).filter(|pte| !pte.access().is_empty())?;
-        address = physical::pool_address(pte.frame()) + address % PAGE;
+        address = domain.locate(address, Access::READ)?;
     }
     // SAFETY: it is the domain's memory, and any bytes are a frame's number.
     unsafe { hal::copy_checked(&raw mut frame as u64, address, size) }.ok().map(|()| frame)

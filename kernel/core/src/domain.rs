@@ -9,15 +9,17 @@ use tessera_abi::call::{Message, Reply, Rights, Slot};
 use tessera_abi::info::Info;
 use tessera_abi::layout::*;
 use tessera_abi::{Access, Error, Frame, ThreadId};
+use tessera_hal::device::Caching;
 use tessera_hal::paging::{KERNEL, Owner, PageTable, Root};
 use tessera_hal::pool::{self, Page};
-use tessera_hal::{self as hal, Cpu, Pte, Shield, SpinGuard, SpinLock, StaticRef};
+use tessera_hal::{self as hal, Cpu, Pte, Shield, SpinGuard, SpinLock, StaticRef, physical};
 use tessera_structures::capability::{Capability, Table};
 
-use crate::Result;
 use crate::boot::bundle;
+use crate::devices::Holdings;
 use crate::rpc::Layout;
 use crate::thread::Thread;
+use crate::{Result, interrupts};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const READ_WRITE: Access = Access::READ.union(Access::WRITE);
@@ -62,6 +64,8 @@ pub struct Domain {
     pub info: &'static Info,
     /// A `lifecycle::State`.
     pub state: AtomicU8,
+    pub devices: Holdings,
+    pub interrupts: interrupts::Word,
     /// At IC2; the others are in the kernel half.
     own_table: Option<SpinLock<PageTable>>,
     /// Changed under the page table's lock.
@@ -130,6 +134,8 @@ impl Domain {
             spec,
             info,
             state: AtomicU8::new(0),
+            devices: Holdings::default(),
+            interrupts: interrupts::Word::default(),
             own_table: own_table.map(SpinLock::new),
             heap_len: AtomicU64::new(0),
         }));
@@ -167,11 +173,13 @@ impl Domain {
         }
     }
 
-    /// Whether the range lies in the domain's area. IC0 is trusted with all of the kernel half.
+    /// Whether the range lies in the domain's area, and not among devices' registers. IC0 is trusted with all of the kernel half.
     #[inline]
     pub fn contains(&self, address: u64, len: u64) -> bool {
         let offset = address.wrapping_sub(self.base);
-        (offset < AREA_SIZE && len <= AREA_SIZE - offset) || self.is_core() || len == 0
+        (offset < REGISTERS_OFFSET && len <= REGISTERS_OFFSET - offset)
+            || self.is_core()
+            || len == 0
     }
 
     pub fn table(&self) -> SpinGuard<'_, PageTable> {
@@ -190,6 +198,21 @@ impl Domain {
         *self.table().entry(self.base + offset)? = self.pte(frame, access);
         hal::publish_entries();
         Some(())
+    }
+
+    pub fn map_device(&self, offset: u64, frame: Frame, caching: Caching) -> Result<()> {
+        *self.table().entry(self.base + offset).ok_or(Error::NoMemory)? =
+            self.pte(frame, READ_WRITE).with_caching(caching);
+        hal::publish_entries();
+        Ok(())
+    }
+
+    /// The address at which the core reaches a byte of an IC2 domain, if that allows `access`. DMA memory
+    /// is not in the pool, so it cannot be lent.
+    pub fn locate(&self, address: u64, access: Access) -> Option<u64> {
+        let pte = self.table().get(address);
+        (pte.access().contains(access) && address - self.base < self.devices.floor())
+            .then(|| physical::pool_address(pte.frame()) + address % PAGE)
     }
 
     /// Undoes [`map`](Self::map) for a range of offsets.
@@ -270,6 +293,11 @@ impl Domain {
             .for_each(|(range, _)| table.free_pages(range));
     }
 
+    /// The bytes between the heap and the DMA memory. The page table's lock keeps it so.
+    pub fn heap_room(&self) -> u64 {
+        self.devices.floor() - HEAP_OFFSET - self.heap_len.load(Relaxed)
+    }
+
     /// Adds `len` bytes to the heap, and returns their address.
     pub fn grow(&self, len: u64) -> Result<u64> {
         let mut table = self.table();
@@ -277,8 +305,7 @@ impl Domain {
         if self.is_core() || !len.is_multiple_of(PAGE) {
             return Err(Error::Invalid);
         }
-        // The area's last page stays empty, so that no range's end wraps around.
-        if len >= AREA_SIZE - HEAP_OFFSET - used {
+        if len > self.heap_room() {
             return Err(Error::NoMemory);
         }
         let start = self.base + HEAP_OFFSET + used;
@@ -313,7 +340,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 9] = [
+    const OBJECTS: [(Grants, Slot); 10] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -323,6 +350,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::COUNTERS, Slot::COUNTERS),
         (Grants::EVENTS, Slot::EVENTS),
         (Grants::CLOCK, Slot::CLOCK),
+        (Grants::DEVICES, Slot::DEVICES),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

@@ -61,7 +61,7 @@ fn give_to_mem(chunk: Chunk) -> Option<&'static ChunkState> {
 }
 
 /// Chunks that mem cannot take, so that threads and page tables can still be made when it has the rest.
-fn reserve() -> usize {
+pub fn reserve() -> usize {
     (ram::usage().total / 64).max(3)
 }
 
@@ -70,7 +70,7 @@ pub fn available() -> usize {
     ram::usage().free.saturating_sub(reserve())
 }
 
-fn publish_free() {
+pub fn publish_free() {
     token::record::<Counters>(0)
         .inspect(|counters| counters.free_chunks.store(ram::usage().free as u64, Relaxed));
 }

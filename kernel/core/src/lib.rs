@@ -1,10 +1,11 @@
-//! The core: threads, address spaces, capabilities, address tokens, RPC, waits, timers and the console.
+//! The core: threads, address spaces, capabilities, address tokens, RPC, waits, interrupts, timers and
+//! the console.
 //! It knows nothing of files, processes, signals or Linux. [`app`] is what IC0 code builds those on.
 //!
 //! It runs with interrupts masked, so a thread changes core only where it calls the scheduler.
 //! Threads, spaces and domains are never freed but reused, which is why they are `&'static`.
 //!
-//! Spin locks nest in this order: wait bucket or deadlines, run queue; and tokens, space, domain's
+//! Spin locks nest in this order: interrupts, wait bucket or deadlines, run queue; and tokens, space, domain's
 //! page table, pool, RAM.
 //!
 //! `unsafe` is allowed in four modules: `thread` and `sched` (contexts), `rpc` (the invocation
@@ -20,10 +21,12 @@ mod boot;
 mod console;
 #[expect(unsafe_code)]
 mod copy;
+mod devices;
 mod domain;
 mod entropy;
 mod fault;
 mod frames;
+mod interrupts;
 #[cfg(feature = "kernel-paging")]
 mod kernel_paging;
 mod lifecycle;
@@ -76,6 +79,7 @@ impl<S: Ic0> Kernel for Core<S> {
             Interrupt::Timer => ticked = time::expire(),
             Interrupt::Kick => panic::stop_if_panicking(),
             Interrupt::Console => console::input_arrived(),
+            Interrupt::Device { source, masked } => interrupts::arrived(source, masked),
         }
         sched::review(ticked);
     }

@@ -57,7 +57,9 @@ pub fn start(domain: &'static Domain, stack: u64) -> Reply {
 
 /// The body of a thread that a service has spawned.
 pub fn run_thread(domain: &'static Domain, argument: u64) {
+    thread::current().owner.set(Some(domain));
     rpc::upcall(domain, LIFECYCLE, THREAD, [argument, 0, 0, 0], 0);
+    thread::current().owner.set(None);
 }
 
 /// Ends a domain. Calls that it has made finish, and every chain unwinds as it returns there.
@@ -83,11 +85,15 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
     wait::wake(Key::FAULTS, usize::MAX, wait::ANY);
 }
 
-/// A thread that slept on in a dead domain would keep it from restarting.
+/// A thread that slept on in a dead domain would keep it from restarting. Its own threads are killed,
+/// which ends their waits in other services too.
 fn end_waits(domain: &Domain) {
     wait::wake_object(Key::in_domain(domain, 0).object);
     wait::wake(Key::CONSOLE, usize::MAX, wait::ANY);
     for thread in thread::all().filter(|thread| thread.is_inside(domain)) {
+        if thread.owner.get().is_some_and(|owner| owner.id == domain.id) {
+            thread.interrupt(Wait::Killable);
+        }
         thread.notified.store(true, SeqCst);
         sched::wake(thread);
     }

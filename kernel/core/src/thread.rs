@@ -52,6 +52,8 @@ pub struct Thread {
     pub notified: AtomicBool,
     /// Whether it has FP/SIMD and TLS registers to keep.
     pub runs_application: AtomicBool,
+    /// The service that spawned it, with which it dies.
+    pub owner: StaticRef<Domain>,
     has_job: AtomicBool,
     space: StaticRef<Space>,
     pub record: &'static ThreadRecord,
@@ -113,6 +115,7 @@ impl Thread {
                 interruption: AtomicU8::new(0),
                 notified: AtomicBool::new(false),
                 runs_application: AtomicBool::new(false),
+                owner: StaticRef::none(),
                 has_job: AtomicBool::new(false),
                 space: StaticRef::none(),
                 record,

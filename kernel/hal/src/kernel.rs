@@ -54,6 +54,8 @@ pub enum Interrupt {
     Kick,
     /// The console has input. It does not fire again until `console::watch_input`.
     Console,
+    /// If `masked`, it is a wired line that does not fire again until `device::unmask_line`.
+    Device { source: crate::device::Source, masked: bool },
 }
 
 /// An instruction that the CPU refused, other than for a page fault.

@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod arch;
 mod cpu;
+pub mod device;
 mod kernel;
 pub mod paging;
 pub mod physical;

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicU16, AtomicU64};
 use tessera_abi::layout::{CHUNK_SIZE, INFO_OFFSET, MAX_CPUS, PAGE_SIZE, SLOTS_BASE, slot_base};
 use tessera_abi::{Access, Frame};
 
+use crate::device::Caching;
 use crate::paging::{KERNEL, Owner};
 use crate::ram::{Chunk, MAX_CHUNKS};
 use crate::{Cpu, Pte, SpinLock, arch};
@@ -142,14 +143,24 @@ fn set_early(address: u64, pte: Pte) {
     arch::publish_entries();
 }
 
+static NEXT_DEVICE: AtomicU64 = AtomicU64::new(DEVICES.start);
+
+/// Whether the core has mapped any of these pages as a device.
+pub(crate) fn is_cores(physical: &Range<u64>) -> bool {
+    let mut table = KERNEL.lock();
+    (DEVICES.start..NEXT_DEVICE.load(Relaxed))
+        .step_by(PAGE_SIZE)
+        .any(|address| physical.contains(&table.get(address).frame().address()))
+}
+
 /// Maps device registers for good, and returns their address.
 pub(crate) fn map_device(physical: u64, len: u64) -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(DEVICES.start);
     let pages = (physical % PAGE + len).div_ceil(PAGE);
-    let address = NEXT.fetch_add(pages * PAGE, Relaxed);
+    let address = NEXT_DEVICE.fetch_add(pages * PAGE, Relaxed);
     assert!(address + pages * PAGE <= DEVICES.end, "no room to map the device at {physical:#x}");
     for offset in (0..pages).map(|page| page * PAGE) {
-        set_early(address + offset, Pte::device(Frame::containing(physical + offset)));
+        let page = Pte::kernel(Frame::containing(physical + offset), Access::WRITE, Owner::CORE);
+        set_early(address + offset, page.with_caching(Caching::Registers));
     }
     address + physical % PAGE
 }

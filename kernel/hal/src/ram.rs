@@ -30,6 +30,8 @@ impl Chunk {
 
 struct Ram {
     free: [u64; MAX_CHUNKS / 64],
+    /// The chunks that hold any RAM, even if it is not used.
+    present: [u64; MAX_CHUNKS / 64],
     usage: Usage,
 }
 
@@ -42,8 +44,11 @@ pub struct Usage {
     pub end: usize,
 }
 
-static RAM: SpinLock<Ram> =
-    SpinLock::new(Ram { free: [0; _], usage: Usage { total: 0, free: 0, end: 0 } });
+static RAM: SpinLock<Ram> = SpinLock::new(Ram {
+    free: [0; _],
+    present: [0; _],
+    usage: Usage { total: 0, free: 0, end: 0 },
+});
 
 /// The kernel's image with its bundle, where the loader put it.
 pub(crate) struct Image {
@@ -91,6 +96,7 @@ impl Image {
             (self.header.ram_limit / CHUNK) as usize
         };
         let mut ram = RAM.lock();
+        chunks(&region).for_each(|number| ram.present[number / 64] |= 1 << (number % 64));
         for number in
             region.start.div_ceil(CHUNK) as usize..((region.end / CHUNK) as usize).min(MAX_CHUNKS)
         {
@@ -111,6 +117,33 @@ impl Image {
 
 pub(crate) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
+}
+
+/// The numbers of the chunks that a range touches.
+fn chunks(range: &Range<u64>) -> Range<usize> {
+    (range.start / CHUNK) as usize..(range.end.div_ceil(CHUNK) as usize).min(MAX_CHUNKS)
+}
+
+fn has(bits: &[u64], number: usize) -> bool {
+    bits[number / 64] & 1 << (number % 64) != 0
+}
+
+pub(crate) fn overlaps(range: &Range<u64>) -> bool {
+    let ram = RAM.lock();
+    chunks(range).any(|number| has(&ram.present, number))
+}
+
+/// Takes `count` chunks in a row that end by the address `limit`, if that leaves `reserve` chunks.
+pub fn take_run(count: usize, limit: u64, reserve: usize) -> Option<Chunk> {
+    let (mut ram, mut run) = (RAM.lock(), 0);
+    ram.usage.free.checked_sub(count + reserve)?;
+    let first = (0..ram.usage.end.min((limit / CHUNK) as usize)).rev().find(|&number| {
+        run = if has(&ram.free, number) { run + 1 } else { 0 };
+        run == count
+    })?;
+    (first..first + count).for_each(|number| ram.free[number / 64] &= !(1 << (number % 64)));
+    ram.usage.free -= count;
+    Some(Chunk(first))
 }
 
 pub fn usage() -> Usage {

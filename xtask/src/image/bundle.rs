@@ -73,7 +73,11 @@ impl Bundle {
         let mut bundle = Self { bytes: vec![0; size_of::<Header>()], ..Self::default() };
         let (mut domains, mut without_ic1) = (Vec::new(), Vec::new());
         for (index, domain) in layout.domains.iter().enumerate() {
-            let config = if index == 1 { &config[..] } else { &[] };
+            let config = match index {
+                1 => &config[..],
+                _ if domain.grants.contains(bundle::Grants::DEVICES) => layout.devices.as_bytes(),
+                _ => &[],
+            };
             let mut add = |domain: &Domain| {
                 Elf::parse(&images[&domain.image])
                     .and_then(|elf| bundle.domain(domain, &elf, config))

@@ -49,6 +49,8 @@ pub struct Service {
     pub uses: Vec<At<String>>,
     pub coalesce: Vec<At<String>>,
     pub grants: Grants,
+    pub devices: Vec<At<String>>,
+    pub dma: Option<At<String>>,
 }
 
 type Names = Vec<Spanned<String>>;
@@ -98,6 +100,8 @@ struct ServiceTable {
     uses: Names,
     coalesce: Names,
     grants: Names,
+    devices: Names,
+    dma: Option<Spanned<String>>,
 }
 
 pub fn load(path: &Path) -> Result<Description> {
@@ -253,6 +257,8 @@ impl Source {
             check_name(&interface.value, &interface.origin)?;
             service.serves.push(interface);
         }
+        service.dma = table.dma.map(|v| self.at(v)).or(service.dma.take());
+        service.devices.extend(self.all(table.devices));
         service.uses.extend(self.all(table.uses));
         service.coalesce.extend(self.all(table.coalesce));
         for At { value, origin } in self.all(table.grants) {

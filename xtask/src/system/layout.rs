@@ -8,7 +8,9 @@ use tessera_abi::layout::{MAX_DOMAINS, MAX_IC1_DOMAINS};
 
 use super::file::{At, Description, Service};
 use super::place::{self, Group};
-use super::{Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, features, list, suggest};
+use super::{
+    Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, devices, features, list, suggest,
+};
 use crate::cargo::Package;
 use crate::options::SystemOptions;
 
@@ -67,8 +69,16 @@ pub fn resolve(
             routes: routes(&groups, index)?,
         });
     }
+    let devices = devices::rules(&groups)?;
     let Description { contents, programs, .. } = system;
-    Ok(Layout { name, features: features.into_keys().collect(), domains, contents, programs })
+    Ok(Layout {
+        name,
+        features: features.into_keys().collect(),
+        domains,
+        devices,
+        contents,
+        programs,
+    })
 }
 
 /// The package and the binary of a domain.

@@ -1,6 +1,7 @@
 //! System files: which services exist, where each runs and what each may reach.
 //! `docs/system-files.md` describes the format.
 
+mod devices;
 mod features;
 mod file;
 mod layout;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
-use tessera_abi::bundle::Grants;
+use tessera_abi::bundle::{DeviceRule, Grants};
 
 pub use self::overlay::overlay;
 use crate::options::{Contents, SystemOptions};
@@ -64,6 +65,8 @@ pub struct Layout {
     pub features: BTreeSet<String>,
     /// In the order in which they start: the core, init, and the rest.
     pub domains: Vec<Domain>,
+    /// For the holder of the devices grant.
+    pub devices: Vec<DeviceRule>,
     pub contents: Contents,
     /// The argument lists of the programs to start at boot.
     pub programs: Vec<Vec<String>>,

@@ -9,8 +9,8 @@ pub mod interrupts {
     use crate::native::simple;
 
     /// Waits until a bit of `mask` is set, and then clears and returns those that are. A wired line is
-    /// masked from when it fires until the next wait for its bit. It fails with `ETIMEDOUT`, and no
-    /// signal interrupts it.
+    /// masked from when it fires until the next wait for its bit. It fails with `ETIMEDOUT`. No signal
+    /// ends it, but a thread that a service has spawned gets `EINTR` once that service has faulted.
     pub fn wait(mask: u64, deadline: Instant) -> Result<u64, Errno> {
         simple(Op::AwaitInterrupts, [mask, deadline.0]).map(|reply| reply.value)
     }

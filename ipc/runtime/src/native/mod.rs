@@ -1,6 +1,7 @@
 //! Calls on the core's own objects. Each needs the grant that its module is named for.
 
 pub mod capability;
+pub mod devices;
 mod hardware;
 pub mod memory;
 
@@ -54,6 +55,11 @@ pub fn log(text: fmt::Arguments) {
     let mut line = Line([0; _], 0);
     let _ = line.write_fmt(text);
     let _ = simple(Op::Log, [line.0.as_ptr() as u64, line.1 as u64]);
+}
+
+/// The domain that made the call being served. A coalesced partner's calls do not count.
+pub fn caller() -> Result<u32, Errno> {
+    simple(Op::Caller, []).map(|reply| reply.value as u32)
 }
 
 /// Ends this domain as a fault would.

@@ -9,7 +9,7 @@ use tessera_abi::call::Reply;
 use tessera_hal::{self as hal, ServiceFault};
 
 use super::{DONE, Request, narrow, value};
-use crate::{Result, backtrace, console, copy, domain, lifecycle};
+use crate::{Result, backtrace, console, copy, domain, lifecycle, rpc};
 
 pub fn grow(request: Request) -> Result<Reply> {
     request.caller.grow(request.words()[0]).map(value)
@@ -40,6 +40,11 @@ pub fn log(request: Request) -> Result<Reply> {
         }),
     );
     Ok(DONE)
+}
+
+pub fn caller(_: Request) -> Result<Reply> {
+    rpc::with_invocation(|serving| serving.map(|call| value(call.caller.id as u64)))
+        .ok_or(Error::Invalid)
 }
 
 pub fn abort(request: Request) -> Result<Reply> {

@@ -1,6 +1,7 @@
 //! Bringing a board up and down. Everything about it comes from the device tree.
 
 use alloc::vec;
+use alloc::vec::Vec;
 use core::arch::{asm, global_asm};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,9 +14,12 @@ use tessera_abi::bundle::{self, Header};
 use tessera_abi::layout::{CHUNK_SIZE, MAX_CPUS};
 use tessera_abi::{Access, Frame};
 
+use super::device::Receiver;
 use super::devices::{self, bytes, children, number, regions};
+use super::its::Its;
 use super::{gic, mmu, pl011, processor, shield};
 use crate::cpu::{CPU_COUNT, CPUS};
+use crate::device::keep_description;
 use crate::kernel::{tessera_boot, tessera_secondary};
 use crate::paging::{self, Owner};
 use crate::physical::{CORE_AREA, EARLY_SPAN, Registers, pool_frame};
@@ -156,6 +160,7 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
     let mut seed = processor::random_seed();
     let offered = tree.find_node("/chosen").map(|chosen| bytes(chosen, "rng-seed"));
     (0..).zip(offered.unwrap_or_default()).for_each(|(at, byte)| seed[at % 32] ^= byte);
+    keep_description(trimmed(tree.data()));
     map_tree(None);
     tessera_boot(Machine {
         bundle: image.bundle,
@@ -164,6 +169,16 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
         seed,
         processor: read_register!("midr_el1"),
     })
+}
+
+/// A copy of the tree without the free space at its end, of which QEMU leaves a megabyte.
+fn trimmed(tree: &[u8]) -> Vec<u8> {
+    let field = |index: usize| u32::from_be_bytes(tree.as_chunks().0[index]);
+    // The ends of the structure and of the strings (Devicetree Specification, 5.2).
+    let len = (field(2) + field(9)).max(field(3) + field(8));
+    let mut copy = tree[..len as usize].to_vec();
+    copy[4..8].copy_from_slice(&len.to_be_bytes());
+    copy
 }
 
 fn set_up_devices(tree: Fdt) {
@@ -189,6 +204,18 @@ fn set_up_devices(tree: Fdt) {
         version,
         uart.interrupt().expect("the UART has no interrupt"),
     );
+    let child = |name| {
+        let range = controller.child(name)?.registers(0)?;
+        // SAFETY: the device tree says that the device is there.
+        Some((unsafe { Registers::map(range.start, range.end - range.start) }, range.start))
+    };
+    if let Some((registers, physical)) = child("arm,gic-v2m-frame") {
+        Receiver::frame(registers, physical).install();
+    } else if let Some((registers, physical)) = child("arm,gic-v3-its")
+        && let Some(((own, offset), all)) = gic::redistributor().zip(controller.registers(1))
+    {
+        Receiver::Translator(Its::new(registers, physical, (own, all.start + offset))).install();
+    }
 }
 
 /// Puts the PL011 on header pins 14 and 15, and takes it off pins 32 and 33, where firmware leaves

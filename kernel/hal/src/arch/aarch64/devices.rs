@@ -57,6 +57,13 @@ pub fn find<'a>(tree: Fdt<'a>, names: &[&str]) -> Option<Device<'a>> {
 }
 
 impl Device<'_> {
+    /// Its first child that is compatible with `name`. The device itself must be on the root.
+    pub fn child(&self, name: &str) -> Option<Self> {
+        let is = |node: &FdtNode| node.compatible().into_iter().flatten().any(|own| own == name);
+        let node = self.node.children().find(is).filter(|_| self.bus.is_none())?;
+        Some(Self { node, bus: Some(self.node) })
+    }
+
     /// The physical addresses of its `index`th block of registers.
     pub fn registers(&self, index: usize) -> Option<Range<u64>> {
         let region = regions(self.node).nth(index)?;

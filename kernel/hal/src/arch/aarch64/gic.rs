@@ -4,14 +4,17 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use spin::Once;
 
+use super::its::FIRST_LPI;
 use super::{pl011, processor};
 use crate::cpu::CPUS;
+use crate::device::Source;
 use crate::kernel::tessera_interrupt;
 use crate::physical::Registers;
 use crate::{Cpu, Interrupt};
 
 const KICK: u32 = 0;
 const VIRTUAL_TIMER: u32 = 27;
+const FIRST_SHARED: u32 = 32;
 const FIRST_SPECIAL: u32 = 1020;
 
 // The distributor's registers. A redistributor's second frame has those for banked interrupts too.
@@ -21,6 +24,7 @@ const SET_ENABLE: u64 = 0x100;
 const CLEAR_ENABLE: u64 = 0x180;
 const PRIORITY: u64 = 0x400;
 const TARGETS: u64 = 0x800;
+const CONFIGURATION: u64 = 0xc00;
 const SOFTWARE_INTERRUPT: u64 = 0xf00;
 const ROUTE: u64 = 0x6000;
 
@@ -36,6 +40,8 @@ struct Gic {
     distributor: Registers,
     version: Version,
     console: u32,
+    /// The first core, as the distributor names it. It gets every shared interrupt.
+    target: u64,
 }
 
 static GIC: Once<Gic> = Once::new();
@@ -51,26 +57,80 @@ fn enable(registers: Registers, interrupt: u32) {
 
 /// Sets up the distributor and the first core, which gets the shared interrupt `console`.
 pub fn set_up(distributor: Registers, version: Version, console: u32) {
-    let gic = GIC.call_once(|| Gic { distributor, version, console });
-    let groups = u64::from(distributor.read::<u32>(4) & 0x1f) + 1;
-    (1..groups).for_each(|group| distributor.write(CLEAR_ENABLE + group * 4, u32::MAX));
+    let target = match version {
+        Version::Two { .. } => distributor.read::<u8>(TARGETS).max(1).into(),
+        Version::Three { .. } => processor::affinity(),
+    };
+    let gic = GIC.call_once(|| Gic { distributor, version, console, target });
+    (1..gic.lines() / 32).for_each(|group| set_bits(CLEAR_ENABLE, group * 32, u32::MAX));
     match gic.version {
-        Version::Two { .. } => {
-            distributor.write(TARGETS + u64::from(console), distributor.read::<u8>(TARGETS).max(1));
-            distributor.write(CONTROL, 1u32);
-        }
+        Version::Two { .. } => distributor.write(CONTROL, 1u32),
         Version::Three { .. } => {
             // Affinity routing and group 1, in the layouts for one security state and for two.
             distributor.write(CONTROL, 0x13u32);
             while distributor.read::<u32>(CONTROL) & 1 << 31 != 0 {
                 processor::relax();
             }
-            distributor.write(GROUP + u64::from(console / 32) * 4, u32::MAX);
-            distributor.write(ROUTE + u64::from(console) * 8, processor::affinity());
         }
     }
-    enable(distributor, console);
+    gic.route(console);
     set_up_core();
+}
+
+impl Gic {
+    fn lines(&self) -> u32 {
+        ((self.distributor.read::<u32>(4) & 0x1f) + 1) * 32
+    }
+
+    /// Sends a shared interrupt to the first core.
+    fn route(&self, line: u32) {
+        match self.version {
+            Version::Two { .. } => {
+                self.distributor.write(TARGETS + u64::from(line), self.target as u8)
+            }
+            Version::Three { .. } => {
+                set_bits(GROUP, line, u32::MAX);
+                self.distributor.write(ROUTE + u64::from(line) * 8, self.target);
+            }
+        }
+        enable(self.distributor, line);
+    }
+
+    /// The register that holds the line's trigger, and the bit that makes that an edge.
+    fn trigger(&self, line: u32) -> (Registers, u32) {
+        (self.distributor.at(CONFIGURATION + u64::from(line / 16) * 4), 2 << (line % 16 * 2))
+    }
+}
+
+/// Writes the word of one of the distributor's bit arrays that holds `line`.
+fn set_bits(array: u64, line: u32, bits: u32) {
+    gic().distributor.write(array + u64::from(line / 32) * 4, bits);
+}
+
+/// Enables a shared interrupt for a service's device. Two calls must not overlap.
+pub fn connect_line(line: u32, edge: bool) -> Option<Source> {
+    let gic = gic();
+    if !(FIRST_SHARED..gic.lines().min(FIRST_SPECIAL)).contains(&line) || line == gic.console {
+        return None;
+    }
+    let (register, bit) = gic.trigger(line);
+    register.write(0, register.read::<u32>(0) & !bit | if edge { bit } else { 0 });
+    gic.route(line);
+    Some(Source(line as u16))
+}
+
+pub fn unmask_line(Source(line): Source) {
+    set_bits(SET_ENABLE, line.into(), 1 << (line % 32));
+}
+
+/// On a GICv3, this core's redistributor, and how far it lies past the first.
+pub fn redistributor() -> Option<(Registers, u64)> {
+    let Version::Three { redistributors, len } = gic().version else { return None };
+    let affinity = processor::affinity();
+    let packed = affinity & 0xff_ffff | (affinity >> 32) << 24;
+    (0..len / REDISTRIBUTOR_SIZE)
+        .map(|index| (redistributors.at(index * REDISTRIBUTOR_SIZE), index * REDISTRIBUTOR_SIZE))
+        .find(|(redistributor, _)| redistributor.read::<u64>(8) >> 32 == packed)
 }
 
 pub fn set_up_core() {
@@ -82,12 +142,8 @@ pub fn set_up_core() {
             // A GIC with one core reads as 0 here.
             (gic.distributor, u64::from(gic.distributor.read::<u8>(TARGETS).max(1)) << 16)
         }
-        Version::Three { redistributors, len } => {
-            let packed = affinity & 0xff_ffff | (affinity >> 32) << 24;
-            let own = (0..len / REDISTRIBUTOR_SIZE)
-                .map(|index| redistributors.at(index * REDISTRIBUTOR_SIZE))
-                .find(|redistributor| redistributor.read::<u64>(8) >> 32 == packed)
-                .expect("every core has a redistributor");
+        Version::Three { .. } => {
+            let (own, _) = redistributor().expect("every core has a redistributor");
             // GICR_WAKER: clear ProcessorSleep, and wait for ChildrenAsleep to follow.
             own.write(0x14, own.read::<u32>(0x14) & !2);
             while own.read::<u32>(0x14) & 4 != 0 {
@@ -133,9 +189,12 @@ pub fn handle_pending() {
         Version::Three { .. } => read_register!("icc_iar1_el1") as u32,
     };
     execute!("dsb sy");
-    // The two devices hold their lines up, so they are quietened before the end of the interrupt.
-    let source = match acknowledged & 0x3ff {
-        FIRST_SPECIAL.. => return,
+    // A GICv2 puts the sender of a kick above the number.
+    let is_v2 = matches!(gic.version, Version::Two { .. });
+    // Devices hold their lines up, so they are quietened or masked before the end of the interrupt.
+    let source = match if is_v2 { acknowledged & 0x3ff } else { acknowledged } {
+        FIRST_SPECIAL..FIRST_LPI => return,
+        number @ FIRST_LPI.. => Interrupt::Device { source: Source(number as u16), masked: false },
         VIRTUAL_TIMER => {
             processor::stop_timer();
             Interrupt::Timer
@@ -143,6 +202,14 @@ pub fn handle_pending() {
         number if number == gic.console => {
             pl011::ignore_input();
             Interrupt::Console
+        }
+        line @ FIRST_SHARED.. => {
+            let (register, edge) = gic.trigger(line);
+            let masked = register.read::<u32>(0) & edge == 0;
+            if masked {
+                set_bits(CLEAR_ENABLE, line, 1 << (line % 32));
+            }
+            Interrupt::Device { source: Source(line as u16), masked }
         }
         _ => Interrupt::Kick,
     };

@@ -5,6 +5,7 @@ use core::ops::Range;
 use tessera_abi::layout::PAGE_SIZE;
 use tessera_abi::{Access, Frame};
 
+use crate::device::Caching;
 use crate::paging::{Owner, Root, Table};
 use crate::physical::pool_frame;
 
@@ -13,8 +14,8 @@ pub(crate) static mut KERNEL_TOP: Table = Table([Pte::EMPTY; _]);
 pub(crate) static mut CORE_BLOCKS: Table = Table([Pte::EMPTY; _]);
 static EMPTY_TOP: Table = Table([Pte::EMPTY; _]);
 
-/// Attribute 0 is write-back memory and 1 is Device-nGnRE.
-pub const MAIR: u64 = 0x04ff;
+/// Attribute 0 is write-back memory, 1 is Device-nGnRE and 2 is uncached memory.
+pub const MAIR: u64 = 0x44_04ff;
 /// Both halves: 48 bits, 4 KiB granule, cached and shareable walks. Applications' top byte is ignored.
 pub const TCR: u64 = (16 | 0x3500) | (16 | 0x3500 | 2 << 14) << 16 | 1 << 37;
 /// The bits that Armv8.0 reserves as ones.
@@ -27,6 +28,7 @@ const VALID: u64 = 1;
 /// In a last-level entry this marks a page, and above that a table.
 const PAGE: u64 = 1 << 1;
 const DEVICE: u64 = 1 << 2;
+const UNCACHED: u64 = 2 << 2;
 const USER: u64 = 1 << 6;
 const READ_ONLY: u64 = 1 << 7;
 const SHAREABLE_ACCESSED: u64 = 3 << 8 | 1 << 10;
@@ -63,8 +65,12 @@ impl Pte {
         Self(frame.address() | VALID | PAGE | SHAREABLE_ACCESSED | NO_USER_EXECUTE | denied)
     }
 
-    pub(crate) const fn device(frame: Frame) -> Self {
-        Self(Self::kernel(frame, Access::WRITE, Owner::CORE).0 | DEVICE)
+    pub const fn with_caching(self, caching: Caching) -> Self {
+        match caching {
+            Caching::Cached => self,
+            Caching::Uncached => Self(self.0 | UNCACHED),
+            Caching::Registers => Self(self.0 | DEVICE),
+        }
     }
 
     pub(crate) const fn table(frame: Frame, _user: bool) -> Self {

@@ -29,9 +29,11 @@ macro_rules! execute {
 mod board;
 mod context;
 mod copy;
+pub(crate) mod device;
 mod devices;
 mod gate;
 mod gic;
+mod its;
 mod mmu;
 mod pl011;
 mod processor;

@@ -15,6 +15,7 @@ use super::pvh::StartInfo;
 use super::shield::{self, Key};
 use super::{apic, clock, interrupt, local, mmu, processor, secondary, uart};
 use crate::cpu::{CPU_COUNT, CPUS};
+use crate::device::keep_description;
 use crate::kernel::tessera_boot;
 use crate::physical::CORE_AREA;
 use crate::ram::{Image, overlap};
@@ -61,6 +62,10 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
 
     for region in start.regions(true) {
         image.add_ram(region, |chunk| start.regions(false).any(|range| overlap(&range, chunk)));
+    }
+    if let Some((address, len)) = firmware.mcfg {
+        // SAFETY: the table was found there, and the identity map is still loaded.
+        keep_description(unsafe { core::slice::from_raw_parts(address as _, len) }.to_vec());
     }
     let limit =
         if image.header.cpu_limit == 0 { MAX_CPUS } else { image.header.cpu_limit as usize };

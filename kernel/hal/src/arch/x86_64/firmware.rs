@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 use acpi::address::{AddressSpace, GenericAddress};
 use acpi::fadt::Fadt;
 use acpi::madt::{Madt, MadtEntry};
+use acpi::mcfg::Mcfg;
 use acpi::{AcpiHandler, AcpiTables, PhysicalMapping};
 use tessera_abi::layout::MAX_CPUS;
 
@@ -20,6 +21,8 @@ pub struct Firmware {
     /// The registers that cut the power, each with its sleep type.
     pub power: [Option<(Port, u8)>; 2],
     pub reset: Option<(Port, u8)>,
+    /// The physical address and length of the table that says where PCI's configuration space is.
+    pub mcfg: Option<(usize, usize)>,
 }
 
 /// An input of an I/O APIC.
@@ -68,6 +71,8 @@ impl Firmware {
             reset: port(fadt.reset_register().ok())
                 .filter(|_| { fadt.flags }.supports_system_reset_via_fadt())
                 .map(|port| (port, fadt.reset_value)),
+            mcfg: (tables.find_table::<Mcfg>().ok())
+                .map(|table| (table.physical_start(), table.region_length())),
         }
     }
 }

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::{apic, mmu, tlb, uart};
 use crate::cpu::CPUS;
+use crate::device::Source;
 use crate::kernel::tessera_interrupt;
 use crate::{Cpu, Interrupt, cpu_count};
 
@@ -16,7 +17,9 @@ pub const TIMER: u8 = FIRST + 2;
 pub const FLUSH: u8 = FIRST + 3;
 /// Older APICs fix its low four bits at ones.
 pub const SPURIOUS: u8 = FIRST + 15;
-pub const VECTORS: usize = SPURIOUS as usize + 1;
+/// The rest are for PCI functions.
+pub const FIRST_MESSAGE: u8 = SPURIOUS + 1;
+pub const VECTORS: usize = 128;
 
 pub fn send(cpu: &Cpu, vector: u8) {
     apic::send(cpu.arch.apic_id.load(Relaxed), vector.into());
@@ -44,6 +47,7 @@ pub fn handle(vector: u8) {
             tlb::serve_requests();
             None
         }
+        FIRST_MESSAGE.. => Some(Interrupt::Device { source: Source(vector.into()), masked: false }),
         _ => return,
     };
     apic::END_OF_INTERRUPT.write(0);

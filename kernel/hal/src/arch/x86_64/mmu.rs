@@ -8,6 +8,7 @@ use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
 use tessera_abi::{Access, Frame};
 
 use super::shield::Key;
+use crate::device::Caching;
 use crate::paging::{Owner, Root, Table};
 use crate::physical::{CORE_AREA, EARLY_SPAN};
 
@@ -62,8 +63,8 @@ impl Pte {
         Self(Self::page(frame, access) | PRESENT | GLOBAL | (key.0 as u64) << KEY_SHIFT)
     }
 
-    pub(crate) const fn device(frame: Frame) -> Self {
-        Self(Self::kernel(frame, Access::WRITE, Owner::CORE).0 | UNCACHED)
+    pub const fn with_caching(self, caching: Caching) -> Self {
+        if matches!(caching, Caching::Cached) { self } else { Self(self.0 | UNCACHED) }
     }
 
     pub(crate) const fn table(frame: Frame, user: bool) -> Self {

@@ -5,6 +5,7 @@ mod board;
 mod clock;
 mod context;
 mod copy;
+pub(crate) mod device;
 mod firmware;
 mod fp;
 mod gate;

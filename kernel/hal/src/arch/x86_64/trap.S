@@ -141,7 +141,7 @@ tessera_stubs:
 .set vector, 0
 .rept {VECTORS}
 .balign {STUB_SIZE}
-.if (({WITH_ERROR_CODE} >> vector) & 1) == 0
+.if (vector >= {FIRST_INTERRUPT}) || ((({WITH_ERROR_CODE} >> (vector & 31)) & 1) == 0)
     push    0
 .endif
     push    rsi

@@ -1,0 +1,52 @@
+//! Devices that services drive. PCI functions interrupt by message: a wired line's routing is in AML.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use super::interrupt;
+use super::port::Port;
+use crate::cpu::CPUS;
+use crate::device::{Messages, Source};
+use crate::ram::overlap;
+
+/// A write here goes to the local APIC whose id is in bits 12 to 19 (SDM 12.11.1).
+const MESSAGES: Range<u64> = 0xfee0_0000..0xfef0_0000;
+
+pub fn connect_line(_number: u32, _edge: bool) -> Option<Source> {
+    None
+}
+
+pub fn unmask_line(_: Source) {}
+
+/// `count` interrupts, which go to the first core.
+pub fn connect_messages(_requester: u32, count: u32) -> Option<Messages> {
+    static NEXT: AtomicU8 = AtomicU8::new(interrupt::FIRST_MESSAGE);
+    let advance = |next: u8| {
+        next.checked_add(count.try_into().ok()?).filter(|&end| interrupt::VECTORS >= end.into())
+    };
+    let first = NEXT.fetch_update(Relaxed, Relaxed, advance).ok()?;
+    let core = u64::from(CPUS[0].arch.apic_id.load(Relaxed) & 0xff);
+    let address = MESSAGES.start | core << 12;
+    Some(Messages { first: Source(first.into()), address, data: first.into() })
+}
+
+pub fn is_cores(physical: &Range<u64>) -> bool {
+    overlap(physical, &MESSAGES)
+}
+
+/// Devices see the caches.
+pub fn evict_page(_address: u64) {}
+
+fn port(number: u16) -> Port {
+    // SAFETY: the holder of the devices grant has given it out, and is trusted as it is for DMA.
+    unsafe { Port::new(number) }
+}
+
+pub fn read_port(number: u16) -> Option<u8> {
+    Some(port(number).read())
+}
+
+pub fn write_port(number: u16, value: u8) -> Option<()> {
+    port(number).write(value);
+    Some(())
+}

@@ -1,0 +1,56 @@
+//! What the core needs in order to give devices to services: their memory, and firmware's description.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use spin::Once;
+use tessera_abi::Frame;
+
+pub use crate::arch::device::{connect_line, connect_messages, read_port, unmask_line, write_port};
+use crate::physical::{self, Mapped};
+use crate::{arch, ram};
+
+/// How a device's memory is mapped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    Cached,
+    /// Memory that a device reads and writes behind the caches' back.
+    Uncached,
+    Registers,
+}
+
+/// An interrupt, in the controller's own numbering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub u16);
+
+/// Interrupts that a device raises by writing `data + n` to `address`.
+pub struct Messages {
+    pub first: Source,
+    pub address: u64,
+    pub data: u32,
+}
+
+/// The device tree, or ACPI's `MCFG` table.
+static DESCRIPTION: Once<Vec<u8>> = Once::new();
+
+pub(crate) fn keep_description(bytes: Vec<u8>) {
+    DESCRIPTION.call_once(|| bytes);
+}
+
+pub fn description() -> &'static [u8] {
+    DESCRIPTION.get().map_or(&[], |bytes| bytes)
+}
+
+/// Whether whole pages hold neither RAM nor a device that the core drives.
+pub fn is_foreign(physical: &Range<u64>) -> bool {
+    !ram::overlaps(physical) && !physical::is_cores(physical) && !arch::device::is_cores(physical)
+}
+
+/// Zeroes a frame that is mapped nowhere, so that a mapping of that kind sees the zeros.
+pub fn clear(frame: Frame, caching: Caching) {
+    let mapped = Mapped::new(frame, false);
+    mapped.zero();
+    if caching != Caching::Cached {
+        arch::device::evict_page(mapped.address());
+    }
+}

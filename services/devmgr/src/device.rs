@@ -1,0 +1,86 @@
+//! A device that has been found, and the system file's word on whose it is.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use tessera_interfaces::hardware::Claim;
+use tessera_runtime::abi::bundle::DeviceRule;
+use zerocopy::FromZeros;
+
+use crate::pci::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub number: u32,
+    pub edge: bool,
+}
+
+/// How a bus reaches RAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DmaView {
+    /// What a physical address gains on the bus. It may wrap around.
+    pub offset: u64,
+    /// The first physical address that is out of reach.
+    pub limit: u64,
+    pub coherent: bool,
+}
+
+impl DmaView {
+    /// Many devices have only 32 address bits, so none is given more.
+    pub const fn direct(coherent: bool) -> Self {
+        Self { offset: 0, limit: 1 << 32, coherent }
+    }
+}
+
+pub struct Device {
+    /// The domain that the policy gives it to.
+    pub owner: u32,
+    /// What its container is told, less the addresses that mapping gives.
+    pub claim: Claim,
+    /// Its regions are I/O ports.
+    pub has_ports: bool,
+    pub line: Option<Line>,
+    pub dma: DmaView,
+    pub function: Option<Function>,
+}
+
+impl Device {
+    /// A device that is not on PCI.
+    pub fn named(rule: &DeviceRule, regions: &[Range<u64>], dma: DmaView) -> Self {
+        let mut claim = Claim { compatible: rule.name, ..Claim::new_zeroed() };
+        for (region, range) in claim.regions.iter_mut().zip(regions) {
+            (region.physical, region.len) = (range.start, range.end - range.start);
+        }
+        Self { owner: rule.domain, claim, has_ports: false, line: None, dma, function: None }
+    }
+
+    /// The physical addresses of its registers.
+    pub fn registers(&self) -> impl Iterator<Item = Range<u64>> {
+        let regions = self.claim.regions.iter().filter(|it| it.len != 0 && !self.has_ports);
+        regions.map(|region| region.physical..region.physical + region.len)
+    }
+}
+
+pub struct Policy(pub Vec<DeviceRule>);
+
+impl Policy {
+    /// A rule for one place comes before one for every place.
+    fn find(&self, place: u64, fits: impl Fn(&DeviceRule) -> bool) -> Option<&DeviceRule> {
+        let at = |place| self.0.iter().find(|rule| rule.place == place && fits(rule));
+        at(place).or_else(|| at(DeviceRule::ANYWHERE))
+    }
+
+    pub fn mentions(&self, name: &[u8]) -> bool {
+        self.0.iter().any(|rule| rule.is_named(name))
+    }
+
+    /// `address` is that of the device's first registers.
+    pub fn for_name(&self, name: &[u8], address: u64) -> Option<&DeviceRule> {
+        self.find(address, |rule| rule.is_named(name))
+    }
+
+    /// `id` is the first word of the function's configuration space.
+    pub fn for_function(&self, id: u32, location: u32) -> Option<&DeviceRule> {
+        self.find(location.into(), |rule| rule.name[0] == 0 && rule.pci_id == id)
+    }
+}

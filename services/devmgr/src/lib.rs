@@ -1,0 +1,132 @@
+//! devmgr: finds devices, gives each driver container its own, and names what the containers export.
+//!
+//! It holds no lock while it calls fs, which calls the container in turn.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod container;
+mod device;
+mod exports;
+mod pc;
+mod pci;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use alloc::vec::Vec;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::files::DeviceNumber;
+use tessera_interfaces::hardware::{Claim, Export, Hardware, LinkList, Nodes, Role, Unit};
+use tessera_runtime::abi::bundle::DeviceRule;
+use tessera_runtime::native::{self, devices};
+use tessera_runtime::sync::{Condvar, Mutex};
+use tessera_runtime::{Errno, Instant, Peer, Service, Wait, config, log};
+use zerocopy::FromBytes;
+
+use crate::container::Container;
+use crate::device::{Device, Policy};
+use crate::exports::Exports;
+
+pub struct Devmgr {
+    containers: Mutex<Vec<Container>>,
+    exports: Mutex<Exports>,
+    exported: Condvar,
+    nodes: Peer<dyn Nodes>,
+}
+
+/// The devices that the policy gives to someone.
+fn discover(policy: &Policy) -> Result<Vec<Device>> {
+    let description = devices::description()?;
+    let (mut found, hosts) = match pc::hosts(&description) {
+        Some(hosts) => (pc::fixed_devices(policy), hosts),
+        None => tree::survey(&description, policy)?,
+    };
+    for host in &hosts {
+        found.extend(pci::enumerate(host, policy, &pci::map_bus));
+    }
+    Ok(found)
+}
+
+impl Service for Devmgr {
+    const NAME: &'static str = "devmgr";
+
+    fn new() -> Self {
+        Self {
+            containers: Mutex::new(Vec::new()),
+            exports: Mutex::new(Exports::default()),
+            exported: Condvar::new(),
+            nodes: Peer::new(),
+        }
+    }
+
+    fn start(&'static self) -> Result<()> {
+        let records = config().chunks_exact(size_of::<DeviceRule>());
+        let policy =
+            Policy(records.filter_map(|it| DeviceRule::read_from_bytes(it).ok()).collect());
+        if !policy.0.is_empty() {
+            let found = discover(&policy).inspect_err(|why| log!("cannot find devices: {why:?}"));
+            *self.containers.lock() = container::share_out(&policy, found.unwrap_or_default());
+        }
+        Ok(())
+    }
+}
+
+impl Devmgr {
+    /// Acts on the calling container. A domain that the system file gives no device has none.
+    fn with_caller<R>(&self, act: impl FnOnce(&mut Container) -> Result<R>) -> Result<R> {
+        let (domain, mut containers) = (native::caller()?, self.containers.lock());
+        act(containers.iter_mut().find(|it| it.domain == domain).ok_or(Errno::ENODEV)?)
+    }
+}
+
+impl Hardware for Devmgr {
+    fn claim(&self, unit: Unit, into: &mut Claim) -> Result<()> {
+        self.with_caller(|container| container.claim(unit)).map(|claim| *into = claim)
+    }
+
+    fn connect(&self, unit: Unit, vectors: u32) -> Result<(u32, u32)> {
+        self.with_caller(|container| container.connect(unit, vectors))
+    }
+
+    fn allow_dma(&self, unit: Unit) -> Result<()> {
+        self.with_caller(|container| {
+            container.device(unit)?.function.iter().for_each(|function| function.set_master(true));
+            Ok(())
+        })
+    }
+
+    fn read_config(&self, unit: Unit, offset: u32) -> Result<u32> {
+        self.with_caller(|container| {
+            container.device(unit)?.function.as_ref().ok_or(Errno::EINVAL)?.read_checked(offset)
+        })
+    }
+
+    fn map_firmware_memory(&self, unit: Unit, bus_address: u64, len: u64) -> Result<u64> {
+        self.with_caller(|container| container.map_firmware_memory(unit, bus_address, len))
+    }
+
+    fn export(&self, role: Role, export: &Export) -> Result<DeviceNumber> {
+        let export = Export { domain: native::caller()?, ..*export };
+        let (named, is_new) = self.exports.lock().add(role, &export)?;
+        if role == Role::Link {
+            self.exported.notify_all();
+        } else if is_new {
+            let withdraw = |_: &Errno| self.exports.lock().remove(role, &export);
+            self.nodes.register(role, &named).inspect_err(withdraw)?;
+        }
+        Ok(named.number)
+    }
+}
+
+impl LinkList for Devmgr {
+    fn link(&self, nth: u32, wait: bool, into: &mut Export) -> Result<()> {
+        let mut exports = self.exports.lock();
+        while wait && exports.link(nth).is_none() {
+            self.exported.wait(&mut exports, Wait::Killable, Instant::NEVER)?;
+        }
+        exports.link(nth).map(|link| *into = link).ok_or(Errno::ENODEV)
+    }
+}

@@ -1,0 +1,1 @@
+//! Discovery and naming, on made-up machines.

@@ -1,0 +1,9 @@
+//! devmgr's image.
+#![no_std]
+#![no_main]
+
+use tessera_interfaces::hardware::{Hardware, LinkList};
+
+tessera_runtime::image! {
+    DEVMGR: tessera_devmgr::Devmgr => [Hardware, LinkList];
+}
