@@ -99,6 +99,11 @@ impl Function {
         self.read(INTERRUPT) >> 8 & 7
     }
 
+    /// The ISA interrupt that a PC's firmware has steered its pin to.
+    pub fn firmware_line(&self) -> u32 {
+        self.read(INTERRUPT) & 0xff
+    }
+
     /// The status shares the word, and zeros leave it alone.
     fn command(&self, set: u32, clear: u32) {
         self.write(COMMAND, self.read(COMMAND) & 0xffff & !clear | set);

@@ -125,6 +125,9 @@ impl Walk<'_> {
     /// Each bridge turns the pins by the slot below it (PCI-to-PCI Bridge Architecture 1.2, 9.1).
     fn line(&self, function: &Function) -> Option<Line> {
         let (mut pin, mut location) = (function.pin().checked_sub(1)?, function.location);
+        if self.window.is_none() {
+            return Some(Line { number: function.firmware_line(), edge: false });
+        }
         for &bridge in self.path.iter().rev() {
             (pin, location) = ((pin + (location >> 3 & 31)) % 4, bridge);
         }

@@ -120,6 +120,9 @@ impl Guest {
         options.contents.add.push(driver(arch)?);
         options.command = vec![DRIVER.into()];
         options.machine.monitor = Some(socket.clone());
+        if super::has_pci(target) {
+            options.machine.devices.qemu_arg.extend(super::devices::QEMU_ARGUMENTS.map(Into::into));
+        }
         let layout = Layout::resolve(&options.system)?;
         let programs = Programs::build(arch, &layout)?;
         let image = Image::build(&options, Streams::Pipes)?;

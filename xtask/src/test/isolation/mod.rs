@@ -4,6 +4,7 @@
 //! class share a boot.
 
 mod calls;
+mod devices;
 mod guest;
 mod leases;
 mod memory;
@@ -17,6 +18,7 @@ use anyhow::Result;
 use self::guest::Guest;
 use super::job::{Job, Verdict, verdict};
 use super::matrix::{Matrix, TIME_LIMIT, Target};
+use crate::board::Board;
 use crate::system::Class;
 
 type Case = (&'static str, fn(&mut Guest) -> Result<()>);
@@ -25,15 +27,22 @@ const CLASSES: [Class; 2] = [Class::Ic1, Class::Ic2];
 /// The file in `tests/systems`.
 const SYSTEM: &str = "isolation";
 
-fn cases() -> impl Iterator<Item = &'static Case> {
-    [memory::CASES, leases::CASES, calls::CASES].into_iter().flatten()
+/// QEMU's Pi has no PCI.
+fn has_pci(target: &Target) -> bool {
+    target.board != Board::Pi4
+}
+
+fn cases(target: &Target) -> impl Iterator<Item = &'static Case> + use<> {
+    let devices = if has_pci(target) { devices::CASES } else { &[] };
+    [memory::CASES, leases::CASES, calls::CASES, devices].into_iter().flatten()
 }
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for target in matrix.systems().iter().filter(|target| !target.is_linux()) {
         for class in CLASSES {
-            let (names, own) = (cases().map(|case| case.0.to_owned()).collect(), target.clone());
+            let (names, own) =
+                (cases(target).map(|case| case.0.to_owned()).collect(), target.clone());
             let runner = move |chosen: &[String]| run(&own, class, chosen);
             jobs.push(Job::new(format!("isolation/{class}"), Some(target), names, runner));
         }
@@ -43,7 +52,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
 }
 
 fn run(target: &Target, class: Class, chosen: &[String]) -> Result<Vec<Verdict>> {
-    let mut left = cases().filter(|(name, _)| chosen.iter().any(|it| it == name)).peekable();
+    let mut left = cases(target).filter(|(name, _)| chosen.iter().any(|it| it == name)).peekable();
     let (mut verdicts, started) = (Vec::new(), Instant::now());
     // A failure may leave anything behind, so the cases after it get a new machine.
     while left.peek().is_some() && started.elapsed() < TIME_LIMIT {

@@ -1,12 +1,11 @@
-//! The local APIC (SDM chapter 12), by MSRs where it can be an x2APIC, and the I/O APIC (82093AA).
+//! The local APIC (SDM chapter 12), by MSRs where it can be an x2APIC.
 
 use core::arch::asm;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use spin::Once;
 
-use super::firmware::Line;
-use super::port::{Msr, Port};
+use super::port::Msr;
 use super::processor::{self, Feature};
 use crate::physical::Registers;
 
@@ -102,20 +101,4 @@ pub fn send(id: u32, command: u32) {
     }
     DESTINATION.write(id << 24);
     COMMAND.write(command);
-}
-
-/// Sends `line` to this core as `vector`, and silences the 8259s, which have the same inputs.
-pub fn route(line: Line, vector: u8) {
-    for mask in [0x21, 0xa1] {
-        // SAFETY: a PC has an 8259 there, or nothing.
-        unsafe { Port::new(mask) }.write(0xffu8);
-    }
-    // SAFETY: firmware says that the controller is there.
-    let select = unsafe { Registers::map(line.controller, 0x20) };
-    let (window, entry) = (select.at(0x10), 0x10 + 2 * line.pin);
-    let mode = u32::from(line.active_low) << 13 | u32::from(line.level_triggered) << 15;
-    for (index, value) in [(entry + 1, processor::apic_id() << 24), (entry, mode | vector as u32)] {
-        select.write(0, index);
-        window.write(0, value);
-    }
 }

@@ -13,7 +13,7 @@ use super::firmware::Firmware;
 use super::port::Port;
 use super::pvh::StartInfo;
 use super::shield::{self, Key};
-use super::{apic, clock, interrupt, local, mmu, processor, secondary, uart};
+use super::{apic, clock, interrupt, io_apic, local, mmu, processor, secondary, uart};
 use crate::cpu::{CPU_COUNT, CPUS};
 use crate::device::keep_description;
 use crate::kernel::tessera_boot;
@@ -84,7 +84,8 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
     apic::set_up_core(interrupt::SPURIOUS, false);
     clock::calibrate(firmware.timer);
     processor::set_up(cpu);
-    apic::route(firmware.console, interrupt::CONSOLE);
+    io_apic::silence_8259s();
+    io_apic::route(uart::IRQ, false).expect("ACPI lists no I/O APIC");
     tessera_boot(Machine {
         bundle: image.bundle,
         root: image.root_frames(),

@@ -1,10 +1,10 @@
-//! Devices that services drive. PCI functions interrupt by message: a wired line's routing is in AML.
+//! Devices that services drive.
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::interrupt;
 use super::port::Port;
+use super::{interrupt, io_apic, uart};
 use crate::cpu::CPUS;
 use crate::device::{Messages, Source};
 use crate::ram::overlap;
@@ -12,11 +12,16 @@ use crate::ram::overlap;
 /// A write here goes to the local APIC whose id is in bits 12 to 19 (SDM 12.11.1).
 const MESSAGES: Range<u64> = 0xfee0_0000..0xfef0_0000;
 
-pub fn connect_line(_number: u32, _edge: bool) -> Option<Source> {
-    None
+/// An ISA interrupt, which ACPI must say is triggered in that way.
+pub fn connect_line(number: u32, edge: bool) -> Option<Source> {
+    let irq = u8::try_from(number).ok().filter(|&irq| irq != uart::IRQ)?;
+    io_apic::line(irq).filter(|line| line.level_triggered != edge)?;
+    io_apic::route(irq, false).map(|()| Source((interrupt::FIRST_LINE + irq).into()))
 }
 
-pub fn unmask_line(_: Source) {}
+pub fn unmask_line(Source(vector): Source) {
+    io_apic::route(vector as u8 - interrupt::FIRST_LINE, false);
+}
 
 /// `count` interrupts, which go to the first core.
 pub fn connect_messages(_requester: u32, count: u32) -> Option<Messages> {

@@ -10,12 +10,13 @@ use acpi::{AcpiHandler, AcpiTables, PhysicalMapping};
 use tessera_abi::layout::MAX_CPUS;
 
 use super::port::Port;
-use super::{processor, uart};
+use super::{io_apic, processor};
 
 pub struct Firmware {
     /// The APIC ids of the cores other than the first.
     pub secondaries: [Option<u32>; MAX_CPUS - 1],
-    pub console: Line,
+    /// By ISA interrupt.
+    pub lines: [Option<Line>; io_apic::LINES],
     /// The power-management timer.
     pub timer: Port,
     /// The registers that cut the power, each with its sleep type.
@@ -65,7 +66,7 @@ impl Firmware {
         let mut others = madt.get().entries().filter_map(secondary);
         Self {
             secondaries: core::array::from_fn(|_| others.next()),
-            console: isa_line(|| madt.get().entries(), uart::IRQ).expect("ACPI lists no I/O APIC"),
+            lines: core::array::from_fn(|irq| isa_line(|| madt.get().entries(), irq as u8)),
             timer: port(fadt.pm_timer_block().ok().flatten()).expect("ACPI lists no timer"),
             power: [0, 1].map(|block| Some((port(controls[block])?, sleep_types?[block]))),
             reset: port(fadt.reset_register().ok())

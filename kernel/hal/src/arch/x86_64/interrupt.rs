@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{apic, mmu, tlb, uart};
+use super::{apic, io_apic, mmu, tlb, uart};
 use crate::cpu::CPUS;
 use crate::device::Source;
 use crate::kernel::tessera_interrupt;
@@ -11,14 +11,15 @@ use crate::{Cpu, Interrupt, cpu_count};
 
 /// Lower vectors are exceptions. Among interrupts, the highest comes first.
 pub const FIRST: u8 = 32;
-pub const CONSOLE: u8 = FIRST;
 const KICK: u8 = FIRST + 1;
 pub const TIMER: u8 = FIRST + 2;
 pub const FLUSH: u8 = FIRST + 3;
 /// Older APICs fix its low four bits at ones.
 pub const SPURIOUS: u8 = FIRST + 15;
+pub const FIRST_LINE: u8 = SPURIOUS + 1;
+const CONSOLE: u8 = FIRST_LINE + uart::IRQ;
 /// The rest are for PCI functions.
-pub const FIRST_MESSAGE: u8 = SPURIOUS + 1;
+pub const FIRST_MESSAGE: u8 = FIRST_LINE + io_apic::LINES as u8;
 pub const VECTORS: usize = 128;
 
 pub fn send(cpu: &Cpu, vector: u8) {
@@ -48,6 +49,12 @@ pub fn handle(vector: u8) {
             None
         }
         FIRST_MESSAGE.. => Some(Interrupt::Device { source: Source(vector.into()), masked: false }),
+        FIRST_LINE.. => {
+            let irq = vector - FIRST_LINE;
+            let masked = io_apic::line(irq).is_some_and(|line| line.level_triggered)
+                && io_apic::route(irq, true).is_some();
+            Some(Interrupt::Device { source: Source(vector.into()), masked })
+        }
         _ => return,
     };
     apic::END_OF_INTERRUPT.write(0);

@@ -10,6 +10,7 @@ mod firmware;
 mod fp;
 mod gate;
 mod interrupt;
+mod io_apic;
 mod local;
 mod mmu;
 mod port;

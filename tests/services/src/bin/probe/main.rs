@@ -6,6 +6,7 @@ extern crate alloc;
 
 mod access;
 mod calls;
+mod devices;
 mod threads;
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -58,6 +59,7 @@ impl Commands for Prober {
                 Ok(capability::grant(parent, rights, slot(words)?)?.0.into())
             }
             "revoke" => capability::revoke(slot(words)?).map(|()| 0),
+            "device" => devices::run(words),
             "sleepers" => threads::leave_sleepers(),
             "invert" => threads::invert_priorities(words.next().unwrap_or_default()),
             _ => Err(Errno::EINVAL),
