@@ -13,7 +13,7 @@ struct Arguments {
 
 /// Resolves the system file `text`, in a workspace that has the standard images and one more.
 fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
-    let images = ["init", "proc", "mem", "fs", "tty", "net", "sysv", "fs-mem", "probe"];
+    let images = ["init", "proc", "mem", "fs", "tty", "net", "sysv", "devmgr", "fs-mem", "probe"];
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
     let package = json!([{"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null}]);
     let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();
@@ -64,6 +64,7 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
             ("fs+mem", "fs-mem", 1, 1),
             ("tty", "tty", 2, 0),
             ("proc", "proc", 1, 2),
+            ("devmgr", "devmgr", 2, 0),
             ("net", "net", 1, 3),
             ("sysv", "sysv", 2, 0)
         ]
@@ -190,4 +191,27 @@ fn paths_are_relative_to_the_file_that_gives_them() {
     let contents = file::load(&top).unwrap().contents;
     assert_eq!(contents.add[0].host, base);
     assert_eq!(contents.packages, ["a", "b"]);
+}
+
+#[test]
+fn devices_become_rules_for_devmgr() {
+    let keys = "devices = [\"pci:8086:10D3@01:1f.7\", \"dt:my,sensor@fe001000\"]\ndma = \"6M\"";
+    let layout = extend("strict", &probe("p", "ic2", keys), "").unwrap();
+    let [.., pci, sensor] = layout.devices[..] else { panic!("there are too few rules") };
+    assert_eq!((pci.pci_id, pci.place, pci.dma_chunks), (0x10d3_8086, 0x1ff, 3));
+    assert!(sensor.is_named(b"my,sensor") && sensor.place == 0xfe00_1000);
+    assert_eq!(layout.domains[pci.domain as usize].name, "p");
+}
+
+#[test]
+fn a_wrong_device_is_refused_with_its_line() {
+    let with = |keys: &str| extend("strict", &probe("p", "ic2", keys), "");
+    for wrong in ["usb:1:2", "pci:1af4", "pci:11af4:1", "pci:1:2@0:20.0", "dt:", "dt:a@+1"] {
+        assert_refused(with(&format!("devices = [\"{wrong}\"]")), &["my.toml:6", wrong]);
+    }
+    assert_refused(with("dma = \"2M\""), &["my.toml:6", "no `devices`"]);
+    assert_refused(with("devices = [\"dt:a\"]\ndma = \"3M\""), &["my.toml:7", "even number"]);
+    assert_refused(with("devices = [\"dt:a\"]\ngrants = [\"devices\"]"), &["exactly one"]);
+    let twice = ["p", "q"].map(|name| probe(name, "ic2", "devices = [\"dt:a\"]")).concat();
+    assert_refused(extend("strict", &twice, ""), &["my.toml:10", "p's already"]);
 }
