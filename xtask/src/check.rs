@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use crate::board::Arch;
 use crate::cargo::{self, Package};
-use crate::debian::{Selection, Tree};
-use crate::host;
+use crate::{host, tools};
 
 /// Runs every step, even after one fails. Returns the exit status.
 pub fn command() -> Result<u8> {
@@ -53,13 +52,7 @@ fn lint(mut clippy: Command, chosen: fn(&Package) -> bool) -> Result<Command> {
 }
 
 fn shellcheck() -> Result<Command> {
-    let mut command = match host::which("shellcheck") {
-        Some(program) => Command::new(program),
-        None => {
-            let packages = Selection::new(Arch::host()?, ["shellcheck"]).fetch()?;
-            Tree::unpack(&packages)?.command("usr/bin/shellcheck")?
-        }
-    };
+    let mut command = tools::program("shellcheck", "shellcheck")?;
     command.current_dir(host::workspace()).arg(".ci/run").args(crate::test::all_scripts()?);
     Ok(command)
 }

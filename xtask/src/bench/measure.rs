@@ -15,7 +15,7 @@ use crate::tools::cc::{self, Linking};
 
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 /// Linux's background work after boot would inflate early readings.
-const LINUX_SETTLE_SECONDS: u32 = 10;
+pub const LINUX_SETTLE_SECONDS: u32 = 10;
 
 /// Of one operation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -24,6 +24,20 @@ pub struct Cost {
     pub traps: Option<f64>,
     pub space_switches: Option<f64>,
     pub wall_nanoseconds: f64,
+}
+
+impl Cost {
+    /// What each of `count` operations adds to `base`, where both costs are totals.
+    pub fn beyond(self, base: Self, count: f64) -> Self {
+        let each = |total: f64, base: f64| (total - base).max(0.0) / count;
+        let counted = |total: Option<f64>, base: Option<f64>| Some(each(total?, base?));
+        Self {
+            instructions: each(self.instructions, base.instructions),
+            traps: counted(self.traps, base.traps),
+            space_switches: counted(self.space_switches, base.space_switches),
+            wall_nanoseconds: each(self.wall_nanoseconds, base.wall_nanoseconds),
+        }
+    }
 }
 
 /// The guest's lines, each with the host's time from QEMU's start to its arrival.
@@ -62,7 +76,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
     let mut command = vec!["/bench".to_owned(), settle.to_string()];
     for operation in operations {
         match operation {
-            Operation::Boot => {}
+            Operation::Boot | Operation::Workload(_) => {}
             Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
             Operation::Native(class, words, count) => {
                 command.extend([count.to_string(), format!("/dev/bench-ic{class}:{words}")]);
@@ -103,16 +117,10 @@ fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<C
     };
     let cost = |operation: &Operation| match *operation {
         Operation::Boot => total(first, "boot", *arrival),
+        Operation::Workload(_) => bail!("{operation:?} needs a boot of its own"),
         Operation::Linux(_, count) | Operation::Native(.., count) => {
             let (empty, real) = (next_loop()?, next_loop()?);
-            let each = |real: f64, empty: f64| (real - empty).max(0.0) / f64::from(count);
-            let counted = |real: Option<f64>, empty: Option<f64>| Some(each(real?, empty?));
-            Ok(Cost {
-                instructions: each(real.instructions, empty.instructions),
-                traps: counted(real.traps, empty.traps),
-                space_switches: counted(real.space_switches, empty.space_switches),
-                wall_nanoseconds: each(real.wall_nanoseconds, empty.wall_nanoseconds),
-            })
+            Ok(real.beyond(empty, count.into()))
         }
     };
     operations.iter().map(cost).collect()

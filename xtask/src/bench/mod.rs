@@ -4,6 +4,7 @@
 mod measure;
 mod report;
 mod rows;
+mod workloads;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -49,7 +50,11 @@ struct Plan(Vec<Boot>);
 impl Plan {
     /// Returns the boot that will measure `operation`, and its place there.
     fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
-        let boot = self.0.iter().position(|boot| boot.build == build).unwrap_or_else(|| {
+        let is_workload = |operation: &Operation| matches!(operation, Operation::Workload(_));
+        let suits = |boot: &Boot| {
+            boot.build == build && is_workload(&boot.operations[0]) == is_workload(operation)
+        };
+        let boot = self.0.iter().position(suits).unwrap_or_else(|| {
             self.0.push(Boot { build, system, operations: Vec::new() });
             self.0.len() - 1
         });
@@ -71,7 +76,14 @@ impl Boot {
                 host::note(format_args!("measuring {}", Layout::resolve(&self.system)?));
             }
         }
-        measure::boot(kernel, self.system, &self.operations)
+        let workload = |operation: &Operation| match operation {
+            Operation::Workload(workload) => Some(workload.clone()),
+            _ => None,
+        };
+        match self.operations.iter().map(workload).collect::<Option<Vec<_>>>() {
+            Some(workloads) => workloads::boot(kernel, self.system, &workloads),
+            None => measure::boot(kernel, self.system, &self.operations),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::rows::{Row, Target};
 
 pub const CAVEAT: &str = "These are guest instructions under QEMU's -icount on one core, not \
     hardware cycles.\nWall times are QEMU's, on this host. Only the empty loop's own cost is \
-    subtracted.";
+    subtracted,\nor for a real program that of a shorter run.";
 const HEADINGS: [&str; 9] =
     ["", "instructions", "traps", "switches", "wall", "Linux", "Linux wall", "ratio", "target"];
 const UNMEASURED: &str = "-";

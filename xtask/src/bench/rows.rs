@@ -23,6 +23,25 @@ pub enum Operation {
     Linux(&'static str, u32),
     /// A command for the bench service at a class, and how many times.
     Native(u8, String, u32),
+    Workload(Workload),
+}
+
+/// A real program's work, from `tests/bench/workloads.sh`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub program: &'static str,
+    /// What its steps are told after the count.
+    pub words: String,
+    pub count: u32,
+    /// Set if iperf3's client is on the host.
+    pub flow: Option<Flow>,
+}
+
+/// What the guest does with its link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Send,
+    Receive,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +111,43 @@ pub fn all(board: Board) -> Vec<Row> {
         add(format!("linux/{name}"), Operation::Linux(name, count), UNCHANGED);
     }
     add("boot".to_owned(), Operation::Boot, UNCHANGED);
+    for (name, workload) in workloads(board) {
+        add(format!("{}/{name}", workload.program), Operation::Workload(workload), UNCHANGED);
+    }
+    rows
+}
+
+fn workloads(board: Board) -> Vec<(String, Workload)> {
+    let mut rows = Vec::new();
+    let mut add = |program, name: &str, words: &str, count, flow| {
+        rows.push((name.to_owned(), Workload { program, words: words.to_owned(), count, flow }));
+    };
+    // QEMU's SD card moves about 2 MB a second.
+    let on_disk = |count: u32| if board == Board::Pi4 { count / 8 } else { count };
+    for (name, words, count) in [
+        ("seq-read", "read 128", 1024),
+        ("seq-write", "write 128", 1024),
+        ("rand-read", "randread 4", 4096),
+        ("rand-write", "randwrite 4", 4096),
+    ] {
+        for (mode, direct) in [("buffered", 0), ("direct", 1)] {
+            let words = format!("{words} --direct={direct}");
+            add("fio", &format!("{name}/{mode}"), &words, on_disk(count), None);
+        }
+    }
+    add("fio", "fsync", "write 4 --fsync=1", on_disk(1024), None);
+    add("iperf3", "loopback", "guest", 1024, None);
+    if board != Board::Pi4 {
+        add("iperf3", "link/send", "host", 512, Some(Flow::Send));
+        add("iperf3", "link/receive", "host", 512, Some(Flow::Receive));
+    }
+    add("redis", "set", "set", 8000, None);
+    add("redis", "get", "get", 8000, None);
+    add("nginx", "keep-alive", "-k", 4000, None);
+    add("nginx", "connect", "", 2000, None);
+    add("sqlite", "commit", "delete", on_disk(256), None);
+    add("sqlite", "wal-commit", "wal", on_disk(1024), None);
+    add("sqlite", "bulk-insert", "delete bulk", on_disk(65_536), None);
     rows
 }
 

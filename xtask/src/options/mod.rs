@@ -118,6 +118,9 @@ pub struct Machine {
     /// Trace each call once, the first time that it does not fail
     #[arg(skip)]
     pub census: bool,
+    /// Under `--icount`, let idle time pass as the host's does, and do not leap over it
+    #[arg(skip)]
+    pub idle_in_host_time: bool,
     /// A socket to make, through which a test can look into the machine with QMP
     #[arg(skip)]
     pub monitor: Option<PathBuf>,
@@ -143,6 +146,7 @@ impl Default for Machine {
             gdb: false,
             trace: false,
             census: false,
+            idle_in_host_time: false,
             monitor: None,
             silence: None,
         }

@@ -4,6 +4,7 @@ mod card;
 mod console;
 mod devices;
 mod disk;
+mod monitor;
 mod qemu;
 mod session;
 mod stop;
@@ -14,6 +15,7 @@ use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::Result;
 
+pub use self::monitor::Monitor;
 pub use self::session::{Session, TIMED_OUT};
 use crate::image::{Image, Streams, WindowSize};
 use crate::options::{Kernel, Options};

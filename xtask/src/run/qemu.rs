@@ -75,7 +75,7 @@ pub fn command(image: &Image) -> Result<Command> {
     if machine.icount {
         qemu.args([
             "-icount",
-            "shift=0,sleep=off",
+            if machine.idle_in_host_time { "shift=0,sleep=on" } else { "shift=0,sleep=off" },
             "-seed",
             "1",
             "-rtc",

@@ -1,43 +1,17 @@
 //! Looks into the running machine through QEMU's monitor: a witness that needs no way into the
 //! kernel, and that the kernel cannot fool.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use tessera_abi::layout::{INFO_OFFSET, slot_base};
 
 use super::guest::PATIENCE;
-
-pub struct Monitor(BufReader<UnixStream>);
+pub use crate::run::Monitor;
 
 impl Monitor {
-    pub fn connect(socket: &Path) -> Result<Self> {
-        let stream = UnixStream::connect(socket).context("cannot reach QEMU's monitor")?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let mut monitor = Self(BufReader::new(stream));
-        monitor.execute("qmp_capabilities", json!({}))?;
-        Ok(monitor)
-    }
-
-    pub fn execute(&mut self, command: &str, arguments: Value) -> Result<Value> {
-        let request = json!({"execute": command, "arguments": arguments});
-        self.0.get_mut().write_all(format!("{request}\n").as_bytes())?;
-        // The greeting and events come in between.
-        for line in (&mut self.0).lines() {
-            let mut message: Value = serde_json::from_str(&line?)?;
-            ensure!(message["error"].is_null(), "QEMU refused {request}: {message}");
-            if let Some(answer) = message.get_mut("return") {
-                return Ok(answer.take());
-            }
-        }
-        anyhow::bail!("QEMU has gone")
-    }
-
     /// The hexadecimal number that ends a command's output, if one does.
     fn number(&mut self, line: String) -> Result<Option<u64>> {
         let output = self.execute("human-monitor-command", json!({"command-line": line}))?;
