@@ -51,7 +51,9 @@ pub fn map_registers(
     caching: Caching,
 ) -> Result<u64> {
     // Frame numbers have 32 bits.
-    if physical.is_empty() || (physical.start | physical.end) % PAGE != 0 || physical.end >> 44 != 0
+    if physical.is_empty()
+        || !(physical.start | physical.end).is_multiple_of(PAGE)
+        || physical.end >> 44 != 0
     {
         return Err(Error::Invalid);
     }
