@@ -164,6 +164,12 @@ int main(int argc, char **argv) {
         arguments = argv + 3;
         return run_program(argv[2]);
     }
+    // The host runs this one, and reads its failures from standard error.
+    if (argc > 2 && !strcmp(argv[1], "--step")) {
+        need(dup2(STDERR_FILENO, REPORT_FD) == REPORT_FD, "dup2");
+        arguments = argv + 3;
+        return run_program(argv[2]);
+    }
     need(realpath(strchr(argv[0], '/') ? argv[0] : "/proc/self/exe", self), argv[0]);
 
     bool guest = false, list = false, exact = false;

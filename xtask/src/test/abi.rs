@@ -11,7 +11,7 @@ use super::report::tail;
 use crate::board::{Arch, Board};
 use crate::host;
 use crate::linux_abi::{self, Support};
-use crate::options::Addition;
+use crate::options::{Addition, Options};
 use crate::run::{self, Outcome, trace};
 use crate::tools::cc::{self, Linking};
 
@@ -38,20 +38,20 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
 pub fn job(linking: Linking, target: &Target, turn: Option<usize>) -> Result<Job> {
     let (group, own) = (format!("abi/{linking:?}").to_lowercase(), target.clone());
     let (skip, step) = turn.map_or((0, 1), |turn| (turn % SHARES, SHARES));
-    let names: Vec<_> = names()?.into_iter().skip(skip).step_by(step).collect();
+    let names: Vec<_> = names_in(&sources()?)?.into_iter().skip(skip).step_by(step).collect();
     Ok(Job::new(group, Some(target), names, move |cases| run(linking, &own, cases)))
 }
 
-fn sources() -> Result<Vec<PathBuf>> {
+pub fn sources() -> Result<Vec<PathBuf>> {
     super::files_in(&host::workspace().join("tests/abi"), "c")
 }
 
 /// Read from the sources, so that listing needs no compiler. They are in the order that they run in.
-fn names() -> Result<Vec<String>> {
+pub fn names_in(sources: &[PathBuf]) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for source in sources()? {
+    for source in sources {
         let subject = source.file_stem().unwrap_or_default().display();
-        for line in fs::read_to_string(&source)?.lines() {
+        for line in fs::read_to_string(source)?.lines() {
             let declared = line.strip_prefix("GUEST_").unwrap_or(line).strip_prefix("TEST(");
             names.extend(
                 declared
@@ -71,10 +71,13 @@ pub fn program(arch: Arch, linking: Linking) -> Result<PathBuf> {
 
 fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {
     let mut options = target.options()?;
-    let host = program(target.board.arch(), linking)?;
-    options.contents.add.push(Addition { host, guest: "/abi".into() });
     options.contents.packages.extend((linking == Linking::Dynamic).then(|| "libc6".to_owned()));
+    run_cases(options, program(target.board.arch(), linking)?, cases)
+}
 
+/// `program` has the harness of `tests/abi`.
+pub fn run_cases(mut options: Options, program: PathBuf, cases: &[String]) -> Result<Vec<Verdict>> {
+    options.contents.add.push(Addition { host: program, guest: "/abi".into() });
     let mut verdicts = Vec::new();
     for boot in 1..=MOST_BOOTS {
         let left = &cases[verdicts.len()..];

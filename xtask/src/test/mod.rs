@@ -4,6 +4,7 @@
 mod abi;
 mod apps;
 mod contract;
+mod disk;
 mod host_tests;
 mod invoke;
 mod isolation;
@@ -46,6 +47,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),
+    ("disk", disk::plan),
     ("network", network::plan),
 ];
 /// Every suite, on a larger matrix.
