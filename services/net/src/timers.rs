@@ -134,7 +134,9 @@ impl Timers {
         let timer = owner.timer();
         timer.queued.store(NEVER, SeqCst);
         let taken = timer.wanted.fetch_update(SeqCst, SeqCst, |at| (at <= now.0).then_some(NEVER));
-        if let Err(later @ ..NEVER) = taken {
+        if let Err(later) = taken
+            && later != NEVER
+        {
             timer.queued.store(later, SeqCst);
             queue.insert(timer.key(later), weak);
         }
