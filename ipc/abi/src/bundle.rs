@@ -48,7 +48,7 @@ pub struct Header {
     pub cpu_limit: u64,
     /// Use no more bytes of RAM than this; 0 for all.
     pub ram_limit: u64,
-    /// [`FLAG_TRACE`], [`FLAG_HOSTED`] and [`FLAG_CENSUS`].
+    /// [`FLAG_TRACE`], [`FLAG_HOSTED`], [`FLAG_CENSUS`] and [`FLAG_COUNTED_TIME`].
     pub flags: u64,
     /// Entropy from the host, mixed with what the board offers.
     pub seed: [u8; 32],
@@ -60,6 +60,8 @@ pub const FLAG_TRACE: u64 = 1;
 pub const FLAG_HOSTED: u64 = 2;
 /// Log each Linux call once, the first time that it does not fail.
 pub const FLAG_CENSUS: u64 = 4;
+/// The clock counts instructions and leaps over idle time, so it says nothing of how long a device takes.
+pub const FLAG_COUNTED_TIME: u64 = 8;
 
 /// The first line of a panic report on the console starts with this.
 pub const PANIC_PREFIX: &str = "tessera: panic";

@@ -34,6 +34,7 @@ pub fn header(options: &Options, hosted: bool) -> Result<Header> {
     header.flags |= if hosted { bundle::FLAG_HOSTED } else { 0 };
     header.flags |= if machine.trace { bundle::FLAG_TRACE } else { 0 };
     header.flags |= if machine.census { bundle::FLAG_CENSUS } else { 0 };
+    header.flags |= if hosted && machine.icount { bundle::FLAG_COUNTED_TIME } else { 0 };
     Ok(header)
 }
 

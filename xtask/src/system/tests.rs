@@ -13,7 +13,20 @@ struct Arguments {
 
 /// Resolves the system file `text`, in a workspace that has the standard images and one more.
 fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
-    let images = ["init", "proc", "mem", "fs", "tty", "net", "sysv", "devmgr", "fs-mem", "probe"];
+    let images = [
+        "init",
+        "proc",
+        "mem",
+        "fs",
+        "tty",
+        "net",
+        "sysv",
+        "devmgr",
+        "drivers",
+        "fs-mem",
+        "drivers-net",
+        "probe",
+    ];
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
     let package = json!([{"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null}]);
     let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();
@@ -65,7 +78,7 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
             ("tty", "tty", 2, 0),
             ("proc", "proc", 1, 2),
             ("devmgr", "devmgr", 2, 0),
-            ("net", "net", 1, 3),
+            ("drivers+net", "drivers-net", 1, 3),
             ("sysv", "sysv", 2, 0)
         ]
     );
@@ -80,15 +93,15 @@ fn the_file_applies_first_then_features_then_placements() {
     let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
     assert_eq!(
         shown("strict", ""),
-        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, net, sysv; features kernel-paging"
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, drivers, net, sysv; features kernel-paging"
     );
     assert_eq!(
         shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
-        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, net, sysv; features coalesce-fs-mm, extra"
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, drivers, net, sysv; features coalesce-fs-mm, extra"
     );
     assert_eq!(
         shown("phone", "--no-default-features --place fs=ic2"),
-        "IC0 shim; IC1 mem, proc, net; IC2 init, tty, fs, sysv; features none"
+        "IC0 shim; IC1 mem, proc, drivers+net; IC2 init, tty, fs, devmgr, sysv; features none"
     );
 }
 

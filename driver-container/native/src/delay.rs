@@ -1,0 +1,25 @@
+//! Waiting for a device that raises no interrupt for the event. These sleep, and never spin.
+
+use tessera_interfaces::Result;
+use tessera_runtime::{Errno, Wait, thread, time};
+
+pub const MICROSECOND: u64 = 1000;
+pub const MILLISECOND: u64 = 1000 * MICROSECOND;
+pub const SECOND: u64 = 1000 * MILLISECOND;
+
+pub fn sleep(nanos: u64) {
+    let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(nanos));
+}
+
+/// Tries `is_ready` at once and then less and less often, or fails with `ETIMEDOUT` after `nanos`.
+pub fn until(nanos: u64, mut is_ready: impl FnMut() -> bool) -> Result<()> {
+    let (mut slept, mut pause) = (0, 10 * MICROSECOND);
+    while !is_ready() {
+        if slept >= nanos {
+            return Err(Errno::ETIMEDOUT);
+        }
+        sleep(pause);
+        (slept, pause) = (slept + pause, (pause * 2).min(5 * MILLISECOND));
+    }
+    Ok(())
+}

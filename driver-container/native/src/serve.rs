@@ -1,0 +1,145 @@
+//! The container's interfaces, which pass each call on to a driver.
+
+use alloc::boxed::Box;
+
+use tessera_interfaces::Result;
+use tessera_interfaces::device::{Device, DeviceHandle, Node};
+use tessera_interfaces::disks::{Disks, Extent, Geometry};
+use tessera_interfaces::files::{DeviceNumber, OpenFlags};
+use tessera_interfaces::links::{LinkState, Links};
+use tessera_interfaces::readiness::{ListId, PollEvents};
+use tessera_runtime::{Errno, Lease, LeaseMut, info};
+
+use crate::Drivers;
+use crate::character::Character;
+use crate::disk::{Data, Disk, Transfer};
+use crate::probe::Devices;
+use crate::virtio::net::Net;
+use crate::virtio::pci::Pci;
+
+#[inline]
+fn find<T: ?Sized>(list: &[Option<Box<T>>], index: u32) -> Result<&T> {
+    list.get(index as usize).and_then(Option::as_deref).ok_or(Errno::ENODEV)
+}
+
+/// The upper half of every handle, so that one from before a restart fails.
+fn incarnation() -> u64 {
+    info().loads.load(core::sync::atomic::Ordering::Relaxed).into()
+}
+
+impl Drivers {
+    #[inline]
+    fn devices(&self) -> Result<&Devices> {
+        self.devices.get().ok_or(Errno::EIO)
+    }
+
+    #[inline]
+    fn disk(&self, index: u32) -> Result<&dyn Disk> {
+        Ok(find(&self.devices()?.disks, index)?)
+    }
+
+    #[inline]
+    fn link(&self, index: u32) -> Result<&Net<Pci>> {
+        find(&self.devices()?.links, index)
+    }
+
+    fn character(&self, handle: DeviceHandle) -> Result<&dyn Character> {
+        if handle.0 >> 32 != incarnation() {
+            return Err(Errno::EIO);
+        }
+        Ok(find(&self.devices()?.characters, handle.0 as u32)?)
+    }
+
+    #[inline]
+    fn transfer(&self, disk: u32, extents: &[Extent], data: Data<'_>) -> Result<()> {
+        let disk = self.disk(disk)?;
+        disk.transfer(&mut Transfer::new(disk.geometry(), extents, data)?)
+    }
+}
+
+#[inline]
+fn whole(offset: u64, len: usize) -> Result<[Extent; 1]> {
+    Ok([Extent { offset, at: 0, len: len.try_into().map_err(|_| Errno::EINVAL)? }])
+}
+
+impl Disks for Drivers {
+    fn geometry(&self, disk: u32, into: &mut Geometry) -> Result<()> {
+        self.disk(disk).map(|disk| *into = disk.geometry())
+    }
+
+    fn read(&self, disk: u32, extents: &[Extent], into: LeaseMut<'_>) -> Result<()> {
+        self.transfer(disk, extents, Data::Read(into))
+    }
+
+    fn write(&self, disk: u32, extents: &[Extent], from: Lease<'_>) -> Result<()> {
+        self.transfer(disk, extents, Data::Write(from))
+    }
+
+    fn flush(&self, disk: u32) -> Result<()> {
+        self.disk(disk)?.flush()
+    }
+
+    fn read_at(&self, disk: u32, offset: u64, into: LeaseMut<'_>) -> Result<()> {
+        self.transfer(disk, &whole(offset, into.len())?, Data::Read(into))
+    }
+
+    fn write_at(&self, disk: u32, offset: u64, from: Lease<'_>) -> Result<()> {
+        self.transfer(disk, &whole(offset, from.len())?, Data::Write(from))
+    }
+}
+
+impl Links for Drivers {
+    fn state(&self, link: u32, into: &mut LinkState) -> Result<()> {
+        self.link(link).map(|link| *into = link.state())
+    }
+
+    fn transmit(&self, link: u32, batch: Lease<'_>) -> Result<usize> {
+        self.link(link)?.transmit(batch)
+    }
+
+    fn receive(&self, link: u32, batch: LeaseMut<'_>) -> Result<usize> {
+        self.link(link)?.receive(batch)
+    }
+}
+
+impl Device for Drivers {
+    /// devmgr registers them.
+    fn nodes(&self, _skip: u32, _into: &mut [Node]) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
+        let numbers = &self.devices.get().ok_or(Errno::ENXIO)?.numbers;
+        let found = numbers.lock().iter().find(|(known, _)| *known == number).copied();
+        let handle = DeviceHandle(incarnation() << 32 | u64::from(found.ok_or(Errno::ENXIO)?.1));
+        self.character(handle)?.open(flags).map(|()| handle)
+    }
+
+    fn close(&self, handle: DeviceHandle) -> Result<()> {
+        self.character(handle).map(Character::close)
+    }
+
+    fn read(&self, handle: DeviceHandle, into: LeaseMut<'_>, nonblocking: bool) -> Result<usize> {
+        self.character(handle)?.read(into, nonblocking)
+    }
+
+    fn write(&self, _: DeviceHandle, _: Lease<'_>, _nonblocking: bool) -> Result<usize> {
+        Err(Errno::EINVAL)
+    }
+
+    /// None of them can be polled.
+    fn watch(&self, _: DeviceHandle, _: ListId, _on: bool) -> Result<PollEvents> {
+        Err(Errno::EPERM)
+    }
+
+    fn ioctl(
+        &self,
+        handle: DeviceHandle,
+        command: u32,
+        argument: u64,
+        input: Lease<'_>,
+        output: LeaseMut<'_>,
+    ) -> Result<u64> {
+        self.character(handle)?.ioctl(command, argument, input, output)
+    }
+}

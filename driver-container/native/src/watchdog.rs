@@ -1,0 +1,87 @@
+//! Bounds long waits for a device without setting a timer for each.
+//!
+//! While anyone waits, one thread counts slow ticks and wakes the waiters at each, so that they can
+//! see how long their requests have taken. It sleeps when nobody does.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use tessera_runtime::abi::bundle::FLAG_COUNTED_TIME;
+use tessera_runtime::abi::call::SERVICE_PRIORITY;
+use tessera_runtime::native::interrupts;
+use tessera_runtime::sync::Once;
+use tessera_runtime::{Instant, ThreadId, Wait, info, thread, time};
+
+const TICK_NANOS: u64 = 5_000_000_000;
+/// A minute: a disk may have a large cache to flush.
+const TICKS_ALLOWED: u32 = 12;
+
+static TICKS: AtomicU32 = AtomicU32::new(0);
+/// The interrupt bits that are awaited.
+static AWAITED: AtomicU64 = AtomicU64::new(0);
+static ASLEEP: AtomicBool = AtomicBool::new(true);
+
+/// When a wait began.
+#[derive(Clone, Copy)]
+pub struct Patience(u32);
+
+impl Patience {
+    #[inline]
+    pub fn begin() -> Self {
+        Self(TICKS.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn is_spent(self) -> bool {
+        TICKS.load(Relaxed).wrapping_sub(self.0) > TICKS_ALLOWED
+    }
+}
+
+/// Waits for an interrupt in `mask`, or for the next tick.
+#[inline]
+pub fn wait(mask: u64) {
+    AWAITED.fetch_or(mask, SeqCst);
+    if ASLEEP.load(SeqCst) {
+        rouse();
+    }
+    if interrupts::wait(mask, Instant::NEVER).is_err() {
+        // The calling service has faulted, but its request must still be seen through.
+        thread::yield_now();
+    }
+    AWAITED.fetch_and(!mask, Relaxed);
+}
+
+#[cold]
+fn rouse() {
+    static THREAD: Once<Option<ThreadId>> = Once::new();
+    ASLEEP.store(false, SeqCst);
+    // A clock that counts instructions leaps to the next timer while a device works.
+    if info().flags & FLAG_COUNTED_TIME == 0
+        && let Some(id) = THREAD.get_or_init(|| thread::spawn(SERVICE_PRIORITY, watch).ok())
+    {
+        thread::notify(*id);
+    }
+}
+
+fn watch() {
+    loop {
+        let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(TICK_NANOS));
+        tick();
+        ASLEEP.store(true, SeqCst);
+        match AWAITED.load(SeqCst) {
+            0 => {
+                while ASLEEP.load(SeqCst) {
+                    let _ = thread::await_notification(Wait::Uninterruptible, Instant::NEVER);
+                }
+            }
+            awaited => {
+                ASLEEP.store(false, SeqCst);
+                interrupts::raise(awaited);
+            }
+        }
+    }
+}
+
+pub(crate) fn tick() {
+    TICKS.fetch_add(1, Relaxed);
+}

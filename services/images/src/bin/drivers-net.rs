@@ -1,0 +1,10 @@
+//! The native driver container and net, coalesced.
+#![no_std]
+#![no_main]
+
+use tessera_interfaces::{device::Device, disks::Disks, links::Links, sockets::Sockets};
+
+tessera_runtime::image! {
+    DRIVERS: tessera_drivers::Drivers => [Disks, Links, Device];
+    NET: tessera_net::Net => [Sockets];
+}

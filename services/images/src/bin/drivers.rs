@@ -1,0 +1,9 @@
+//! The native driver container's image.
+#![no_std]
+#![no_main]
+
+use tessera_interfaces::{device::Device, disks::Disks, links::Links};
+
+tessera_runtime::image! {
+    DRIVERS: tessera_drivers::Drivers => [Disks, Links, Device];
+}
