@@ -42,6 +42,7 @@ pub struct Net {
     names: unix::Names,
     ports: inet::PortTables,
     ip: Arc<ip::Stack>,
+    tcp: Arc<tcp::Table>,
     loopback: interface::Interface,
     netlink_ids: netlink::Ids,
 }
@@ -57,6 +58,7 @@ impl Service for Net {
             names: unix::Names::default(),
             ports: inet::PortTables::default(),
             ip: Arc::default(),
+            tcp: Arc::default(),
             loopback: interface::Interface::loopback(),
             netlink_ids: netlink::Ids::default(),
         }

@@ -213,7 +213,7 @@ impl Sockets for Net {
         let what = match command {
             FIONREAD => Measure::Unread,
             TIOCOUTQ => Measure::Unsent,
-            SIOCOUTQNSD if socket.base().class.is_tcp() => Measure::Unsent,
+            SIOCOUTQNSD => return socket.unoffered().map(|amount| amount as u32),
             SIOCATMARK => Measure::AtMark,
             _ => return Err(Errno::ENOTTY),
         };

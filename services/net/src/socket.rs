@@ -10,7 +10,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::Net;
 use crate::base::{Base, Shut};
-use crate::options::Value;
+use crate::options::{Opt, Options, Value};
 use crate::queue::Message;
 
 pub struct Outgoing<'a> {
@@ -41,6 +41,15 @@ impl Incoming<'_> {
     pub fn report(&mut self, flags: MessageFlags) {
         if let Some(details) = &mut self.details {
             details.receipt.flags |= flags.bits();
+        }
+    }
+
+    /// How many bytes of a stream end the wait.
+    #[inline]
+    pub fn enough(&self, options: &Options) -> usize {
+        match self.flags.contains(MessageFlags::WAITALL) {
+            true => self.data.len().max(1),
+            false => options.size(Opt::LowWater).min(self.data.len()).max(1),
         }
     }
 
@@ -90,6 +99,11 @@ pub trait Socket: Send + Sync {
     fn receive(&self, incoming: &mut Incoming<'_>) -> Result<usize>;
     fn measure(&self, what: Measure) -> Result<usize>;
 
+    /// `SIOCOUTQNSD`: how much has not been sent even once.
+    fn unoffered(&self) -> Result<usize> {
+        Err(Errno::ENOTTY)
+    }
+
     /// The value of an option that the protocol's own state gives.
     fn fact(&self, _level: u32, _name: u32) -> Option<Result<Value>> {
         None
@@ -102,6 +116,9 @@ pub trait Socket: Send + Sync {
     fn flush(&self, _: &Net) -> Result<()> {
         Ok(())
     }
+
+    /// Acts on an option that has just been set.
+    fn configure(&self, _: Opt) {}
 
     /// Publishes its readiness and wakes those who wait, after a change to its [`Base`].
     fn refresh(&self);

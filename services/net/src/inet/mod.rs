@@ -6,9 +6,9 @@
 
 pub mod address;
 mod ancillary;
-mod ports;
+pub mod ports;
 mod route;
-mod tcp;
+pub mod tcp;
 mod udp;
 
 use alloc::sync::Arc;
@@ -31,7 +31,7 @@ const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 #[derive(Default)]
 pub struct PortTables {
-    tcp: Arc<Ports<tcp::Door>>,
+    pub tcp: Arc<Ports<tcp::Door>>,
     udp: Arc<Ports<Arc<udp::Udp>>>,
     udp_lite: Arc<Ports<Arc<udp::Udp>>>,
 }

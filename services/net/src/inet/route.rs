@@ -18,7 +18,6 @@ pub struct Route {
     pub source: IpAddr,
     pub target: SocketAddr,
     /// None for one of this machine's addresses, which is reached without packets.
-    #[allow(dead_code)]
     pub path: Option<Path>,
 }
 

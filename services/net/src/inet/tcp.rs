@@ -1,6 +1,7 @@
 //! TCP sockets.
 
 use alloc::sync::{Arc, Weak};
+use core::mem::offset_of;
 use core::net::SocketAddr;
 
 use linux_raw_sys::net::*;
@@ -9,40 +10,37 @@ use tessera_interfaces::readiness::PollEvents;
 use tessera_interfaces::sockets::{Address, Caller, MessageFlags, Whose};
 use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
-use zerocopy::IntoBytes;
 
 use super::ports::Port;
 use super::route::Route;
 use super::{Binding, address};
+use crate::Net;
 use crate::base::{Base, Shut};
-use crate::options::{Value, integer};
+use crate::ip::scoped;
+use crate::options::{Opt, Value, integer};
 use crate::socket::{Incoming, Measure, Outgoing, Socket};
 use crate::stream::{Arrival, End, Listener, Phase};
-use crate::{Net, interface};
+use crate::tcp::{Connection, Ends, Info, Porch, Shown, Stage};
 
 /// What a connection finds at a port that is listened on.
 #[derive(Clone)]
 pub struct Door {
-    listener: Arc<Listener>,
-    port: Weak<Port<Door>>,
+    pub listener: Arc<Listener>,
+    pub port: Weak<Port<Door>>,
+    pub porch: Arc<Porch>,
 }
+
+/// Keeps a port taken.
+pub type Hold = Arc<Port<Door>>;
 
 #[derive(Clone, Default)]
 enum Role {
     #[default]
     Idle,
     Listening(Arc<Listener>),
-    Connected(End),
-}
-
-/// The states that `TCP_INFO` shows, by Linux's numbers.
-enum Shown {
-    Established = 1,
-    SynSent = 2,
-    FinWait2 = 5,
-    Closed = 7,
-    CloseWait = 8,
-    Listen = 10,
+    /// Connected within this machine, without packets.
+    Local(End),
+    Remote(Arc<Connection>),
 }
 
 struct State {
@@ -58,17 +56,57 @@ pub struct Tcp {
 }
 
 impl Door {
-    /// Offers the listener the server's end of a connection from `from` over loopback, and returns
-    /// the client's.
-    fn knock(&self, client: &Arc<Base>, from: SocketAddr, to: SocketAddr) -> Result<End> {
+    /// The [`Base`] of a connection that comes to it.
+    pub fn offspring(&self) -> Arc<Base> {
         let base = self.listener.base.offspring();
         base.options.tune_for_connection();
-        let [own, end] = End::pair([client.clone(), base.clone()], Phase::Waiting);
+        base
+    }
+
+    /// The socket for the server's end of a connection.
+    fn socket(&self, base: Arc<Base>, Ends { local, remote }: Ends, role: Role) -> Arc<Tcp> {
         let asked = Binding::<Self>::new(&base).asked;
-        let binding = Binding { asked, local: to, remote: Some(from), port: self.port.upgrade() };
-        let state = State { binding, role: Role::Connected(end.clone()), connecting: false };
-        let socket = Arc::new(Tcp { base, state: Mutex::new(state) });
+        let binding = Binding { asked, local, remote: Some(remote), port: self.port.upgrade() };
+        Arc::new(Tcp { base, state: Mutex::new(State { binding, role, connecting: false }) })
+    }
+
+    /// Offers the listener the server's end of a connection from this machine, and returns the
+    /// client's.
+    fn knock(&self, client: &Arc<Base>, from: SocketAddr, to: SocketAddr) -> Result<End> {
+        let (base, ends) = (self.offspring(), Ends { local: to, remote: from });
+        let [own, end] = End::pair([client.clone(), base.clone()], Phase::Waiting);
+        let socket = self.socket(base, ends, Role::Local(end.clone()));
         self.listener.offer(Arrival { socket, end }).map(|()| own)
+    }
+
+    /// Gives the listener a connection from another machine.
+    pub fn welcome(&self, base: Arc<Base>, ends: Ends, connection: &Arc<Connection>) -> Result<()> {
+        let socket = self.socket(base, ends, Role::Remote(connection.clone()));
+        self.listener.welcome(socket, connection.clone())
+    }
+}
+
+impl Role {
+    /// A connection's phase, in which every way of being over counts as broken.
+    fn phase(&self) -> Option<Phase> {
+        match self {
+            Self::Idle | Self::Listening(_) => None,
+            Self::Local(end) => Some(end.phase()),
+            Self::Remote(connection) => Some(connection.inspect(|control| match control.stage {
+                Stage::Calling | Stage::Answering => Phase::Waiting,
+                Stage::Open => Phase::Open,
+                Stage::TimeWait | Stage::Closed => Phase::Broken,
+            })),
+        }
+    }
+
+    /// Waits for the answer to a connection, and says whether it was taken.
+    fn await_answer(&self, base: &Base, flags: MessageFlags) -> Result<bool> {
+        match self {
+            Self::Idle | Self::Listening(_) => Ok(false),
+            Self::Local(end) => end.await_answer(base, flags).map(|()| end.was_answered()),
+            Self::Remote(connection) => connection.await_answer(base, flags),
+        }
     }
 }
 
@@ -84,54 +122,63 @@ impl Tcp {
     }
 
     /// Starts a connection. A refusal comes later, as its error.
-    fn open(&self, net: &Net, state: &mut State, address: &Address) -> Result<End> {
+    fn open(&self, net: &Net, state: &mut State, address: &Address) -> Result<()> {
         let binding = &mut state.binding;
         let target = address::decode(self.base.class.family, address)?;
         let route = net.route(&self.base, binding.asked.ip(), target)?;
-        if route.is_broadcast() {
+        if route.is_broadcast() || route.target.ip().is_multicast() {
             return Err(Errno::ENETUNREACH);
         }
-        let Route { source, target, .. } = route;
-        let port = binding.port(&net.ports.tcp, &self.base, Errno::EADDRNOTAVAIL)?;
-        port.connect(source, target)?;
-        (binding.local, binding.remote) = (SocketAddr::new(source, port.number), Some(target));
+        let Route { source, target: remote, path, .. } = route;
+        let port = binding.port(&net.ports.tcp, &self.base, Errno::EADDRNOTAVAIL)?.clone();
+        port.connect(source, remote)?;
+        let local = scoped(source, port.number, path.map_or(0, |path| path.interface));
+        (binding.local, binding.remote) = (local, Some(remote));
         let _ = self.base.take_error();
         self.base.options.tune_for_connection();
-        let door = net.ports.tcp.find(binding.local, target).ok_or(Errno::ECONNREFUSED);
-        let end = match door.and_then(|door| door.knock(&self.base, binding.local, target)) {
-            Ok(end) => end,
-            Err(_) => {
-                let [own, nobody] =
-                    End::pair([self.base.clone(), self.base.offspring()], Phase::Waiting);
-                nobody.close(true);
-                own
-            }
+        state.role = match path {
+            None => Role::Local(self.open_locally(net, local, remote)),
+            Some(path) => Connection::open(net, &self.base, Ends { local, remote }, path, port)
+                .map(Role::Remote)
+                .inspect_err(|_| binding.disconnect())?,
         };
-        (state.role, state.connecting) = (Role::Connected(end.clone()), true);
-        end.refresh();
-        Ok(end)
+        state.connecting = true;
+        self.publish(state, PollEvents::empty());
+        Ok(())
     }
 
-    /// Stops listening, or ends the connection. Returns that, if there was one.
-    fn stop(&self, state: &mut State, abrupt: bool) -> Option<End> {
+    fn open_locally(&self, net: &Net, from: SocketAddr, to: SocketAddr) -> End {
+        let door = net.ports.tcp.find(from, to).ok_or(Errno::ECONNREFUSED);
+        door.and_then(|door| door.knock(&self.base, from, to)).unwrap_or_else(|_| {
+            let [own, nobody] =
+                End::pair([self.base.clone(), self.base.offspring()], Phase::Waiting);
+            nobody.close(true);
+            own
+        })
+    }
+
+    /// Stops listening, or ends the connection. Returns what it was.
+    fn stop(&self, state: &mut State, abrupt: bool) -> Role {
         state.connecting = false;
-        match core::mem::take(&mut state.role) {
-            Role::Idle => None,
+        match &state.role {
+            Role::Idle => {}
             Role::Listening(listener) => {
                 state.binding.port.iter().for_each(|port| port.set_receiver(None));
                 listener.close();
-                None
             }
-            Role::Connected(end) => {
-                end.close(abrupt);
-                Some(end)
-            }
+            Role::Local(end) => end.close(abrupt),
+            Role::Remote(connection) => connection.close(abrupt),
         }
+        core::mem::take(&mut state.role)
     }
 
     /// Makes the socket as it was before it listened or connected.
     fn disconnect(&self, state: &mut State) {
-        self.stop(state, true).into_iter().for_each(|end| end.detach());
+        match self.stop(state, true) {
+            Role::Local(end) => end.detach(),
+            Role::Remote(connection) => connection.detach(),
+            _ => {}
+        }
         state.binding.disconnect();
         self.publish(state, PollEvents::all());
     }
@@ -140,35 +187,34 @@ impl Tcp {
         match &state.role {
             Role::Idle => self.base.publish(renewed, || PollEvents::WRITABLE | PollEvents::HUP),
             Role::Listening(listener) => listener.refresh(),
-            Role::Connected(end) => end.refresh(),
+            Role::Local(end) => end.refresh(),
+            Role::Remote(connection) => connection.change(|_| ()),
         }
     }
 
-    /// The first part of `struct tcp_info`. With no packets, most of it is zero.
-    fn info(&self) -> Value {
-        const WORDS: usize = 26;
-        let mut info = [0; WORDS];
-        let at = |offset: usize| offset / size_of::<u32>();
-        info[0] = match self.role() {
-            Role::Idle => Shown::Closed,
+    /// With no packets, most of it is zero.
+    fn info(&self) -> Info {
+        match self.role() {
+            Role::Idle => Info::new(Shown::Closed),
             Role::Listening(listener) => {
-                let (ready, backlog) = listener.load();
-                info[at(core::mem::offset_of!(tcp_info, tcpi_unacked))] = ready as u32;
-                info[at(core::mem::offset_of!(tcp_info, tcpi_sacked))] = backlog as u32;
-                Shown::Listen
+                let (mut info, (ready, backlog)) = (Info::new(Shown::Listen), listener.load());
+                info.set(offset_of!(tcp_info, tcpi_unacked), ready);
+                info.set(offset_of!(tcp_info, tcpi_sacked), backlog);
+                info
             }
-            Role::Connected(end) => {
-                info[at(core::mem::offset_of!(tcp_info, tcpi_pmtu))] = interface::MTU - 1;
-                match (end.phase(), end.finished()) {
+            Role::Local(end) => {
+                let mut info = Info::new(match (end.phase(), end.finished()) {
                     (Phase::Waiting, _) => Shown::SynSent,
                     (Phase::Refused | Phase::Broken, _) => Shown::Closed,
                     (Phase::Open, (true, _)) => Shown::FinWait2,
                     (Phase::Open, (_, true)) => Shown::CloseWait,
                     (Phase::Open, _) => Shown::Established,
-                }
+                });
+                info.set(offset_of!(tcp_info, tcpi_pmtu), u16::MAX.into());
+                info
             }
-        } as u32;
-        info.as_bytes().into()
+            Role::Remote(connection) => connection.inspect(|control| control.info()),
+        }
     }
 }
 
@@ -193,21 +239,23 @@ impl Socket for Tcp {
             self.disconnect(&mut state);
             return Ok(());
         }
-        let (end, unfinished) = match &state.role {
-            Role::Idle => (self.open(net, &mut state, address)?, Errno::EINPROGRESS),
-            Role::Connected(end) if state.connecting => (end.clone(), Errno::EALREADY),
+        let unfinished = match state.role {
+            Role::Idle => self.open(net, &mut state, address).map(|()| Errno::EINPROGRESS)?,
+            _ if state.connecting => Errno::EALREADY,
             _ => return Err(Errno::EISCONN),
         };
+        let role = state.role.clone();
         drop(state);
         // Linux says this even when loopback has answered already, and programs expect it.
         if unfinished == Errno::EINPROGRESS && flags.contains(MessageFlags::DONTWAIT) {
             return Err(unfinished);
         }
-        end.await_answer(&self.base, flags)
+        let was_taken = role
+            .await_answer(&self.base, flags)
             .map_err(|errno| if errno == Errno::EAGAIN { unfinished } else { errno })?;
         let mut state = self.state.lock();
-        if !core::mem::take(&mut state.connecting) || end.was_answered() {
-            return if end.was_answered() { Ok(()) } else { Err(Errno::ECONNABORTED) };
+        if !core::mem::take(&mut state.connecting) || was_taken {
+            return if was_taken { Ok(()) } else { Err(Errno::ECONNABORTED) };
         }
         let outcome = self.base.take_error().and(Err(Errno::ECONNABORTED));
         self.disconnect(&mut state);
@@ -217,12 +265,13 @@ impl Socket for Tcp {
     fn listen(&self, net: &Net, backlog: usize, _: &Caller) -> Result<()> {
         let mut state = self.state.lock();
         let listener = match &state.role {
-            Role::Connected(_) => return Err(Errno::EINVAL),
+            Role::Local(_) | Role::Remote(_) => return Err(Errno::EINVAL),
             Role::Listening(listener) => listener.clone(),
             Role::Idle => {
                 let listener = Listener::new(self.base.clone());
                 let port = state.binding.port(&net.ports.tcp, &self.base, Errno::EADDRINUSE)?;
-                port.listen(Door { listener: listener.clone(), port: Arc::downgrade(port) })?;
+                let (weak, porch) = (Arc::downgrade(port), Arc::default());
+                port.listen(Door { listener: listener.clone(), port: weak, porch })?;
                 state.role = Role::Listening(listener.clone());
                 listener
             }
@@ -238,15 +287,14 @@ impl Socket for Tcp {
 
     fn shutdown(&self, how: Shut) -> Result<()> {
         let mut state = self.state.lock();
-        match &state.role {
-            Role::Idle => return Err(Errno::ENOTCONN),
-            Role::Listening(_) if how.contains(Shut::READ) => self.disconnect(&mut state),
-            Role::Listening(_) => {}
-            Role::Connected(end) => match end.phase() {
-                Phase::Open => end.shut_down(how),
-                Phase::Waiting => self.disconnect(&mut state),
-                _ => return Err(Errno::ENOTCONN),
-            },
+        match (&state.role, state.role.phase()) {
+            (Role::Listening(_), _) if !how.contains(Shut::READ) => {}
+            (Role::Listening(_), _) | (_, Some(Phase::Waiting)) => self.disconnect(&mut state),
+            (Role::Local(end), Some(Phase::Open)) => end.shut_down(how),
+            (Role::Remote(connection), Some(Phase::Open)) => {
+                connection.change(|state| state.shut_down(how));
+            }
+            _ => return Err(Errno::ENOTCONN),
         }
         Ok(())
     }
@@ -255,7 +303,7 @@ impl Socket for Tcp {
         let state = self.state.lock();
         let address = match (whose, &state.role) {
             (Whose::Own, _) => Some(state.binding.local),
-            (Whose::Peer, Role::Connected(end)) if end.phase() != Phase::Open => None,
+            (Whose::Peer, role) if role.phase() != Some(Phase::Open) => None,
             _ => state.binding.remote,
         };
         Ok(address::encode(self.base.class.family, address.ok_or(Errno::ENOTCONN)?))
@@ -263,7 +311,8 @@ impl Socket for Tcp {
 
     fn send(self: Arc<Self>, net: &Net, message: &Outgoing<'_>) -> Result<usize> {
         match (self.role(), message.to) {
-            (Role::Connected(end), _) => end.send(&self.base, message),
+            (Role::Local(end), _) => end.send(&self.base, message),
+            (Role::Remote(connection), _) => connection.send(&self.base, message),
             (Role::Idle, Some(to)) if message.flags.contains(MessageFlags::FASTOPEN) => {
                 self.clone().connect(net, to, &Caller::default(), message.flags)?;
                 self.send(net, &Outgoing { to: None, ..*message })
@@ -275,7 +324,8 @@ impl Socket for Tcp {
     fn receive(&self, incoming: &mut Incoming<'_>) -> Result<usize> {
         match self.role() {
             _ if incoming.flags.contains(MessageFlags::ERRQUEUE) => Err(Errno::EAGAIN),
-            Role::Connected(end) => end.receive_bytes(&self.base, incoming, &mut None),
+            Role::Local(end) => end.receive_bytes(&self.base, incoming, &mut None),
+            Role::Remote(connection) => connection.receive(&self.base, incoming),
             Role::Idle if incoming.flags.contains(MessageFlags::OOB) => Err(Errno::EINVAL),
             _ => Err(Errno::ENOTCONN),
         }
@@ -283,9 +333,17 @@ impl Socket for Tcp {
 
     fn measure(&self, what: Measure) -> Result<usize> {
         match self.role() {
-            Role::Connected(end) => Ok(end.measure(what)),
+            Role::Local(end) => Ok(end.measure(what)),
+            Role::Remote(connection) => Ok(connection.measure(what)),
             Role::Listening(_) if what != Measure::AtMark => Err(Errno::EINVAL),
             _ => Ok(0),
+        }
+    }
+
+    fn unoffered(&self) -> Result<usize> {
+        match self.role() {
+            Role::Remote(connection) => Ok(connection.inspect(|control| control.unsent())),
+            _ => self.measure(Measure::Unsent),
         }
     }
 
@@ -294,9 +352,24 @@ impl Socket for Tcp {
             (SOL_SOCKET, SO_ACCEPTCONN) => {
                 integer(matches!(self.role(), Role::Listening(_)).into())
             }
-            (SOL_TCP, TCP_INFO) => self.info(),
+            (SOL_TCP, TCP_INFO) => self.info().0,
+            (SOL_TCP, TCP_MAXSEG) => integer(match self.role() {
+                Role::Remote(connection) => connection.inspect(|control| control.segment()) as u32,
+                _ if self.base.options.has(Opt::MaxSegment) => return None,
+                _ => TCP_MSS_DEFAULT,
+            }),
+            (SOL_IP, IP_MTU) | (SOL_IPV6, IPV6_MTU) => {
+                let Role::Remote(connection) = self.role() else { return None };
+                integer(connection.inspect(|control| control.outlet.path.mtu).into())
+            }
             _ => return None,
         }))
+    }
+
+    fn configure(&self, option: Opt) {
+        if let Role::Remote(connection) = self.role() {
+            connection.configure(option);
+        }
     }
 
     fn refresh(&self) {
@@ -305,11 +378,13 @@ impl Socket for Tcp {
 
     fn close(&self, _: &Net) {
         let (mut state, linger) = (self.state.lock(), self.base.options.linger());
-        let end = self.stop(&mut state, linger == Some(0));
+        let role = self.stop(&mut state, linger == Some(0));
         state.binding.port = None;
         drop(state);
-        if let (Some(end), Some(seconds)) = (end, linger) {
-            end.linger(seconds);
+        match (role, linger) {
+            (Role::Local(end), Some(seconds)) => end.linger(seconds),
+            (Role::Remote(connection), Some(seconds)) => connection.linger(seconds),
+            _ => {}
         }
     }
 }

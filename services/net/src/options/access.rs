@@ -14,9 +14,12 @@ use super::Options;
 use super::table::{BUFFER_SIZE, Opt, ROWS, Row, Rule};
 use crate::base::{Base, Class};
 use crate::socket::Socket;
+use crate::tcp::Algorithm;
 use crate::{inet, interface};
 
 const MICROS_PER_SECOND: u64 = 1_000_000;
+/// `TCP_CA_NAME_MAX`.
+const CONGESTION_NAME: usize = 16;
 
 /// An option's bytes.
 pub type Value = Vec<u8>;
@@ -89,6 +92,11 @@ pub fn get(socket: &dyn Socket, level: u32, name: u32) -> Result<Value> {
         (SOL_SOCKET, SO_PEERNAME) => socket.name(Whose::LastPeer)?.bytes().into(),
         (SOL_SOCKET, SO_BINDTODEVICE) if options.has(Opt::Device) => interface::NAME.into(),
         (SOL_SOCKET, SO_BINDTODEVICE) | (SOL_IP, IP_OPTIONS) => Value::new(),
+        (SOL_TCP, TCP_CONGESTION) => {
+            let mut name = Value::from(Algorithm::ALL[options.size(Opt::Congestion)].1);
+            name.resize(CONGESTION_NAME, 0);
+            name
+        }
         (SOL_IP, IP_MTU) => socket.name(Whose::Peer).map(|_| integer(u16::MAX.into()))?,
         (SOL_IPV6, IPV6_MTU) => socket.name(Whose::Peer).map(|_| integer(interface::MTU))?,
         _ => integer(options.get(find(level, name)?.option) as u32),
@@ -121,6 +129,12 @@ pub fn set(socket: &dyn Socket, level: u32, name: u32, value: &[u8], by: &Caller
             set_integer(socket, row, decode::<i32>(value)?.max(0), MAX_MESSAGE as u32 / 2)?;
         }
         (SOL_IP, IP_OPTIONS, []) => {}
+        (SOL_TCP, TCP_CONGESTION, [_, ..]) => {
+            let wanted = value.split(|&byte| byte == 0).next();
+            let known = Algorithm::ALL.iter().position(|(_, name)| wanted == Some(name.as_bytes()));
+            options.store(Opt::Congestion, known.ok_or(Errno::ENOENT)? as i32);
+            socket.configure(Opt::Congestion);
+        }
         _ => {
             // IPv4's options may be given as one byte.
             let value = match (level, value) {
@@ -202,5 +216,6 @@ fn set_integer(socket: &dyn Socket, row: &Row, value: i32, max_buffer: u32) -> R
     ) {
         socket.refresh();
     }
+    socket.configure(row.option);
     Ok(())
 }

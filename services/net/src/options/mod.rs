@@ -54,7 +54,7 @@ impl Options {
         self.get(option) as usize
     }
 
-    fn store(&self, option: Opt, value: i32) {
+    pub fn store(&self, option: Opt, value: i32) {
         self.integers[option as usize].store(value, Relaxed);
     }
 

@@ -1,6 +1,4 @@
 //! The options that are one integer, each with its default and the values that it takes.
-//!
-//! Those that tune timers, segments and routes are only kept: loopback has none of them.
 
 use linux_raw_sys::net::*;
 
@@ -114,7 +112,7 @@ options! {
         NoDelay: TCP_NODELAY = 0, Flag;
         Cork: TCP_CORK = 0, Flag;
         QuickAck: TCP_QUICKACK = 1, Flag;
-        MaxSegment: TCP_MAXSEG = 536, Special;
+        MaxSegment: TCP_MAXSEG = 0, Special;
         KeepIdle: TCP_KEEPIDLE = 7200, Between(1, 32767);
         KeepInterval: TCP_KEEPINTVL = 75, Between(1, 32767);
         KeepCount: TCP_KEEPCNT = 9, Between(1, 127);
@@ -124,6 +122,7 @@ options! {
         WindowClamp: TCP_WINDOW_CLAMP = 0, Any;
         UserTimeout: TCP_USER_TIMEOUT = 0, Between(0, i32::MAX);
         UnsentLowWater: TCP_NOTSENT_LOWAT = 0, Any;
+        Congestion: TCP_CONGESTION = 0, Special;
         FastOpen: TCP_FASTOPEN = 0, Between(0, i32::MAX);
     }
     SOL_UDP {

@@ -12,6 +12,7 @@ use tessera_runtime::{Errno, budget};
 use super::{End, Phase};
 use crate::base::{Base, Shut};
 use crate::socket::Socket;
+use crate::tcp::Connection;
 use crate::wait::Patience;
 
 /// The server's side of a new connection.
@@ -20,9 +21,15 @@ pub struct Arrival {
     pub end: End,
 }
 
+/// A connection that can be accepted.
+enum Ready {
+    Local(Arrival),
+    Remote(Arc<dyn Socket>, Arc<Connection>),
+}
+
 #[derive(Default)]
 struct State {
-    ready: VecDeque<Arrival>,
+    ready: VecDeque<Ready>,
     /// TCP: those that found the backlog full. Linux would have them try again later.
     waiting: VecDeque<Arrival>,
     backlog: usize,
@@ -55,7 +62,7 @@ impl Listener {
             && let Some(arrival) = state.waiting.pop_front()
         {
             if arrival.end.establish() {
-                state.ready.push_back(arrival);
+                state.ready.push_back(Ready::Local(arrival));
                 renewed |= PollEvents::READABLE;
             }
         }
@@ -95,15 +102,33 @@ impl Listener {
         Ok(())
     }
 
-    /// Queues a connection. If the backlog is full, one that is [waiting](Phase::Waiting) goes on
-    /// doing so, and any other gives `EAGAIN`.
-    pub fn offer(&self, arrival: Arrival) -> Result<()> {
+    pub fn has_room(&self) -> bool {
+        !self.state.lock().is_full()
+    }
+
+    /// Takes the lock, with memory for one more connection.
+    fn make_room(&self) -> Result<MutexGuard<'_, State>> {
         let mut state = self.state.lock();
         if state.shut.contains(Shut::READ) {
             return Err(Errno::ECONNREFUSED);
         }
         budget::admit(0)?;
         state.ready.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+        Ok(state)
+    }
+
+    /// TCP: queues a connection from another machine, which opened because there [was room](Self::has_room).
+    pub fn welcome(&self, socket: Arc<dyn Socket>, connection: Arc<Connection>) -> Result<()> {
+        let mut state = self.make_room()?;
+        state.ready.push_back(Ready::Remote(socket, connection));
+        self.settle(state, PollEvents::READABLE);
+        Ok(())
+    }
+
+    /// Queues a connection. If the backlog is full, one that is [waiting](Phase::Waiting) goes on
+    /// doing so, and any other gives `EAGAIN`.
+    pub fn offer(&self, arrival: Arrival) -> Result<()> {
+        let mut state = self.make_room()?;
         if arrival.end.phase() == Phase::Waiting {
             if state.waiting.len() == state.waiting.capacity() {
                 state.waiting.retain(|other| other.end.phase() == Phase::Waiting);
@@ -115,7 +140,7 @@ impl Listener {
         } else if state.is_full() {
             return Err(Errno::EAGAIN);
         } else {
-            state.ready.push_back(arrival);
+            state.ready.push_back(Ready::Local(arrival));
             self.settle(state, PollEvents::READABLE);
         }
         Ok(())
@@ -125,9 +150,10 @@ impl Listener {
         let mut patience = Patience::new(&self.base.options.receive_timeout, flags);
         let mut state = self.state.lock();
         loop {
-            if let Some(arrival) = state.ready.pop_front() {
+            if let Some(ready) = state.ready.pop_front() {
                 self.settle(state, PollEvents::empty());
-                return Ok(arrival.socket);
+                let (Ready::Local(Arrival { socket, .. }) | Ready::Remote(socket, _)) = ready;
+                return Ok(socket);
             }
             if state.shut.contains(Shut::READ) && !flags.contains(MessageFlags::DONTWAIT) {
                 return Err(Errno::EINVAL);
@@ -150,13 +176,22 @@ impl Listener {
         drop(state);
         self.arrived.notify_all();
         self.room.notify_all();
-        for Arrival { socket, end } in ready.into_iter().chain(waiting) {
-            end.close(true);
-            self.base.discard(core::iter::from_fn(|| socket.base().next_discarded()));
+        for ready in ready.into_iter().chain(waiting.into_iter().map(Ready::Local)) {
+            match ready {
+                Ready::Local(Arrival { socket, end }) => {
+                    end.close(true);
+                    self.base.discard(core::iter::from_fn(|| socket.base().next_discarded()));
+                }
+                Ready::Remote(_, connection) => connection.close(true),
+            }
         }
     }
 
     pub fn parcels(&self, visit: &mut dyn FnMut(Parcel)) {
-        self.state.lock().ready.iter().for_each(|arrival| arrival.end.parcels(visit));
+        for ready in &self.state.lock().ready {
+            if let Ready::Local(arrival) = ready {
+                arrival.end.parcels(visit);
+            }
+        }
     }
 }

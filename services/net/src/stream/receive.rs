@@ -83,10 +83,7 @@ impl End {
         let peek = flags.contains(MessageFlags::PEEK);
         let continued = flags.contains(MessageFlags::CONTINUED);
         let stop = |done, errno| if continued { Ok(done) } else { partial(done, errno) };
-        let enough = match flags.contains(MessageFlags::WAITALL) {
-            true => wanted.max(1),
-            false => base.options.size(Opt::LowWater).min(wanted).max(1),
-        };
+        let enough = incoming.enough(&base.options);
         // A peek leaves what it has seen in the queue.
         let (mut done, mut seen, mut retries) = (0, 0, Retries::default());
         let mut patience = Patience::new(&base.options.receive_timeout, flags);
