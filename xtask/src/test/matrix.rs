@@ -8,7 +8,7 @@ use clap::Parser;
 
 use super::roster::Tier;
 use crate::board::Board;
-use crate::options::{Kernel, Options, Placement};
+use crate::options::{Kernel, Network, Options, Placement};
 use crate::system::Layout;
 
 const SYSTEMS: [&str; 2] = ["phone", "strict"];
@@ -142,7 +142,7 @@ impl Target {
         words
     }
 
-    /// For [`crate::run::capture`], with a time limit.
+    /// For [`crate::run::capture`], with a time limit and no link.
     pub fn options(&self) -> Result<Options> {
         #[derive(Parser)]
         #[command(no_binary_name = true)]
@@ -152,6 +152,7 @@ impl Target {
         }
         let mut options = Line::try_parse_from(self.arguments())?.options;
         options.machine.timeout = Some(TIME_LIMIT);
+        options.machine.devices.network = Some(Network::None);
         Ok(options)
     }
 }
