@@ -22,6 +22,8 @@ pub struct Entry {
     pub number: u64,
     pub data: Block,
     pub verified: bool,
+    /// For a block whose parts are verified one by one.
+    pub verified_parts: u64,
     /// The last transaction to change it, while it is pinned.
     pub changed_in: Option<Tid>,
     pub checksum: Option<Checksum>,

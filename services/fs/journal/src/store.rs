@@ -158,6 +158,15 @@ impl Store {
         Ok(&entry.data)
     }
 
+    /// As `read`, for a block whose [parts](Checksum::parts) are verified one by one. It also gives
+    /// those that have been, for the caller to add to. One that has been changed counts.
+    #[inline]
+    pub fn read_parts(&mut self, block: u64) -> Result<(&Block, &mut u64)> {
+        let slot = self.load(block)?;
+        let entry = self.cache.entry(slot);
+        Ok((&entry.data, &mut entry.verified_parts))
+    }
+
     /// Reads up to `count` blocks from `first` in one request, unless `first` is cached. It is a
     /// hint: a failure shows when a block is read.
     pub fn read_ahead(&mut self, first: u64, count: usize) {
@@ -193,6 +202,7 @@ impl Store {
         if let Some(checksum) = checksum {
             let parts = checksum.parts | entry.checksum.map_or(0, |due| due.parts);
             entry.checksum = Some(Checksum { parts, ..checksum });
+            entry.verified_parts |= parts;
             entry.verified = true;
         }
         Ok(entry.data.bytes_mut())
@@ -210,6 +220,7 @@ impl Store {
         self.join(slot)?;
         let entry = self.cache.entry(slot);
         (entry.data, entry.checksum, entry.verified) = (zeroed, checksum, true);
+        entry.verified_parts = 0;
         Ok(entry.data.bytes_mut())
     }
 
