@@ -8,7 +8,10 @@ pub const MILLISECOND: u64 = 1000 * MICROSECOND;
 pub const SECOND: u64 = 1000 * MILLISECOND;
 
 pub fn sleep(nanos: u64) {
-    let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(nanos));
+    // A mock needs no time.
+    if !cfg!(test) {
+        let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(nanos));
+    }
 }
 
 /// Tries `is_ready` at once and then less and less often, or fails with `ETIMEDOUT` after `nanos`.

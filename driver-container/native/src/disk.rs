@@ -62,6 +62,10 @@ impl<'a> Transfer<'a> {
         matches!(self.data, Data::Write(_))
     }
 
+    pub fn is_done(&self) -> bool {
+        self.next.extent as usize == self.extents.len()
+    }
+
     /// The next piece, of at most `most` bytes, which is whole sectors. Extents that follow one
     /// another on the disk are joined.
     #[inline]

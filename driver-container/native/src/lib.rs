@@ -9,7 +9,9 @@ pub mod delay;
 mod disk;
 #[allow(unsafe_code)]
 pub mod io;
+mod mailbox;
 mod probe;
+mod sd;
 mod serve;
 mod virtio;
 pub mod watchdog;

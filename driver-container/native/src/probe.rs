@@ -12,16 +12,24 @@ use tessera_runtime::{Errno, log};
 use crate::character::Character;
 use crate::disk::Disk;
 use crate::io::{Claimed, Dma, devmgr};
+use crate::mailbox::Mailbox;
+use crate::sd::{self, Quirks, Sd};
 use crate::virtio::block::Block;
 use crate::virtio::entropy::Entropy;
 use crate::virtio::net::Net;
 use crate::virtio::pci::Pci;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Devices start in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     VirtioBlock,
     VirtioNet,
     VirtioEntropy,
+    Mailbox,
+    /// The Pi 4's own SD controller, the older one that it also has, and one on PCI.
+    Emmc2,
+    Emmc,
+    PciSd,
 }
 
 impl Kind {
@@ -32,6 +40,10 @@ impl Kind {
             (0x1af4, 0x1042 | 0x1001, _) => Self::VirtioBlock,
             (0x1af4, 0x1041 | 0x1000, _) => Self::VirtioNet,
             (0x1af4, 0x1044 | 0x1005, _) => Self::VirtioEntropy,
+            (.., b"brcm,bcm2835-mbox") => Self::Mailbox,
+            (.., b"brcm,bcm2711-emmc2") => Self::Emmc2,
+            (.., b"brcm,bcm2835-sdhci") => Self::Emmc,
+            _ if claim.class >> 8 == 0x0805 => Self::PciSd,
             _ => return None,
         })
     }
@@ -41,7 +53,8 @@ impl Kind {
         match self {
             Self::VirtioBlock => Block::<Pci>::MEMORY,
             Self::VirtioNet => Net::<Pci>::MEMORY,
-            Self::VirtioEntropy => PAGE_SIZE,
+            Self::VirtioEntropy | Self::Mailbox => PAGE_SIZE,
+            Self::Emmc2 | Self::Emmc | Self::PciSd => sd::MEMORY,
         }
     }
 
@@ -50,6 +63,8 @@ impl Kind {
             Self::VirtioBlock => (Role::Disk, "vd?", 254, 0, 16, 0o600),
             Self::VirtioNet => (Role::Link, "eth#", 0, 0, 0, 0),
             Self::VirtioEntropy => (Role::Character, "hwrng", 10, 183, 1, 0o600),
+            Self::Mailbox => (Role::Character, "fb#", 29, 0, 1, 0o600),
+            Self::Emmc2 | Self::Emmc | Self::PciSd => (Role::Disk, "mmcblk#", 179, 0, 8, 0o600),
         };
         let number = DeviceNumber { major, minor };
         let mut export = Export { number, minors, mode, ..Export::default() };
@@ -80,6 +95,7 @@ pub struct Devices {
     pub characters: ByUnit<dyn Character>,
     /// The number that devmgr gave each character device.
     pub numbers: tessera_runtime::sync::Mutex<Vec<(DeviceNumber, u32)>>,
+    mailbox: Option<&'static Mailbox>,
     working: Vec<(Kind, u32)>,
 }
 
@@ -91,13 +107,14 @@ fn put<T: ?Sized>(list: &mut ByUnit<T>, device: &Claimed, driver: Box<T>) {
 
 impl Devices {
     pub fn probe() -> Self {
-        let found: Vec<_> = Claimed::all()
+        let mut found: Vec<_> = Claimed::all()
             .filter_map(|claimed| {
                 let device = claimed.inspect_err(|errno| log!("cannot claim a device: {errno:?}"));
                 let device = device.ok()?;
                 Some((Kind::of(&device)?, device))
             })
             .collect();
+        found.sort_by_key(|(kind, _)| *kind);
         let arena = found.first().map_or(0, |(_, device)| device.arena().size());
         let share = fair_share(found.iter().map(|(kind, _)| kind.appetite()).collect(), arena);
 
@@ -111,6 +128,7 @@ impl Devices {
                 .and_then(|memory| devices.start(*kind, device, memory))
             {
                 Ok(()) => devices.working.push((*kind, device.unit().0)),
+                Err(Errno::ENOMEDIUM) => {}
                 Err(errno) => log!("cannot start device {} ({kind:?}): {errno:?}", device.unit().0),
             }
         }
@@ -129,8 +147,35 @@ impl Devices {
                 let driver = Box::new(Entropy::new(Pci::new(device)?, memory)?);
                 put(&mut self.characters, device, driver);
             }
+            Kind::Mailbox => {
+                let mailbox = device.registers(0).and_then(|it| Mailbox::new(it, memory));
+                self.mailbox = Some(Box::leak(Box::new(mailbox.ok_or(Errno::EPROTO)?)));
+                return Err(Errno::ENOMEDIUM);
+            }
+            Kind::Emmc2 | Kind::Emmc | Kind::PciSd => {
+                let driver = self.start_card(kind, device, memory)?;
+                put(&mut self.disks, device, Box::new(driver));
+            }
         }
         Ok(())
+    }
+
+    fn start_card(&self, kind: Kind, device: &Claimed, memory: Dma) -> Result<impl Disk + use<>> {
+        let registers = device.registers(0).and_then(sd::with_card).ok_or(Errno::ENOMEDIUM)?;
+        // The Pi has one slot. On a real board, the older controller has the radio.
+        if kind == Kind::Emmc && self.working.iter().any(|(kind, _)| *kind == Kind::Emmc2) {
+            return Err(Errno::ENOMEDIUM);
+        }
+        // The firmware's numbers for the two clocks.
+        let clock = [(Kind::Emmc, 1), (Kind::Emmc2, 12)].into_iter().find(|it| it.0 == kind);
+        let quirks = Quirks {
+            clock_hz: clock.and_then(|(_, clock)| self.mailbox?.clock_hz(clock)),
+            is_bcm2835: kind == Kind::Emmc,
+        };
+        let (bit, _) = devmgr().connect(device.unit(), 0)?;
+        sd::reset(&registers)?;
+        devmgr().allow_dma(device.unit())?;
+        Sd::new(registers, sd::Line(bit), quirks, memory)
     }
 
     pub fn export(&self) {
