@@ -11,3 +11,11 @@ pub fn crc32c(seed: u32, bytes: &[u8]) -> u32 {
     digest.update(bytes);
     digest.finalize()
 }
+
+/// As Linux's `crc32_be`. Only the replay of an old kind of journal needs it.
+pub fn crc32_big_endian(seed: u32, bytes: &[u8]) -> u32 {
+    static CRC: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_MPEG_2);
+    let mut digest = CRC.digest_with_initial(seed);
+    digest.update(bytes);
+    digest.finalize()
+}
