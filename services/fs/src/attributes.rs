@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{
-    CAP_CHOWN, CAP_LINUX_IMMUTABLE, F_SEAL_EXEC, FS_IMMUTABLE_FL, FS_NOATIME_FL, FS_NODUMP_FL,
-    MS_NOATIME, MS_NODEV, MS_NODIRATIME, MS_NOEXEC, MS_NOSUID, MS_NOSYMFOLLOW, MS_RDONLY,
-    MS_STRICTATIME, S_ISGID, STATX_ATTR_MOUNT_ROOT, UTIME_NOW, UTIME_OMIT,
+    CAP_CHOWN, CAP_LINUX_IMMUTABLE, F_SEAL_EXEC, FS_IMMUTABLE_FL, FS_NODUMP_FL, MS_NOATIME,
+    MS_NODEV, MS_NODIRATIME, MS_NOEXEC, MS_NOSUID, MS_NOSYMFOLLOW, MS_RDONLY, MS_STRICTATIME,
+    S_ISGID, STATX_ATTR_MOUNT_ROOT, UTIME_NOW, UTIME_OMIT,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{ExtraStat, Stat, StatFs, Timestamp};
@@ -14,6 +14,7 @@ use tessera_runtime::abi::layout::PAGE_SIZE;
 
 use crate::Fs;
 use crate::context::{EXECUTE, User, WRITE, drop_privileges};
+use crate::filesystem::SyncScope;
 use crate::inode::{Kind, NAME_MAX, NANOS_PER_SECOND, PROTECTED, Use};
 use crate::mount::Place;
 
@@ -50,9 +51,11 @@ impl Place {
         let stored = self.mount.volume.system.stores_names();
         let known = if stored { PROTECTED | FS_NODUMP_FL } else { 0 };
         let top = if self.is_top() { STATX_ATTR_MOUNT_ROOT } else { 0 };
+        let born = self.inode.state.lock().born;
         ExtraStat {
-            born: self.inode.state.lock().born,
-            has_birth: stored.into(),
+            born,
+            // A disk's inodes may be too small to have one.
+            has_birth: (stored && (born.seconds != 0 || !self.mount.is_on_disk())).into(),
             attributes: self.inode.flags.load(Relaxed) & known | top,
             known_attributes: known | STATX_ATTR_MOUNT_ROOT,
             padding: 0,
@@ -106,7 +109,17 @@ impl Place {
         self.inode.refuse_if(PROTECTED)?;
         self.inode.node.data().ok_or(Errno::EINVAL)?.resize(size, limit)?;
         self.mark_written(keeps_set_id);
-        Ok(())
+        self.settle()
+    }
+
+    /// Ends a change of the contents on a volume, or of a file, that asks for every one to be synced.
+    #[inline]
+    pub fn settle(&self) -> Result<()> {
+        let inode = &*self.inode;
+        match self.mount.is_on_disk() && inode.node.is_synchronous(inode) {
+            true => inode.node.sync(inode, SyncScope::Everything),
+            false => Ok(()),
+        }
     }
 
     /// As [`resize`](Self::resize), for a caller who need not have it open for writing.
@@ -175,15 +188,12 @@ impl Place {
     pub fn set_inode_flags(&self, user: &User, flags: u32) -> Result<()> {
         self.mount.check_writable()?;
         self.inode.change(|_, _| {
-            let changed = self.inode_flags()? ^ flags;
-            if !user.owns(&self.inode) || changed & PROTECTED != 0 && !user.has(CAP_LINUX_IMMUTABLE)
-            {
+            let old = self.inode_flags()?;
+            let protection = (old ^ flags) & PROTECTED;
+            if !user.owns(&self.inode) || protection != 0 && !user.has(CAP_LINUX_IMMUTABLE) {
                 return Err(Errno::EPERM);
             }
-            if changed & !(PROTECTED | FS_NODUMP_FL | FS_NOATIME_FL) != 0 {
-                return Err(Errno::EOPNOTSUPP);
-            }
-            self.inode.flags.store(flags, Relaxed);
+            self.inode.flags.store(self.mount.volume.system.change_flags(old, flags)?, Relaxed);
             Ok(())
         })
     }

@@ -42,7 +42,11 @@ fn add(
                     Some(_) => (Attributes::new(Kind::Directory, 0o755), Content::Empty),
                     None => (attributes, Content::Device(number)),
                 };
-                volume.system.create(Slot { directory: &directory, name }, attributes, content)?
+                volume.system.create(
+                    Slot { directory: &directory, name, user: None },
+                    attributes,
+                    content,
+                )?
             }
         };
     }

@@ -374,7 +374,7 @@ impl OpenFile {
             _ => return Err(Errno::EOPNOTSUPP),
         }
         self.mark_written();
-        Ok(())
+        self.place.settle()
     }
 
     pub fn sync(&self, scope: SyncScope) -> Result<()> {
@@ -390,7 +390,7 @@ impl OpenFile {
     #[inline]
     pub fn finish_write(&self, len: usize) -> Result<usize> {
         match self.flags() & (OpenFlags::SYNC | OpenFlags::DSYNC) {
-            flags if flags.is_empty() => Ok(len),
+            flags if flags.is_empty() => self.place.settle().map(|()| len),
             OpenFlags::DSYNC => self.sync(SyncScope::Data).map(|()| len),
             _ => self.sync(SyncScope::Everything).map(|()| len),
         }

@@ -6,14 +6,16 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::sync::atomic::AtomicU64;
 
+use linux_raw_sys::general::{FS_NOATIME_FL, FS_NODUMP_FL};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{DeviceNumber, StatFs};
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::{Errno, Frame, Lease, LeaseMut};
 
 use crate::Fs;
+use crate::context::User;
 use crate::generated::Text;
-use crate::inode::{Attributes, Inode, Kind};
+use crate::inode::{Attributes, Inode, Kind, PROTECTED};
 use crate::mount::Place;
 use crate::pipe::Pipe;
 use crate::tmpfs::Space;
@@ -50,6 +52,12 @@ pub trait FileSystem: Send + Sync {
         Err(Errno::EPERM)
     }
 
+    /// The flags that an inode has after `FS_IOC_SETFLAGS`.
+    fn change_flags(&self, _old: u32, wanted: u32) -> Result<u32> {
+        let known = PROTECTED | FS_NODUMP_FL | FS_NOATIME_FL;
+        if wanted & !known == 0 { Ok(wanted) } else { Err(Errno::EOPNOTSUPP) }
+    }
+
     /// Takes the `MS_*` flags and the options of a remount.
     fn reconfigure(&self, _flags: u32, options: &[u8]) -> Result<()> {
         crate::options::parse(options, &mut [])
@@ -81,6 +89,8 @@ pub trait FileSystem: Send + Sync {
 pub struct Slot<'a> {
     pub directory: &'a Arc<Inode>,
     pub name: &'a [u8],
+    /// Who changes it, unless that is the system itself.
+    pub user: Option<&'a User>,
 }
 
 #[derive(Clone, Copy)]
@@ -213,6 +223,14 @@ pub trait Node: Any + Send + Sync {
 
     /// The inode's times have changed since they were [saved](crate::inode::State::saved).
     fn save_later(&self) {}
+
+    /// `user` is about to make it take space on a disk, of which some is set aside for root.
+    fn note_writer(&self, _user: &User) {}
+
+    /// Whether every change of `this` inode must be on the disk when its call returns.
+    fn is_synchronous(&self, _this: &Inode) -> bool {
+        false
+    }
 
     /// Makes `this` inode survive a power cut.
     fn sync(&self, _this: &Inode, _scope: SyncScope) -> Result<()> {

@@ -155,7 +155,6 @@ pub fn now() -> Timestamp {
 }
 
 /// The [`Inode::number`] of a disk's inode. Each mounting of a disk has its own `serial`.
-#[expect(dead_code, reason = "for ext4")]
 pub fn number_on_disk(serial: u32, number: u32) -> u64 {
     ON_DISK | u64::from(serial) << 32 | u64::from(number)
 }
@@ -291,7 +290,6 @@ impl Inode {
         }
     }
 
-    #[expect(dead_code, reason = "for ext4")]
     pub fn is_aliased(&self) -> bool {
         self.aliased.load(Relaxed)
     }
@@ -350,7 +348,6 @@ impl Inode {
         self.unread.load(Relaxed)
     }
 
-    #[expect(dead_code, reason = "for ext4")]
     pub fn set_unread(&self, unread: bool) {
         self.unread.store(unread, Relaxed);
     }

@@ -23,6 +23,7 @@ mod devices;
 mod devpts;
 mod duplicate;
 mod eventfd;
+mod ext4;
 mod file;
 mod filesystem;
 mod generated;

@@ -34,7 +34,7 @@ impl Fs {
         let (user, top) = (&self.context(context)?.user, self.mounts.nameless.memory.top());
         let attributes = Attributes::new(Kind::Regular, permissions);
         let attributes = Attributes { uid: user.uid, gid: user.gid, ..attributes };
-        let at = Slot { directory: &top.inode, name: b"" };
+        let at = Slot { directory: &top.inode, name: b"", user: None };
         let inode = top.mount.volume.system.create(at, attributes, Content::Sealed(seals));
         let inode = inode.map_err(|_| Errno::ENOMEM)?;
         inode.set_home(&top.inode, joined(PREFIX, name)?.into());

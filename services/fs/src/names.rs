@@ -66,7 +66,7 @@ pub fn new_inode(
     }
     let flags = directory.inode.flags.load(Relaxed) & (FS_NODUMP_FL | FS_NOATIME_FL);
     let attributes = Attributes { flags, ..context.attributes(&directory.inode, kind, mode) };
-    let at = Slot { directory: &directory.inode, name };
+    let at = Slot { directory: &directory.inode, name, user: Some(&context.user) };
     directory.mount.volume.system.create(at, attributes, content)
 }
 
@@ -136,7 +136,7 @@ impl Fs {
             if source.inode.is_removed() && !source.inode.state.lock().linkable {
                 return Err(Errno::ENOENT);
             }
-            source.mount.volume.system.link(last.slot(), &source.inode)?;
+            source.mount.volume.system.link(last.slot(&context.user), &source.inode)?;
             source.inode.state.lock().linkable = false;
             Ok(source.inode.clone())
         };
@@ -160,7 +160,7 @@ impl Fs {
             return Err(Errno::ENOTDIR);
         }
         check_removal(&context.user, parent, &child, directory)?;
-        mount.volume.system.unlink(last.slot(), &child)?;
+        mount.volume.system.unlink(last.slot(&context.user), &child)?;
         if !directory {
             self.report_links(&child);
         }
@@ -229,8 +229,8 @@ impl Fs {
         }
         check_uncovered(&source)?;
         mount.volume.system.rename(Rename {
-            from: from.slot(),
-            to: to.slot(),
+            from: from.slot(user),
+            to: to.slot(user),
             source: &source,
             target: target.as_ref(),
             exchange,

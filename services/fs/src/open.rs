@@ -159,6 +159,9 @@ impl Fs {
         if !new {
             check_open(&context.user, &place, flags)?;
         }
+        if place.mount.is_on_disk() && access_of(flags) & WRITE != 0 {
+            place.inode.node.note_writer(&context.user);
+        }
         let backing = self.backing(&place, flags)?;
         let truncates =
             matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new;

@@ -46,8 +46,8 @@ impl Last<'_> {
         !matches!(self.name, b"" | b"." | b"..")
     }
 
-    pub fn slot(&self) -> Slot<'_> {
-        Slot { directory: &self.directory.inode, name: self.name }
+    pub fn slot<'a>(&'a self, user: &'a User) -> Slot<'a> {
+        Slot { directory: &self.directory.inode, name: self.name, user: Some(user) }
     }
 
     /// What a plain name stands for, under any mount that covers it.

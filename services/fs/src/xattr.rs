@@ -113,6 +113,7 @@ impl Place {
         if name == CAPABILITIES {
             return Err(Errno::EOPNOTSUPP);
         }
+        self.inode.node.note_writer(user);
         self.xattrs().set(&self.inode, name, value, flags)
     }
 

@@ -37,6 +37,7 @@ mod volume;
 mod xattr;
 
 pub use data::{Funds, Request};
+pub use mount::suits_version;
 pub use rename::Rename;
 pub use space::Reservation;
 pub use standalone::Standalone;

@@ -31,6 +31,20 @@ fn read_geometry(disk: &dyn Disk) -> Result<Geometry> {
     Geometry::of(view(read_direct(disk, 0, 4096)?.as_bytes(), superblock::OFFSET)?)
 }
 
+/// Whether a volume may be mounted as ext2, ext3 or ext4, going by its features as Linux does.
+pub fn suits_version(disk: &dyn Disk, version: u32) -> Result<bool> {
+    let geometry = read_geometry(disk)?;
+    let old = incompat::FILETYPE | incompat::META_BG;
+    Ok(match version {
+        2 => !geometry.has_incompat(!old),
+        3 => {
+            geometry.has_compat(compat::HAS_JOURNAL)
+                && !geometry.has_incompat(!(old | incompat::NEEDS_RECOVERY))
+        }
+        _ => true,
+    })
+}
+
 impl Volume {
     /// Opens a volume for reading, with about `cache_bytes` of its metadata in memory at a time.
     ///

@@ -56,6 +56,12 @@ impl Volume {
         self.stopped_by
     }
 
+    /// Gives up writing for good, because of damage that the caller has met. Unmounting records it.
+    pub fn stop_for_damage(&mut self) {
+        self.damaged = true;
+        self.store.progress().abort();
+    }
+
     /// Which transactions are on the disk, and whether commits have been given up.
     pub fn progress(&self) -> &Arc<tessera_journal::Progress> {
         self.store.progress()

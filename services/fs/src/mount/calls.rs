@@ -13,16 +13,17 @@ use tessera_interfaces::files::{At, MountRequest};
 use tessera_runtime::Errno;
 
 use super::tree::{require_attached, subtree};
-use super::{KINDS, Mount, OWN_READ_ONLY, Place, propagation};
-use crate::Fs;
+use super::{KINDS, Mount, OWN_READ_ONLY, Place, Volume, propagation};
 use crate::context::WRITE;
 use crate::copy::unpadded;
 use crate::file::Backing;
+use crate::inode::Kind;
+use crate::{Fs, ext4};
 
 const PROPAGATION: u32 = MS_SHARED | MS_SLAVE | MS_PRIVATE | MS_UNBINDABLE;
 const ACCESS_TIMES: u32 = MS_NOATIME | MS_NODIRATIME | MS_STRICTATIME;
 
-/// The flags that a mount keeps. The others say when to write back, which nothing in RAM does.
+/// The flags that a mount keeps. The others are for its volume.
 fn own_flags(flags: u32) -> u32 {
     let kept = flags & (MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW | ACCESS_TIMES);
     let kept = if flags & MS_STRICTATIME != 0 { kept & !MS_NOATIME } else { kept };
@@ -65,10 +66,7 @@ impl Fs {
                 false => self.mounts.relocate(&source, &point),
             };
         }
-        let kind = unpadded(&request.kind);
-        let (_, mounter) = (KINDS.iter().find(|(name, _)| name.as_bytes() == kind))
-            .ok_or(if kind.is_empty() { Errno::EINVAL } else { Errno::ENODEV })?;
-        let volume = mounter(self, options)?;
+        let volume = self.find_volume(at, request, source)?;
         if point.is_top() && Arc::ptr_eq(&point.mount.volume, &volume) {
             return Err(Errno::EBUSY);
         }
@@ -79,6 +77,27 @@ impl Fs {
         let mount = Mount::new(volume, if source.is_empty() { b"none" } else { source });
         mount.set_flags(own_flags(flags));
         self.mounts.attach(mount, &point)
+    }
+
+    /// Makes or finds the volume that `mount` asks for.
+    fn find_volume(&self, at: At, request: &MountRequest, source: &[u8]) -> Result<Arc<Volume>> {
+        let (kind, options) = (unpadded(&request.kind), unpadded(&request.options));
+        if let Some((_, mounter)) = KINDS.iter().find(|(name, _)| name.as_bytes() == kind) {
+            return mounter(self, options);
+        }
+        let kind = (ext4::KINDS.into_iter().find(|(name, _)| name.as_bytes() == kind))
+            .ok_or(if kind.is_empty() { Errno::EINVAL } else { Errno::ENODEV })?;
+        if source.is_empty() {
+            return Err(Errno::EINVAL);
+        }
+        let (_, node) = self.find(at, source, true)?;
+        if node.inode.kind != Kind::Block {
+            return Err(Errno::ENOTBLK);
+        }
+        if node.mount.has(MS_NODEV) {
+            return Err(Errno::EACCES);
+        }
+        ext4::mount(self, kind, &self.disks.find(node.inode.node.device())?, request.flags, options)
     }
 
     /// With `MS_BIND` it changes the one mount, and otherwise its volume too.
@@ -97,6 +116,10 @@ impl Fs {
             })
         {
             return Err(Errno::EBUSY);
+        }
+        if whole && read_only {
+            // Most of the waiting is done here, and so holds up no walk. Errors are in the log.
+            let _ = mount.volume.system.sync();
         }
         let list = self.mounts.list.lock();
         require_attached(&list, mount)?;

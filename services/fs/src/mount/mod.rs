@@ -24,11 +24,12 @@ use crate::{Fs, devfs, devpts, procfs, sysfs, tmpfs};
 /// Among a mount's flags: it is read-only itself. `MS_RDONLY` says that it or its volume is.
 pub const OWN_READ_ONLY: u32 = 1 << 31;
 /// Likewise: its volume is on a disk, where an error may make it read-only.
-const FALLIBLE: u32 = 1 << 30;
+const ON_DISK: u32 = 1 << 30;
 
 /// Makes or finds a volume, given `mount`'s options.
 type Mounter = fn(&Fs, &[u8]) -> Result<Arc<Volume>>;
 
+/// Those that need no device.
 pub const KINDS: [(&str, Mounter); 5] = [
     ("sysfs", sysfs::mount),
     ("tmpfs", tmpfs::mount),
@@ -64,10 +65,6 @@ impl Volume {
     ) -> Arc<Self> {
         let (names, read_only) = Default::default();
         Arc::new(Self { kind, device, block_size, system, names, read_only })
-    }
-
-    pub fn is_on_disk(&self) -> bool {
-        self.device.major != 0
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -159,7 +156,7 @@ impl Mount {
     /// Sets its own flags, and works `MS_RDONLY` out.
     fn set_flags(&self, own: u32) {
         let read_only = own & OWN_READ_ONLY != 0 || self.volume.read_only.load(Relaxed);
-        let own = if self.volume.is_on_disk() { own | FALLIBLE } else { own };
+        let own = if self.volume.device.major != 0 { own | ON_DISK } else { own };
         self.flags.store(own & !MS_RDONLY | if read_only { MS_RDONLY } else { 0 }, Relaxed);
     }
 
@@ -171,6 +168,11 @@ impl Mount {
         self.flags.load(Relaxed) & flags != 0
     }
 
+    #[inline]
+    pub fn is_on_disk(&self) -> bool {
+        self.has(ON_DISK)
+    }
+
     /// Its flags, with `MS_RDONLY` also if an error has made its volume so.
     #[inline(never)]
     pub fn shown_flags(&self) -> u32 {
@@ -179,7 +181,7 @@ impl Mount {
 
     #[inline]
     pub fn check_writable(&self) -> Result<()> {
-        let refuses = self.has(MS_RDONLY | FALLIBLE) && self.shown_flags() & MS_RDONLY != 0;
+        let refuses = self.has(MS_RDONLY | ON_DISK) && self.shown_flags() & MS_RDONLY != 0;
         if refuses { Err(Errno::EROFS) } else { Ok(()) }
     }
 

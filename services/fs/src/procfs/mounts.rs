@@ -102,5 +102,6 @@ pub fn mountinfo(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
 }
 
 pub fn filesystems(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    KINDS.iter().try_for_each(|(name, _)| writeln!(text, "nodev\t{name}"))
+    KINDS.iter().try_for_each(|(name, _)| writeln!(text, "nodev\t{name}"))?;
+    crate::ext4::KINDS.iter().try_for_each(|(name, _)| writeln!(text, "\t{name}"))
 }

@@ -101,7 +101,10 @@ pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Resul
                 0 => build(space, entry, &names, whole)?,
                 link => earlier(link, false)?.clone(),
             };
-            super::names::add(Slot { directory: earlier(entry.parent, true)?, name }, &inode)?;
+            super::names::add(
+                Slot { directory: earlier(entry.parent, true)?, name, user: None },
+                &inode,
+            )?;
             inodes.push(inode);
         }
     }

@@ -20,7 +20,7 @@ fn check_empty(inode: &Inode) -> Result<()> {
 }
 
 /// Gives `child` one more name, and leaves times alone.
-pub fn add(Slot { directory, name }: Slot<'_>, child: &Arc<Inode>) -> Result<()> {
+pub fn add(Slot { directory, name, .. }: Slot<'_>, child: &Arc<Inode>) -> Result<()> {
     let name = Name::from(name);
     entries(directory)?.insert(name.clone(), child.clone())?;
     if child.links.fetch_add(1, Relaxed) == 0 || child.is_directory() {
@@ -34,7 +34,7 @@ pub fn add(Slot { directory, name }: Slot<'_>, child: &Arc<Inode>) -> Result<()>
     Ok(())
 }
 
-pub fn unlink(Slot { directory, name }: Slot<'_>, child: &Inode) -> Result<()> {
+pub fn unlink(Slot { directory, name, .. }: Slot<'_>, child: &Inode) -> Result<()> {
     check_empty(child)?;
     entries(directory)?.remove(name)?;
     directory.forget_child(child);
