@@ -70,6 +70,15 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("/usr/share/base-files/profile", "/etc/profile"),
 ];
 
+/// The files that `pam-auth-update` would write, and the kind of check in each.
+const PAM_STACKS: [(&str, &str); 5] = [
+    ("account", "account"),
+    ("auth", "auth"),
+    ("password", "password"),
+    ("session", "session"),
+    ("session-noninteractive", "session"),
+];
+
 /// The folders of an empty root with a merged `/usr`.
 pub fn skeleton(tree: &mut Tree) -> Result<()> {
     for (path, permissions) in FOLDERS {
@@ -99,6 +108,12 @@ pub fn packages(root: &mut Root, arch: Arch) -> Result<()> {
     if tree.get("/usr/sbin/sshd").is_some() {
         tree.supply("/run/sshd", Node::new(Kind::Folder, 0o755))?;
     }
+    if tree.get("/etc/pam.d/other").is_some() {
+        for (name, kind) in PAM_STACKS {
+            let stack = Node::file(format!("{kind} required pam_unix.so\n"), 0o644);
+            tree.supply(format!("/etc/pam.d/common-{name}"), stack)?;
+        }
+    }
     let authorities = tree.below("/usr/share/ca-certificates/mozilla");
     if !authorities.is_empty() {
         let bundle: Vec<_> =
@@ -116,6 +131,11 @@ fn users(root: &mut Root, arch: Arch) -> Result<()> {
     let tree = &mut root.tree;
     for name in ["passwd", "group"] {
         let master = masters.tree.read(format!("/usr/share/base-passwd/{name}.master"))?;
+        let mut master = String::from_utf8(master)?;
+        // Nobody can log in with a shell that is not there.
+        if tree.get("/bin/bash").is_none() {
+            master = master.replace(":/bin/bash\n", ":/bin/sh\n");
+        }
         tree.supply(format!("/etc/{name}"), Node::file(master, 0o644))?;
     }
 
