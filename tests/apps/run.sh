@@ -2,7 +2,7 @@
 # Usage: run.sh NAME
 # Runs NAME.sh in an empty directory, with the checks below. The first command that fails ends it.
 set -eu
-exec </dev/null 2>&1
+exec 4<&0 </dev/null 2>&1
 
 fail() {
     echo "FAILED: $*"
@@ -46,6 +46,17 @@ on_terminal() {
 shows() {
     eventually grep -Eq -e "$1" screen
     echo "ok: $1"
+}
+
+await_address() {
+    eventually sh -c 'ip -4 address | grep -q 10.0.2.15'
+}
+
+# Lets the host's side of a case in tests/network run, and returns once it has.
+serve() {
+    await_address
+    echo "=== serving"
+    read -r _ <&4 || true
 }
 
 mkdir /tmp/work

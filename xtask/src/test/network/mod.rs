@@ -1,5 +1,10 @@
 //! The network: the scripts in `tests/network`, each in a boot of its own.
 
+mod guest;
+mod relay;
+mod servers;
+mod transfer;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,8 +14,9 @@ use super::apps;
 use super::job::Job;
 use super::matrix::{Matrix, Target};
 use super::roster::{Entry, Roster, one_by_one};
+use crate::board::{Arch, Board};
 use crate::host;
-use crate::options::{Addition, Options};
+use crate::options::{Addition, Network, Options};
 use crate::run;
 use crate::tools::cc::{self, Linking};
 
@@ -20,12 +26,26 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 type Driver = fn(Options) -> Result<()>;
 
 /// The cases in which the host takes part. The others only run their script.
-const DRIVERS: &[(&str, Driver)] = &[];
+const DRIVERS: &[(&str, Driver)] = &[
+    ("brief", transfer::brief),
+    ("calls", calls),
+    ("lossy", transfer::lossy),
+    ("nginx", servers::nginx),
+    ("redis", servers::redis),
+    ("ssh", servers::ssh),
+];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let roster = Roster::read("network/network.txt")?;
-    Ok(roster
-        .plan(matrix, "network", |target, cases| Ok(one_by_one("network", target, cases, run))))
+    let mut jobs = roster
+        .plan(matrix, "network", |target, cases| Ok(one_by_one("network", target, cases, run)));
+    for job in jobs.iter_mut().filter(|job| job.target.as_ref().is_some_and(Target::is_linux)) {
+        // QEMU waits a second after many of its losses, and towards Linux that makes an hour.
+        job.cases.retain(|case| case != "lossy/");
+    }
+    // QEMU's Pi has no link.
+    jobs.retain(|job| job.target.as_ref().is_some_and(|target| target.board != Board::Pi4));
+    Ok(jobs)
 }
 
 pub fn folder() -> PathBuf {
@@ -35,14 +55,37 @@ pub fn folder() -> PathBuf {
 fn run(target: &Target, entry: &Entry) -> Result<()> {
     let mut options = target.options()?;
     options.machine.timeout = Some(TIME_LIMIT);
+    options.machine.devices.network = Some(Network::Restricted);
     apps::prepare(&mut options, folder(), entry);
-    let source = folder().join(format!("{}.c", entry.name));
-    if source.exists() {
-        let host = cc::compile(target.board.arch(), &[source], Linking::Static, &apps::WARNINGS)?;
-        options.contents.add.push(Addition { host, guest: apps::SUBJECT.into() });
+    if folder().join(format!("{}.c", entry.name)).exists() {
+        add_program(&mut options, &[&format!("network/{}.c", entry.name)])?;
     }
     let driver = DRIVERS.iter().find(|(name, _)| *name == entry.name);
     driver.map_or(script as Driver, |&(_, driver)| driver)(options)
+}
+
+/// Builds the script's `subject` from these files in `tests`.
+fn add_program(options: &mut Options, sources: &[&str]) -> Result<()> {
+    let host = compile(options.system.board.arch(), sources)?;
+    options.contents.add.push(Addition { host, guest: apps::SUBJECT.into() });
+    Ok(())
+}
+
+fn compile(arch: Arch, sources: &[&str]) -> Result<PathBuf> {
+    let tests = host::workspace().join("tests");
+    let sources: Vec<_> = sources.iter().map(|source| tests.join(source)).collect();
+    cc::compile(arch, &sources, Linking::Static, &apps::WARNINGS)
+}
+
+/// The guest calls out, and QEMU starts a peer on the host for each connection.
+fn calls(mut options: Options) -> Result<()> {
+    let sources =
+        ["network/tcp_calls.c", "abi/harness.c", "abi/support.c", "abi/sockets_support.c"];
+    add_program(&mut options, &sources)?;
+    let peer = compile(Arch::host()?, &["network/peer.c"])?;
+    let rule = format!("netdev.net0.guestfwd=tcp:10.0.2.100:7-cmd:'{}'", peer.display());
+    options.machine.devices.qemu_arg.extend(["-set".into(), rule.into()]);
+    script(options)
 }
 
 /// Boots the guest, and checks that its script passes.

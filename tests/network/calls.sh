@@ -1,0 +1,3 @@
+# The cases of tcp_calls.c.
+await_address
+subject
