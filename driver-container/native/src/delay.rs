@@ -14,15 +14,20 @@ pub fn sleep(nanos: u64) {
     }
 }
 
-/// Tries `is_ready` at once and then less and less often, or fails with `ETIMEDOUT` after `nanos`.
-pub fn until(nanos: u64, mut is_ready: impl FnMut() -> bool) -> Result<()> {
+/// Tries `step` at once and then less and less often, until it gives something or fails. After
+/// `nanos` the failure is `ETIMEDOUT`.
+pub fn poll<T>(nanos: u64, mut step: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let (mut slept, mut pause) = (0, 10 * MICROSECOND);
-    while !is_ready() {
-        if slept >= nanos {
-            return Err(Errno::ETIMEDOUT);
+    loop {
+        match step()? {
+            Some(value) => return Ok(value),
+            None if slept >= nanos => return Err(Errno::ETIMEDOUT),
+            None => sleep(pause),
         }
-        sleep(pause);
         (slept, pause) = (slept + pause, (pause * 2).min(5 * MILLISECOND));
     }
-    Ok(())
+}
+
+pub fn until(nanos: u64, mut is_ready: impl FnMut() -> bool) -> Result<()> {
+    poll(nanos, || Ok(is_ready().then_some(())))
 }

@@ -7,10 +7,12 @@ extern crate alloc;
 mod character;
 pub mod delay;
 mod disk;
+mod framebuffer;
 #[allow(unsafe_code)]
 pub mod io;
 mod mailbox;
 mod probe;
+mod rtc;
 mod sd;
 mod serve;
 mod virtio;

@@ -7,12 +7,17 @@ use tessera_interfaces::Result;
 use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::hardware::{Export, Role};
 use tessera_runtime::abi::layout::PAGE_SIZE;
-use tessera_runtime::{Errno, log};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, Peer, log};
 
 use crate::character::Character;
 use crate::disk::Disk;
+use crate::framebuffer::Framebuffer;
 use crate::io::{Claimed, Dma, devmgr};
 use crate::mailbox::Mailbox;
+use crate::rtc::Rtc;
+use crate::rtc::cmos::{Cmos, Ports};
+use crate::rtc::pl031::Pl031;
 use crate::sd::{self, Quirks, Sd};
 use crate::virtio::block::Block;
 use crate::virtio::entropy::Entropy;
@@ -30,6 +35,8 @@ enum Kind {
     Emmc2,
     Emmc,
     PciSd,
+    Pl031,
+    Cmos,
 }
 
 impl Kind {
@@ -43,6 +50,8 @@ impl Kind {
             (.., b"brcm,bcm2835-mbox") => Self::Mailbox,
             (.., b"brcm,bcm2711-emmc2") => Self::Emmc2,
             (.., b"brcm,bcm2835-sdhci") => Self::Emmc,
+            (.., b"arm,pl031") => Self::Pl031,
+            (.., b"PNP0B00") => Self::Cmos,
             _ if claim.class >> 8 == 0x0805 => Self::PciSd,
             _ => return None,
         })
@@ -55,6 +64,7 @@ impl Kind {
             Self::VirtioNet => Net::<Pci>::MEMORY,
             Self::VirtioEntropy | Self::Mailbox => PAGE_SIZE,
             Self::Emmc2 | Self::Emmc | Self::PciSd => sd::MEMORY,
+            Self::Pl031 | Self::Cmos => 0,
         }
     }
 
@@ -65,6 +75,7 @@ impl Kind {
             Self::VirtioEntropy => (Role::Character, "hwrng", 10, 183, 1, 0o600),
             Self::Mailbox => (Role::Character, "fb#", 29, 0, 1, 0o600),
             Self::Emmc2 | Self::Emmc | Self::PciSd => (Role::Disk, "mmcblk#", 179, 0, 8, 0o600),
+            Self::Pl031 | Self::Cmos => (Role::Character, "rtc#", 252, 0, 1, 0o600),
         };
         let number = DeviceNumber { major, minor };
         let mut export = Export { number, minors, mode, ..Export::default() };
@@ -86,7 +97,7 @@ fn fair_share(mut appetites: Vec<usize>, mut total: usize) -> usize {
 }
 
 /// A driver's place in its list is its unit's number, so one that fails after a restart moves no other.
-type ByUnit<T> = Vec<Option<Box<T>>>;
+type ByUnit<T> = Vec<Option<&'static T>>;
 
 #[derive(Default)]
 pub struct Devices {
@@ -94,7 +105,7 @@ pub struct Devices {
     pub links: ByUnit<Net<Pci>>,
     pub characters: ByUnit<dyn Character>,
     /// The number that devmgr gave each character device.
-    pub numbers: tessera_runtime::sync::Mutex<Vec<(DeviceNumber, u32)>>,
+    pub numbers: Mutex<Vec<(DeviceNumber, u32)>>,
     mailbox: Option<&'static Mailbox>,
     working: Vec<(Kind, u32)>,
 }
@@ -102,7 +113,7 @@ pub struct Devices {
 fn put<T: ?Sized>(list: &mut ByUnit<T>, device: &Claimed, driver: Box<T>) {
     let index = device.unit().0 as usize;
     list.resize_with(list.len().max(index + 1), || None);
-    list[index] = Some(driver);
+    list[index] = Some(Box::leak(driver));
 }
 
 impl Devices {
@@ -115,13 +126,13 @@ impl Devices {
             })
             .collect();
         found.sort_by_key(|(kind, _)| *kind);
-        let arena = found.first().map_or(0, |(_, device)| device.arena().size());
+        let arena = found.iter().map(|(_, device)| device.arena().size()).max().unwrap_or(0);
         let share = fair_share(found.iter().map(|(kind, _)| kind.appetite()).collect(), arena);
 
         let (mut devices, mut used) = (Self::default(), 0);
         for (kind, device) in &found {
             let (mut arena, len) = (device.arena(), kind.appetite().min(share));
-            let memory = arena.take(used, 1).and_then(|_| arena.take(len, 1));
+            let memory = arena.take(used.min(arena.size()), 1).and_then(|_| arena.take(len, 1));
             used += len;
             match memory
                 .ok_or(Errno::ENOMEM)
@@ -144,13 +155,21 @@ impl Devices {
                 put(&mut self.links, device, Box::new(Net::new(Pci::new(device)?, memory)?));
             }
             Kind::VirtioEntropy => {
-                let driver = Box::new(Entropy::new(Pci::new(device)?, memory)?);
-                put(&mut self.characters, device, driver);
+                self.add_character(device, Entropy::new(Pci::new(device)?, memory)?);
             }
             Kind::Mailbox => {
                 let mailbox = device.registers(0).and_then(|it| Mailbox::new(it, memory));
-                self.mailbox = Some(Box::leak(Box::new(mailbox.ok_or(Errno::EPROTO)?)));
-                return Err(Errno::ENOMEDIUM);
+                let mailbox = &*Box::leak(Box::new(mailbox.ok_or(Errno::EPROTO)?));
+                self.mailbox = Some(mailbox);
+                self.add_character(device, Framebuffer::new(device.clone(), mailbox));
+            }
+            Kind::Pl031 => {
+                let chip = device.registers(0).and_then(Pl031::new).ok_or(Errno::EPROTO)?;
+                self.add_character(device, Rtc::new(chip, Peer::new()));
+            }
+            Kind::Cmos => {
+                let ports = Ports(device.description().regions[0].physical as u16);
+                self.add_character(device, Rtc::new(Cmos(ports), Peer::new()));
             }
             Kind::Emmc2 | Kind::Emmc | Kind::PciSd => {
                 let driver = self.start_card(kind, device, memory)?;
@@ -158,6 +177,10 @@ impl Devices {
             }
         }
         Ok(())
+    }
+
+    fn add_character(&mut self, device: &Claimed, driver: impl Character + 'static) {
+        put(&mut self.characters, device, Box::new(driver));
     }
 
     fn start_card(&self, kind: Kind, device: &Claimed, memory: Dma) -> Result<impl Disk + use<>> {

@@ -1,8 +1,7 @@
 //! The container's interfaces, which pass each call on to a driver.
 
-use alloc::boxed::Box;
-
 use tessera_interfaces::Result;
+use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::disks::{Disks, Extent, Geometry};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
@@ -18,8 +17,8 @@ use crate::virtio::net::Net;
 use crate::virtio::pci::Pci;
 
 #[inline]
-fn find<T: ?Sized>(list: &[Option<Box<T>>], index: u32) -> Result<&T> {
-    list.get(index as usize).and_then(Option::as_deref).ok_or(Errno::ENODEV)
+fn find<T: ?Sized>(list: &[Option<&'static T>], index: u32) -> Result<&'static T> {
+    list.get(index as usize).copied().flatten().ok_or(Errno::ENODEV)
 }
 
 /// The upper half of every handle, so that one from before a restart fails.
@@ -35,7 +34,7 @@ impl Drivers {
 
     #[inline]
     fn disk(&self, index: u32) -> Result<&dyn Disk> {
-        Ok(find(&self.devices()?.disks, index)?)
+        find(&self.devices()?.disks, index)
     }
 
     #[inline]
@@ -43,11 +42,11 @@ impl Drivers {
         find(&self.devices()?.links, index)
     }
 
-    fn character(&self, handle: DeviceHandle) -> Result<&dyn Character> {
+    fn character(&self, handle: DeviceHandle) -> Result<&'static dyn Character> {
         if handle.0 >> 32 != incarnation() {
             return Err(Errno::EIO);
         }
-        Ok(find(&self.devices()?.characters, handle.0 as u32)?)
+        find(&self.devices()?.characters, handle.0 as u32)
     }
 
     #[inline]
@@ -140,6 +139,22 @@ impl Device for Drivers {
         input: Lease<'_>,
         output: LeaseMut<'_>,
     ) -> Result<u64> {
-        self.character(handle)?.ioctl(command, argument, input, output)
+        self.character(handle)?.ioctl(command, argument, input, output).map(|()| 0)
+    }
+
+    fn has_offsets(&self, handle: DeviceHandle) -> Result<bool> {
+        self.character(handle).map(Character::has_offsets)
+    }
+
+    fn read_at(&self, handle: DeviceHandle, offset: u64, into: LeaseMut<'_>) -> Result<usize> {
+        self.character(handle)?.read_at(offset, into)
+    }
+
+    fn write_at(&self, handle: DeviceHandle, offset: u64, from: Lease<'_>) -> Result<usize> {
+        self.character(handle)?.write_at(offset, from)
+    }
+
+    fn shadow(&self, handle: DeviceHandle) -> Result<BlockId> {
+        self.character(handle)?.shadow()
     }
 }

@@ -1,10 +1,10 @@
 //! *Blocks* are anonymous memory that outlives its mappings, because a service holds it: the vDSO,
-//! and System V's segments. mem serves both interfaces.
+//! System V's segments and devices' shadows. mem serves these interfaces.
 
 use alloc::format;
 use alloc::string::String;
 
-use tessera_runtime::{Access, SpaceId, interface, word};
+use tessera_runtime::{Access, Lease, LeaseMut, SpaceId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
@@ -30,6 +30,7 @@ pub struct Label(pub u64);
 impl Label {
     pub const VDSO: Self = Self(1);
     pub const VDSO_DATA: Self = Self(2);
+    pub const SHADOW: Self = Self(3);
     const SEGMENT: u64 = 1 << 63;
 
     /// `id` is not negative.
@@ -42,6 +43,7 @@ impl Label {
         match self {
             Self::VDSO => Some((0, "[vdso]".into())),
             Self::VDSO_DATA => Some((0, "[vvar]".into())),
+            Self::SHADOW => Some((0, "[device]".into())),
             _ => self.segment().map(|(id, key)| (id, format!("/SYSV{key:08x} (deleted)"))),
         }
     }
@@ -83,4 +85,18 @@ pub trait BlockAccess {
     ) -> Result<u64>;
     /// Unmaps what is left of the block that was attached at `address`.
     fn detach(&self, space: SpaceId, address: u64) -> Result<Label>;
+}
+
+/// A *shadow* is a block that programs map in place of a device's memory, and that its driver copies
+/// to the device. This reaches no other kind of block.
+#[interface("shadows")]
+pub trait Shadows {
+    /// A shadow of zeros.
+    fn create(&self, size: u64) -> Result<BlockId>;
+    /// Lets it go with its last mapping.
+    fn release(&self, shadow: BlockId) -> Result<()>;
+    fn is_mapped(&self, shadow: BlockId) -> Result<bool>;
+    /// These two take no faults.
+    fn read(&self, shadow: BlockId, offset: u64, into: LeaseMut<'_>) -> Result<()>;
+    fn write(&self, shadow: BlockId, offset: u64, from: Lease<'_>) -> Result<()>;
 }

@@ -48,3 +48,13 @@ pub trait Clocks {
     /// The second half of `settimeofday`, which came `alone` if the call had no time.
     fn set_zone(&self, zone: &Zone, alone: bool) -> Result<()>;
 }
+
+/// Served by proc, for the driver of a real-time clock.
+#[interface("hardware-clock")]
+pub trait HardwareClock {
+    /// Starts the wall clock from the seconds since 1970 that the hardware shows. It gives `EALREADY`
+    /// if that has been done or the clock has been set, so a driver that restarts changes nothing.
+    fn offer(&self, seconds: u64) -> Result<()>;
+    /// `EPERM` unless the caller may set the time.
+    fn check_caller(&self) -> Result<()>;
+}

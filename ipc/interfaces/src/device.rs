@@ -1,9 +1,10 @@
 //! Character devices: served by tty and by drivers, for fs.
 
-use tessera_runtime::{Lease, LeaseMut, interface, word};
+use tessera_runtime::{Errno, Lease, LeaseMut, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
+use crate::blocks::BlockId;
 use crate::files::{DeviceNumber, OpenFlags};
 use crate::readiness::{ListId, PollEvents};
 
@@ -49,6 +50,33 @@ pub trait Device {
     ) -> Result<u64>;
     /// For a node in devpts: what tells it from earlier ones with this number, and who made it.
     fn origin(&self, _number: DeviceNumber) -> Result<(u32, u32)> {
-        Err(tessera_runtime::Errno::ENXIO)
+        Err(Errno::ENXIO)
     }
+    /// Whether it is read and written at offsets, which fs then keeps, by the two methods below.
+    /// fs asks only of devices that devmgr has registered.
+    fn has_offsets(&self, _handle: DeviceHandle) -> Result<bool> {
+        Ok(false)
+    }
+    fn read_at(&self, _handle: DeviceHandle, _offset: u64, _into: LeaseMut<'_>) -> Result<usize> {
+        Err(Errno::ESPIPE)
+    }
+    fn write_at(&self, _handle: DeviceHandle, _offset: u64, _from: Lease<'_>) -> Result<usize> {
+        Err(Errno::ESPIPE)
+    }
+    /// What `mmap` maps of a device with offsets: one of the server's [`Shadows`](crate::blocks::Shadows).
+    fn shadow(&self, _handle: DeviceHandle) -> Result<BlockId> {
+        Err(Errno::ENODEV)
+    }
+}
+
+/// The commands of `<linux/fb.h>`, whose numbers do not give the sizes of their arguments.
+pub mod framebuffer {
+    pub const FBIOGET_VSCREENINFO: u32 = 0x4600;
+    pub const FBIOPUT_VSCREENINFO: u32 = 0x4601;
+    pub const FBIOGET_FSCREENINFO: u32 = 0x4602;
+    pub const FBIOPAN_DISPLAY: u32 = 0x4606;
+    pub const FBIOBLANK: u32 = 0x4611;
+    /// The sizes of `struct fb_var_screeninfo` and `struct fb_fix_screeninfo`.
+    pub const VARIABLE_INFO: usize = 160;
+    pub const FIXED_INFO: usize = 80;
 }

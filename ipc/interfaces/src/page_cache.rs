@@ -63,6 +63,9 @@ pub trait Frames {
 pub const MAY_WRITE: u32 = 1;
 /// From the same: its mount forbids executing it.
 pub const NO_EXECUTE: u32 = 2;
+/// From the same: it is a device's. The object is a [shadow](crate::blocks::Shadows)'s, by the low half
+/// of its id, and fs keeps nothing.
+pub const SHADOW: u32 = 4;
 
 /// Served by fs.
 #[interface("pager")]

@@ -97,7 +97,11 @@ impl Devices {
         }
         let route = self.routes.lock().iter().find(|(routed, _)| *routed == number).copied();
         if let Some((_, server)) = route {
-            return server.open(number, flags).map(|handle| Backing::Device(server, handle));
+            let handle = server.open(number, flags)?;
+            return Ok(match server.has_offsets(handle) {
+                Ok(true) => Backing::Addressed(server, handle),
+                _ => Backing::Device(server, handle),
+            });
         }
         let mut failure = Errno::ENXIO;
         for &server in self.servers() {

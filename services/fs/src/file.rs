@@ -56,6 +56,8 @@ pub enum Backing {
     Inotify(Arc<Instance>),
     Builtin(Builtin),
     Device(&'static dyn Device, DeviceHandle),
+    /// A device that has offsets.
+    Addressed(&'static dyn Device, DeviceHandle),
     /// Another service does its I/O.
     StandIn,
 }
@@ -175,6 +177,15 @@ impl OpenFile {
         })
     }
 
+    /// The same, for a transfer that leaves moving the offset to fs.
+    #[inline(never)]
+    fn stepping(&self, offset: u64, io: impl FnOnce(u64) -> Result<usize>) -> Result<usize> {
+        self.at(offset, |position| {
+            let start = position.load(Relaxed);
+            io(start).inspect(|&len| position.store(start.saturating_add(len as u64), Relaxed))
+        })
+    }
+
     #[inline]
     fn check_transfer(&self, access: u32, offset: u64) -> Result<()> {
         if offset != CURRENT_OFFSET
@@ -219,6 +230,9 @@ impl OpenFile {
             Backing::Inotify(instance) => instance.queue.read(into, self.nonblocking(flags)),
             Backing::Builtin(device) => device.read(into),
             Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
+            Backing::Addressed(server, handle) => {
+                self.stepping(offset, |at| server.read_at(*handle, at, into))
+            }
             Backing::Generated(text) => {
                 self.at(offset, |position| text.read(fs, &self.place.inode.node, into, position))
             }
@@ -259,6 +273,9 @@ impl OpenFile {
             Backing::Counter(counter) => counter.write(from, self.nonblocking(flags)),
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
+            Backing::Addressed(server, handle) => {
+                self.stepping(offset, |at| server.write_at(*handle, at, from))
+            }
             Backing::Generated(_) => generated::write(fs, &self.place.inode.node, from),
             Backing::Memory(space) => self.at(offset, |position| {
                 reach_memory(position, from.len(), |address| fs.memory.poke(*space, address, from))
@@ -284,7 +301,7 @@ impl OpenFile {
             (_, SEEK_SET) => 0,
             (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
             (_, SEEK_CUR) => self.offset.load(Relaxed),
-            (Backing::Stored, SEEK_END) => size(),
+            (Backing::Stored | Backing::Addressed(..), SEEK_END) => size(),
             (Backing::Stored, SEEK_DATA | SEEK_HOLE) => {
                 self.data()?.find(offset as u64, whence == SEEK_DATA)? - offset as u64
             }
@@ -330,7 +347,7 @@ impl OpenFile {
                     .write_all(&(self.place.stat().blocks * 512).to_ne_bytes())
                     .map(|()| 0);
             }
-            (Backing::Device(server, handle), _) => {
+            (Backing::Device(server, handle) | Backing::Addressed(server, handle), _) => {
                 return server.ioctl(*handle, command, argument, input, output);
             }
             (Backing::Pipe(_), FIONREAD) => self.pipe()?.waiting() as u32,
@@ -409,7 +426,9 @@ impl Drop for OpenFile {
             (Backing::Pipe(end), Some(pipe)) => pipe.close(end),
             (Backing::Inotify(instance), _) => instance.close(),
             // It fails only if the server has restarted, and so has forgotten the handle.
-            (Backing::Device(server, handle), _) => drop(server.close(*handle)),
+            (Backing::Device(server, handle) | Backing::Addressed(server, handle), _) => {
+                _ = server.close(*handle);
+            }
             _ => {}
         }
     }

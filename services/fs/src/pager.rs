@@ -6,7 +6,7 @@ use alloc::collections::btree_map::Entry;
 use linux_raw_sys::general::{FS_APPEND_FL, MS_NOEXEC, MS_RDONLY};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
-use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId, Pager};
+use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId, Pager, SHADOW};
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Access, Errno, Frame};
@@ -80,6 +80,9 @@ impl Pager for Fs {
             | if place.mount.has(MS_NOEXEC) { NO_EXECUTE } else { 0 };
         if matches!(file.backing, Backing::Builtin(Builtin::Zero)) {
             return Ok((ObjectId(0), rights));
+        }
+        if let Backing::Addressed(server, handle) = file.backing {
+            return Ok((ObjectId(server.shadow(handle)?.0 as u32), rights | SHADOW));
         }
         let data = data.ok_or(Errno::ENODEV)?;
         let (object, key) = (data.object()?, data.key());

@@ -48,7 +48,7 @@ impl Objects {
     }
 
     /// Neither kind of block can be passed off as the other.
-    fn block(&mut self, id: BlockId, for_ever: bool) -> Result<&mut Object> {
+    pub fn block(&mut self, id: BlockId, for_ever: bool) -> Result<&mut Object> {
         let matches = |block: Block| block.id == id && (block.hold == Hold::ForEver) == for_ever;
         self.get(object_of(id)).ok().filter(|object| matches(object.block)).ok_or(Errno::EIDRM)
     }

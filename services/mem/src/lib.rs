@@ -24,6 +24,7 @@ mod oom;
 mod paging;
 mod regions;
 mod remap;
+mod shadows;
 mod space;
 mod stack;
 mod state;

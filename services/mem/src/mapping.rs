@@ -11,7 +11,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::Segment;
-use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId};
+use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId, SHADOW};
 use tessera_runtime::abi::layout::USER_END;
 use tessera_runtime::{Access, Errno, SpaceId};
 
@@ -63,7 +63,7 @@ impl Request {
         self.flags & flags != 0
     }
 
-    fn is_shared(&self) -> bool {
+    pub fn is_shared(&self) -> bool {
         !matches!(self.flags & MAP_TYPE, MAP_PRIVATE | MAP_DROPPABLE)
     }
 
@@ -115,21 +115,26 @@ impl Request {
 }
 
 impl Mem {
-    fn attach(&self, file: FileId, access: Access, shared: bool) -> Result<Attachment> {
+    /// Also says whether the object is a device's shadow.
+    fn attach(&self, file: FileId, access: Access, shared: bool) -> Result<(Attachment, bool)> {
         if file == FileId::NONE {
-            return Ok(None);
+            return Ok((None, false));
         }
         let (object, rights) = self.pager.attach(file, access, shared)?;
         let mut bars = Traits::empty();
         bars.set(Traits::READ_ONLY, shared && rights & MAY_WRITE == 0);
         bars.set(Traits::NO_EXECUTE, rights & NO_EXECUTE != 0);
-        Ok((object.0 != 0).then_some((object, bars)))
+        Ok(((object.0 != 0).then_some((object, bars)), rights & SHADOW != 0))
     }
 
     pub(crate) fn mmap(&self, space: SpaceId, mut request: Request) -> Result<u64> {
         request.check()?;
         let file = if request.has(MAP_ANONYMOUS) { FileId::NONE } else { request.file };
-        let attachment = self.attach(file, request.access, request.is_shared())?;
+        let (attachment, is_shadow) = self.attach(file, request.access, request.is_shared())?;
+        if is_shadow {
+            let (object, bars) = attachment.ok_or(Errno::EINVAL)?;
+            return self.edit(space, |editor| editor.map_shadow(&request, object, bars));
+        }
         let mut fills = request.has(MAP_POPULATE) && !request.has(MAP_NONBLOCK);
         let start = self.change(|state| {
             let start = state.edit(space).and_then(|mut editor| {
@@ -152,7 +157,10 @@ impl Mem {
         for run in segments.chunk_by(|a, b| a.file == b.file) {
             let access = run.iter().fold(0, |all, segment| all | segment.access);
             let access = Access::from_bits(access & !PROT_GROWSDOWN).ok_or(Errno::EINVAL)?;
-            let object = self.attach(run[0].file, access, false)?.map(|(object, _)| object);
+            let (attachment, false) = self.attach(run[0].file, access, false)? else {
+                return Err(Errno::ENODEV);
+            };
+            let object = attachment.map(|(object, _)| object);
             let loaded = run.iter().try_for_each(|segment| self.load_one(space, segment, object));
             if let Some(object) = object {
                 self.change(|state| state.objects.settle_attachment(object, &mut state.frames));

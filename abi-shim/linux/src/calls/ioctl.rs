@@ -2,6 +2,7 @@
 
 use linux_raw_sys::general::O_CLOEXEC;
 use linux_raw_sys::ioctl::*;
+use tessera_interfaces::device::framebuffer::*;
 use tessera_interfaces::files::OpenFlags;
 
 use super::descriptor::decode_flags;
@@ -30,6 +31,9 @@ fn sizes(command: u32) -> (usize, usize) {
         TIOCGPGRP | TIOCGSID | TIOCOUTQ | FIONREAD | TIOCMGET | TIOCGETD | TIOCGSOFTCAR => (0, INT),
         TIOCSPGRP | TIOCMSET | TIOCMBIS | TIOCMBIC | TIOCSETD | TIOCSSOFTCAR | TIOCPKT => (INT, 0),
         TIOCSTI => (1, 0),
+        FBIOGET_VSCREENINFO => (0, VARIABLE_INFO),
+        FBIOPUT_VSCREENINFO | FBIOPAN_DISPLAY => (VARIABLE_INFO, VARIABLE_INFO),
+        FBIOGET_FSCREENINFO => (0, FIXED_INFO),
         FIOQSIZE => (0, size_of::<u64>()),
         // Newer commands carry a direction in their top two bits, and a size below it.
         _ => {

@@ -22,6 +22,7 @@ pub fn devmgr() -> &'static dyn Hardware {
 }
 
 /// A device that devmgr has mapped into this domain, where it stays for as long as the domain runs.
+#[derive(Clone)]
 pub struct Claimed {
     unit: Unit,
     claim: Claim,

@@ -5,7 +5,7 @@ use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 
 use super::host::{Host, SECTOR, Wiring, response};
-use crate::delay::{self, SECOND};
+use crate::delay::{SECOND, poll};
 use crate::io::Mmio;
 
 const GO_IDLE: u8 = 0;
@@ -44,16 +44,6 @@ pub struct Card {
 
 fn check(status: u32) -> Result<()> {
     if status & FAILURES == 0 { Ok(()) } else { Err(Errno::EIO) }
-}
-
-/// Repeats `step` until it gives something or fails.
-fn poll<T>(nanos: u64, mut step: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let mut outcome = None;
-    delay::until(nanos, || {
-        outcome = step().transpose();
-        outcome.is_some()
-    })?;
-    outcome.unwrap_or(Err(Errno::ETIMEDOUT))
 }
 
 /// Takes the card from power-up to the ready state (4.2.3), and returns whether it has high capacity.

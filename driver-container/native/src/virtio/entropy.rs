@@ -74,7 +74,7 @@ impl<T: Transport> Entropy<T> {
 }
 
 impl<T: Transport> Character for Entropy<T> {
-    fn open(&self, flags: OpenFlags) -> Result<()> {
+    fn open(&'static self, flags: OpenFlags) -> Result<()> {
         let writes = flags.intersects(OpenFlags::WRITE_ONLY | OpenFlags::READ_WRITE);
         if writes { Err(Errno::EINVAL) } else { Ok(()) }
     }

@@ -2,12 +2,12 @@
 #![no_std]
 #![no_main]
 
-use tessera_interfaces::{clocks::Clocks, sysv::Callers, timers::Timers};
+use tessera_interfaces::{clocks::Clocks, clocks::HardwareClock, sysv::Callers, timers::Timers};
 use tessera_interfaces::{
     debugging::Debugging, jobs::Jobs, memory::Victims, process_handles::ProcessHandles,
     process_info::ProcessInfo, processes::Processes, signals::Signals,
 };
 
 tessera_runtime::image! {
-    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Debugging, Signals, Jobs, ProcessInfo, Victims, Timers, Clocks, Callers];
+    PROC: tessera_proc::Proc => [Processes, ProcessHandles, Debugging, Signals, Jobs, ProcessInfo, Victims, Timers, Clocks, Callers, HardwareClock];
 }

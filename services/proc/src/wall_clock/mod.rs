@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use discipline::Discipline;
 use linux_raw_sys::general::CAP_SYS_TIME;
 use tessera_interfaces::Result;
-use tessera_interfaces::clocks::{Adjustment, Clocks, Zone};
+use tessera_interfaces::clocks::{Adjustment, Clocks, HardwareClock, Zone};
 use tessera_runtime::thread::current;
 use tessera_runtime::{Errno, native, time};
 
@@ -25,6 +25,8 @@ pub struct WallClock {
     zone: Option<Zone>,
     /// How often any of this has changed.
     version: u64,
+    /// It no longer runs from the time in the image.
+    is_set: bool,
 }
 
 /// The epoch at which the clock would show `nanos` more than it does.
@@ -44,6 +46,7 @@ impl Proc {
     fn announce_wall_clock(&self, wall: &mut WallClock, epoch: Option<u64>) -> Result<()> {
         let tai_offset = u64::from(wall.discipline.tai_seconds) * SECOND;
         wall.version += 1;
+        wall.is_set |= epoch.is_some();
         self.vdso.update(wall.version, wall.zone.unwrap_or_default(), tai_offset, || {
             epoch.map_or(Ok(()), native::clock::set_epoch)
         })?;
@@ -57,6 +60,26 @@ impl Proc {
             sleepers.for_each(|thread| thread.interrupt());
         });
         Ok(())
+    }
+}
+
+impl HardwareClock for Proc {
+    fn offer(&self, seconds: u64) -> Result<()> {
+        let wall = &mut *self.wall_clock.lock();
+        if core::mem::replace(&mut wall.is_set, true) {
+            return Err(Errno::EALREADY);
+        }
+        if time::wall_clock() / SECOND == seconds {
+            return Ok(());
+        }
+        // The hardware does not say how much of its second has gone.
+        let shown = i128::from(seconds) * i128::from(SECOND) + i128::from(SECOND / 2);
+        let epoch = stepped_epoch(shown - i128::from(time::wall_clock()))?;
+        self.announce_wall_clock(wall, Some(epoch))
+    }
+
+    fn check_caller(&self) -> Result<()> {
+        self.check_time_setter()
     }
 }
 
