@@ -1,10 +1,16 @@
 //! The per-user cache, which any number of runs and work trees may use at once.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, FileTimes, Metadata, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
+
+/// The most bytes that a folder of [bulky entries](bulky_entry) keeps besides its newest.
+const BULK: u64 = 4 << 30;
 
 /// The cache's folder, which may not exist yet.
 pub fn root() -> Result<PathBuf> {
@@ -50,6 +56,47 @@ pub fn entry(kind: &str, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> 
         }
     }
     Ok(path)
+}
+
+/// As [`entry`], opened, for large files that users' edits would otherwise pile up. Making one
+/// drops those that have gone unused for longest.
+pub fn bulky_entry(kind: &str, name: &str, make: impl Fn(&Path) -> Result<()>) -> Result<File> {
+    loop {
+        let path = entry(kind, name, |path| trim(kind).and_then(|()| make(path)))?;
+        // The time of use is kept on its lock, so that its own `version` stays the same.
+        let used = File::create(path.with_file_name(format!(".{name}.lock")))?;
+        used.set_times(FileTimes::new().set_modified(SystemTime::now()))?;
+        match File::open(&path) {
+            // Another run has just dropped it.
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {}
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+fn trim(kind: &str) -> Result<()> {
+    let describe = |entry: fs::DirEntry| {
+        let lock = entry.path().with_file_name(format!(".{}.lock", entry.file_name().display()));
+        let used = lock.metadata().ok()?.modified().ok()?;
+        Some((used, entry.metadata().ok()?.blocks() * 512, entry.path()))
+    };
+    let mut entries: Vec<_> = fs::read_dir(folder(kind)?)?.flatten().filter_map(describe).collect();
+    entries.sort();
+    let mut kept = 0;
+    for (_, size, path) in entries.into_iter().rev() {
+        kept += size;
+        if kept > BULK {
+            // Another run may have been quicker.
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+/// Text that changes whenever a file is written or replaced.
+pub fn version(file: &Metadata) -> String {
+    let (written, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+    format!("{} {} {} {written:?} {changed:?}", file.dev(), file.ino(), file.len())
 }
 
 /// A short name that stands for `parts`.

@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 
 use linux_raw_sys::errno::{EINVAL, EMEDIUMTYPE, ENOENT, ENXIO};
-use linux_raw_sys::general::{MS_RDONLY, MS_REMOUNT, O_RDONLY};
+use linux_raw_sys::general::{MNT_DETACH, MS_MOVE, MS_RDONLY, MS_REMOUNT, O_RDONLY};
 
 use crate::console::Console;
 use crate::path::Path;
@@ -17,6 +17,30 @@ const PATIENCE_MILLIS: u32 = 30_000;
 const PARTITIONS: u32 = 128;
 const MAGIC_OFFSET: u64 = 0x438;
 const MAGIC: [u8; 2] = [0x53, 0xef];
+
+/// Makes the file system of the device `name` the root, and takes `/dev` along.
+pub fn enter_root(name: &str) -> Result<(), Failure> {
+    const NEW: &CStr = c"/root";
+    let device = find(name).step("find the root's disk")?;
+    setup::make_folder(NEW)
+        .and_then(|()| sys::mount(&device, NEW, c"ext4", 0, None))
+        .step("mount the root's disk")?;
+    let enter = || {
+        sys::chdir(NEW)?;
+        setup::make_folder(c"dev")?;
+        sys::mount(c"/dev", c"dev", c"", MS_MOVE, None)?;
+        match sys::pivot_root(c".", c".") {
+            // Linux's first root cannot be left, only covered.
+            Err(Errno(EINVAL)) => {
+                sys::mount(c".", c"/", c"", MS_MOVE, None)?;
+                sys::chroot(c".")
+            }
+            // The old root is now on top of the new one.
+            pivoted => pivoted.and_then(|()| sys::unmount(c".", MNT_DETACH)),
+        }
+    };
+    enter().step("enter the root")
+}
 
 /// Mounts the file system of the device `name` on `/data`.
 pub fn mount_data(console: &Console, name: &str) -> Result<(), Failure> {

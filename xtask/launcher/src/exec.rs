@@ -75,7 +75,7 @@ fn search(request: &Request) -> ! {
     die(NOT_FOUND, format_args!("{name}: not found; bring it with --packages or --add"))
 }
 
-fn execute(file: &CStr, request: &Request) -> Errno {
+pub fn execute(file: &CStr, request: &Request) -> Errno {
     static mut POINTERS: [*const c_char; MAX_STRINGS + 2] = [core::ptr::null(); _];
     let pointers = &raw mut POINTERS;
     // SAFETY: there is one thread, and the reference ends with this call.

@@ -14,6 +14,7 @@ mod inspect;
 mod modules;
 mod network;
 mod path;
+mod programs;
 mod relay;
 mod setup;
 mod sys;
@@ -81,21 +82,27 @@ fn launch(console: &mut Console, devices: sys::Result<()>) -> Result<u8, Failure
     if let Err(failure) = remove_traces().step("remove /.tessera") {
         console.complain(failure);
     }
+    request.root.map_or(Ok(()), disks::enter_root)?;
     setup::prepare(console, request.keep_tmp);
     if let Err(failure) = network::start(request.link) {
         console.complain(failure);
     }
 
-    sys::block_signals(&[SIGCHLD, SIGPIPE]).step("block signals")?;
-    sys::catch_sigchld().step("catch SIGCHLD")?;
-    let Some(disk) = request.data else { return relay::run(console, &request) };
+    let Some(disk) = request.data else { return run(console, &request) };
     disks::mount_data(console, disk)?;
-    let status = relay::run(console, &request);
+    let status = run(console, &request);
     relay::end_others();
     if let Err(failure) = disks::unmount_data() {
         console.complain(failure);
     }
     status
+}
+
+fn run(console: &Console, request: &Request) -> Result<u8, Failure> {
+    programs::start(console, request)?;
+    sys::block_signals(&[SIGCHLD, SIGPIPE]).step("block signals")?;
+    sys::catch_sigchld().step("catch SIGCHLD")?;
+    relay::run(console, request)
 }
 
 fn read_request(buffer: &mut [u8]) -> sys::Result<Request<'_>> {

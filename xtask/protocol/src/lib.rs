@@ -7,7 +7,7 @@
 pub mod frame;
 mod request;
 
-pub use request::{Link, MAX_REQUEST, MAX_STRINGS, Request, Streams, WindowSize};
+pub use request::{Link, MAX_REQUEST, MAX_STRINGS, PROGRAM_END, Request, Streams, WindowSize};
 
 use core::ffi::CStr;
 

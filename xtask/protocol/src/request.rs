@@ -7,6 +7,9 @@ pub const MAX_REQUEST: usize = 1 << 20;
 /// The most arguments and environment variables, together.
 pub const MAX_STRINGS: usize = 1 << 15;
 
+/// It never occurs in UTF-8.
+pub const PROGRAM_END: u8 = 0xff;
+
 /// What the command's standard streams are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Streams {
@@ -65,6 +68,10 @@ pub struct Request<'a> {
     pub link: Link,
     /// The name in `/dev` of the disk to mount on `/data`.
     pub data: Option<&'a str>,
+    /// Likewise of the disk that is to become the root.
+    pub root: Option<&'a str>,
+    /// What to start before the command: lists like `arguments`, each ending with [`PROGRAM_END`].
+    pub programs: &'a [u8],
     /// The arguments, each ending with a NUL byte.
     pub arguments: &'a [u8],
     /// The `NAME=VALUE` pairs, each ending with a NUL byte.
@@ -80,7 +87,8 @@ impl<'a> Request<'a> {
             Streams::Terminal(size) => (3, size.to_bytes()),
         };
         let header = [streams, self.keep_tmp.into(), self.link as u8].into_iter().chain(size);
-        let parts = [self.data.unwrap_or_default().as_bytes(), self.arguments, self.environment];
+        let [data, root] = [self.data, self.root].map(|name| name.unwrap_or_default().as_bytes());
+        let parts = [data, root, self.programs, self.arguments, self.environment];
         let sized = |part: &'a [u8]| {
             (part.len() as u32).to_le_bytes().into_iter().chain(part.iter().copied())
         };
@@ -103,9 +111,18 @@ impl<'a> Request<'a> {
             keep_tmp: keep_tmp != 0,
             link: *[Link::None, Link::Leased, Link::Fixed, Link::Routed].get(link as usize)?,
             data: name(part()?),
+            root: name(part()?),
+            programs: part()?,
             arguments: part()?,
             environment: part()?,
         })
+    }
+
+    /// A request for each of the programs, with no environment.
+    pub fn programs(&self) -> impl Iterator<Item = Self> {
+        let lists =
+            self.programs.split(|&byte| byte == PROGRAM_END).filter(|list| !list.is_empty());
+        lists.map(|arguments| Self { arguments, environment: &[], programs: &[], ..*self })
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &'a CStr> + use<'a> {
@@ -134,6 +151,8 @@ mod tests {
                 keep_tmp: true,
                 link: Link::Routed,
                 data: Some("vda"),
+                root: None,
+                programs: b"/a\0\0\xff/b\0\xff",
                 arguments: b"echo\0\0\xff\0",
                 environment: b"A=\0",
             };
@@ -142,6 +161,7 @@ mod tests {
             assert_eq!(got, sent);
             assert_eq!(got.arguments().collect::<Vec<_>>(), [c"echo", c"", c"\xff"]);
             assert_eq!(got.environment().collect::<Vec<_>>(), [c"A="]);
+            assert_eq!(got.programs().map(|it| it.arguments().count()).collect::<Vec<_>>(), [2, 1]);
             assert_eq!(Request::decode(&bytes[..12]), None);
         }
     }

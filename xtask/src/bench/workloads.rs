@@ -39,7 +39,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Re
     options.contents.packages.extend(workloads.iter().flat_map(packages).map(|&it| it.to_owned()));
     let machine = &mut options.machine;
     (machine.kernel, machine.timeout) = (kernel, Some(TIME_LIMIT));
-    (machine.icount, machine.idle_in_host_time) = (true, true);
+    machine.icount = true;
     machine.monitor = Some(socket.clone());
     machine.devices.disk = Some(disks.path().join("disk"));
     machine.devices.disk_size = Some(DISK_SIZE);

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, ensure};
 use tessera_launch_protocol::{
-    LAUNCHER, Link, MAX_REQUEST, MAX_STRINGS, REQUEST, Request, Streams,
+    LAUNCHER, Link, MAX_REQUEST, MAX_STRINGS, PROGRAM_END, REQUEST, Request, Streams,
 };
 
 use crate::board::Board;
@@ -16,17 +16,36 @@ use crate::root::{Node, Tree};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// Returns the launcher's path in the guest.
-pub fn install(tree: &mut Tree, options: &Options, streams: Streams) -> Result<String> {
-    let command = if options.command.is_empty() { &vec![shell(tree)?] } else { &options.command };
+/// What the launcher has to see to before the command.
+pub struct Duties<'a> {
+    /// The root, if it is on a disk.
+    pub root: Option<&'a Tree>,
+    /// A system file's programs, if init is not to start them.
+    pub programs: &'a [Vec<String>],
+}
+
+/// Puts it in `tree`, which is the root that the kernel starts with. Returns its path there.
+pub fn install(
+    tree: &mut Tree,
+    options: &Options,
+    streams: Streams,
+    duties: Duties,
+) -> Result<String> {
+    let root = duties.root.unwrap_or(tree);
+    let command = if options.command.is_empty() { &vec![shell(root)?] } else { &options.command };
     let environment = environment(&options.machine.env, streams);
+    let [data_name, root_name] = disk_names(options, duties.root.is_some());
     let devices = &options.machine.devices;
-    let first_disk = if options.system.board == Board::Pi4 { "mmcblk0" } else { "vda" };
+    let program = |arguments: &Vec<String>| {
+        terminated(arguments.iter().map(|it| it.as_bytes())).into_iter().chain([PROGRAM_END])
+    };
     let request = Request {
         streams,
-        keep_tmp: !tree.below("/tmp").is_empty(),
+        keep_tmp: !root.below("/tmp").is_empty(),
         link: link(options),
-        data: (devices.disk.is_some() && !devices.no_mount).then_some(first_disk),
+        data: (devices.disk.is_some() && !devices.no_mount).then_some(&data_name),
+        root: duties.root.map(|_| &*root_name),
+        programs: &duties.programs.iter().flat_map(program).collect::<Vec<_>>(),
         arguments: &terminated(command.iter().map(|argument| argument.as_bytes())),
         environment: &terminated(environment.iter().map(|pair| pair.as_bytes())),
     };
@@ -47,6 +66,16 @@ pub fn install(tree: &mut Tree, options: &Options, streams: Streams) -> Result<S
     )?;
     tree.insert(REQUEST.to_str()?, Node::file(request, 0o600))?;
     Ok(LAUNCHER.to_str()?.to_owned())
+}
+
+/// The names in `/dev` of `--disk` and of the root's disk, in the order that QEMU is given them.
+fn disk_names(options: &Options, root_on_disk: bool) -> [String; 2] {
+    let devices = &options.machine.devices;
+    if options.system.board == Board::Pi4 {
+        return [if root_on_disk { "mmcblk0p2" } else { "mmcblk0" }, "mmcblk0p1"].map(Into::into);
+    }
+    let before_root = usize::from(devices.disk.is_some()) + devices.extra_disks();
+    ["vda".into(), format!("vd{}", ('a'..='z').nth(before_root).unwrap_or('z'))]
 }
 
 fn link(options: &Options) -> Link {

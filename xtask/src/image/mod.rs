@@ -21,8 +21,8 @@ pub use tessera_launch_protocol::{Streams, WindowSize};
 pub use self::tessera::Programs;
 use crate::board::Board;
 use crate::debian::Package;
-use crate::options::{Kernel, Options};
-use crate::root::Root;
+use crate::options::{Kernel, Medium, Options};
+use crate::root::{Root, RootDisk};
 use crate::system::Layout;
 use crate::{cargo, host};
 
@@ -57,6 +57,8 @@ pub struct Image {
     pub streams: Streams,
     pub kernel: Input,
     pub initrd: Option<Input>,
+    /// The root, unless it is in one of those.
+    pub root: Option<RootDisk>,
     pub command_line: Option<String>,
     /// Every package that went into it.
     pub packages: Vec<Package>,
@@ -76,18 +78,30 @@ impl Image {
         machine.check(board)?;
         let mut contents = layout.contents.clone();
         contents.extend(options.contents.clone());
-        let Root { mut tree, mut packages } = Root::assemble(board.arch(), &contents)?;
+        let Root { mut tree, base, mut packages } = Root::assemble(board.arch(), &contents)?;
 
-        let mut programs = layout.programs.clone();
-        if programs.is_empty() || streams != Streams::Console || !options.command.is_empty() {
-            programs.insert(0, vec![launcher::install(&mut tree, options, streams)?]);
+        let hosted = streams != Streams::Console;
+        let reads_disks = machine.kernel == Kernel::Linux || layout.routes("disks");
+        let paged =
+            hosted && reads_disks && machine.root_medium(board, tree.size()) == Medium::Disk;
+        let on_disk = paged.then(|| std::mem::take(&mut tree));
+        let root = on_disk.as_ref().map(|tree| RootDisk::new(&base, tree)).transpose()?;
+
+        // Programs start once their files are there.
+        let (mut programs, deferred) = match paged || machine.devices.disk.is_some() {
+            true => (Vec::new(), &layout.programs[..]),
+            false => (layout.programs.clone(), &[][..]),
+        };
+        if programs.is_empty() || hosted || !options.command.is_empty() {
+            let duties = launcher::Duties { root: on_disk.as_ref(), programs: deferred };
+            programs.insert(0, vec![launcher::install(&mut tree, options, streams, duties)?]);
         }
         let (mut initrd, mut command_line, mut gdb_script) = (None, None, None);
         let kernel = match machine.kernel {
             Kernel::Tessera => {
                 let built = Programs::build(board.arch(), &layout)?;
                 gdb_script = machine.gdb.then(|| built.write_gdb_script(&layout)).transpose()?;
-                let header = bundle::header(options, streams != Streams::Console)?;
+                let header = bundle::header(options, hosted)?;
                 Input::write(|out| built.write_image(&layout, header, &programs, &tree, out))?
             }
             Kernel::Linux => {
@@ -96,7 +110,7 @@ impl Image {
                     "--kernel linux cannot start a system's `programs`"
                 );
                 let (package, kernel) = linux::kernel(board)?;
-                modules::install(&mut tree, &package, board, machine, false)?;
+                modules::install(&mut tree, &package, board, machine, paged)?;
                 initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
                 command_line = Some(linux::command_line(board, machine, &programs[0][0]));
                 packages.push(package);
@@ -104,7 +118,17 @@ impl Image {
             }
         };
         let options = options.clone();
-        Ok(Self { options, layout, streams, kernel, initrd, command_line, packages, gdb_script })
+        Ok(Self {
+            options,
+            layout,
+            streams,
+            kernel,
+            initrd,
+            root,
+            command_line,
+            packages,
+            gdb_script,
+        })
     }
 
     /// The device tree to pass, on a board for which QEMU makes none.

@@ -9,6 +9,10 @@ use anyhow::{Result, ensure};
 
 use super::{Machine, parse_size};
 use crate::board::Board;
+use crate::system::Layout;
+
+/// A root of more bytes than this is paged in from a disk.
+const LARGE_ROOT: u64 = 64 << 20;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Devices {
@@ -27,6 +31,9 @@ pub struct Devices {
     /// What the guest's link reaches [default: restricted]
     #[arg(long, value_enum)]
     pub network: Option<Network>,
+    /// Where the root is, whatever its size
+    #[arg(long, value_enum, hide = true)]
+    pub root_in: Option<Medium>,
     /// One more argument for QEMU, after xtask's own
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, hide = true)]
     pub qemu_arg: Vec<OsString>,
@@ -41,6 +48,7 @@ impl Default for Devices {
             no_mount: false,
             forward: Vec::new(),
             network: Some(Network::None),
+            root_in: None,
             qemu_arg: Vec::new(),
         }
     }
@@ -54,6 +62,12 @@ pub enum Network {
     Open,
     /// There is no link
     None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Medium {
+    Ram,
+    Disk,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +97,14 @@ impl Machine {
         self.devices.network.unwrap_or(usual)
     }
 
+    /// Where a root of `size` bytes goes, on a system that can read disks.
+    pub fn root_medium(&self, board: Board, size: u64) -> Medium {
+        let ram = self.ram(board);
+        let most = if self.icount { ram / 3 } else { LARGE_ROOT.min(ram / 4) };
+        let _usual = if size > most { Medium::Disk } else { Medium::Ram };
+        self.devices.root_in.unwrap_or(Medium::Ram)
+    }
+
     /// Whether it has virtio's source of entropy, which also answers in host time.
     pub fn has_entropy(&self, board: Board) -> bool {
         board != Board::Pi4 && !self.icount
@@ -98,6 +120,23 @@ impl Devices {
     /// How many disks `--qemu-arg` adds.
     pub fn extra_disks(&self) -> usize {
         ["virtio-blk-pci", "if=virtio", "if=sd"].map(|word| self.extra(word)).iter().sum()
+    }
+
+    /// Refuses a device that no service of the system drives.
+    pub fn check_drivers(&self, layout: &Layout) -> Result<()> {
+        for (option, given, interface) in [
+            ("--disk", self.disk.is_some(), "disks"),
+            ("--root-in disk", self.root_in == Some(Medium::Disk), "disks"),
+            ("--forward", !self.forward.is_empty(), "links"),
+            ("--network", self.network.is_some_and(|it| it != Network::None), "links"),
+        ] {
+            let name = &layout.name;
+            ensure!(
+                !given || layout.routes(interface),
+                "{option}: the system {name} has no `{interface}`"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn check(&self, board: Board) -> Result<()> {

@@ -10,9 +10,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tessera_abi::layout::MAX_CPUS;
 
-pub use self::devices::{Devices, Forward, Network};
+pub use self::devices::{Devices, Forward, Medium, Network};
 use crate::board::Board;
 use crate::system::Class;
+
+/// QEMU's Pi has 2 GiB, but tells the kernel only of this much.
+const PI4_RAM: u64 = 960 << 20;
 
 /// Everything that `run` takes.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -118,9 +121,6 @@ pub struct Machine {
     /// Trace each call once, the first time that it does not fail
     #[arg(skip)]
     pub census: bool,
-    /// Under `--icount`, let idle time pass as the host's does, and do not leap over it
-    #[arg(skip)]
-    pub idle_in_host_time: bool,
     /// A socket to make, through which a test can look into the machine with QMP
     #[arg(skip)]
     pub monitor: Option<PathBuf>,
@@ -146,7 +146,6 @@ impl Default for Machine {
             gdb: false,
             trace: false,
             census: false,
-            idle_in_host_time: false,
             monitor: None,
             silence: None,
         }
@@ -154,6 +153,11 @@ impl Default for Machine {
 }
 
 impl Machine {
+    /// The bytes of RAM that the kernel gets on `board`.
+    pub fn ram(&self, board: Board) -> u64 {
+        if board == Board::Pi4 { self.mem.min(PI4_RAM) } else { self.mem }
+    }
+
     /// Refuses what `board` or the kernel cannot honour.
     pub fn check(&self, board: Board) -> Result<()> {
         ensure!(

@@ -124,7 +124,7 @@ pub fn packages(root: &mut Root, arch: Arch) -> Result<()> {
 }
 
 fn users(root: &mut Root, arch: Arch) -> Result<()> {
-    let mut masters = Root { tree: Tree::default(), packages: Vec::new() };
+    let mut masters = Root::default();
     masters.install(Selection::new(arch, ["base-passwd"]).alone())?;
     root.packages.retain(|package| !masters.packages.contains(package));
     root.packages.extend(masters.packages);

@@ -20,10 +20,14 @@ pub fn tar(tree: &mut Tree, path: &Path) -> Result<()> {
     let mut magic = [0; 2];
     file.read_exact_at(&mut magic, 0).context("it is not a tar archive")?;
     if magic == [0x1f, 0x8b] {
-        let mut packed = flate2::bufread::MultiGzDecoder::new(BufReader::new(file));
-        file = tempfile::tempfile_in(cache::folder("")?)?;
-        io::copy(&mut packed, &mut file).context("its gzip data is damaged")?;
-        file.rewind()?;
+        let unpack = |plain: &Path| {
+            let mut packed = flate2::bufread::MultiGzDecoder::new(BufReader::new(&file));
+            (&file).rewind()?;
+            io::copy(&mut packed, &mut File::create(plain)?).context("its gzip data is damaged")?;
+            Ok(())
+        };
+        let name = format!("{}.tar", cache::key([cache::version(&file.metadata()?)]));
+        file = cache::bulky_entry("roots", &name, unpack)?;
     }
     let (end, file) = (file.metadata()?.len(), Rc::new(file));
 

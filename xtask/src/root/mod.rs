@@ -6,16 +6,20 @@ mod busybox;
 mod bytecode;
 mod configure;
 pub mod cpio;
+mod disk;
 mod dpkg;
 mod import;
+mod overlay;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod volume;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::disk::RootDisk;
 pub use self::tree::{Content, Kind, Node, Tree};
 use crate::board::Arch;
 use crate::debian::{Package, Selection};
@@ -24,15 +28,18 @@ use crate::options::{Addition, Contents};
 /// The launcher mounts other file systems over these.
 const HIDDEN: [&str; 3] = ["/dev", "/proc", "/sys"];
 
+#[derive(Default)]
 pub struct Root {
     pub tree: Tree,
+    /// The tree as it was before the additions.
+    pub base: Tree,
     /// Every package that a file came from.
     pub packages: Vec<Package>,
 }
 
 impl Root {
     pub fn assemble(arch: Arch, contents: &Contents) -> Result<Self> {
-        let mut root = Self { tree: Tree::default(), packages: Vec::new() };
+        let mut root = Self::default();
         match &contents.rootfs {
             Some(path) => {
                 let imported = match path.is_dir() {
@@ -67,6 +74,7 @@ impl Root {
             busybox::link_applets(&mut root.tree)?;
         }
 
+        root.base = root.tree.clone();
         for Addition { host, guest } in &contents.add {
             let added = root.add(host, guest);
             added

@@ -93,7 +93,7 @@ fn added_files_keep_their_modes_and_belong_to_root() {
     fs::set_permissions(&file, fs::Permissions::from_mode(0o751)).unwrap();
     symlink("f", host.path().join("l")).unwrap();
 
-    let mut root = Root { tree: Tree::default(), packages: Vec::new() };
+    let mut root = Root::default();
     configure::skeleton(&mut root.tree).unwrap();
     root.add(host.path(), "/tmp".as_ref()).unwrap();
     root.add(&file, "/bin".as_ref()).unwrap();

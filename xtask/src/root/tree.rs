@@ -1,5 +1,6 @@
 //! A file system as a sorted map from absolute paths to nodes.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -7,9 +8,12 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::cache;
 
 /// The modification time of what xtask makes up: the start of 2025, as under `--icount`.
-const MADE_AT: i64 = 1_735_689_600;
+pub const MADE_AT: i64 = 1_735_689_600;
 /// As on Linux.
 const MAX_LINKS: u32 = 40;
 const MAX_NAME: usize = 255;
@@ -118,6 +122,7 @@ pub struct Listed<'a> {
     pub names: usize,
 }
 
+#[derive(Clone)]
 pub struct Tree(BTreeMap<PathBuf, Rc<Node>>);
 
 impl Default for Tree {
@@ -218,6 +223,45 @@ impl Tree {
     /// Inserts `node` unless the name is taken.
     pub fn supply(&mut self, path: impl AsRef<Path>, node: Node) -> Result<()> {
         if self.entry(&path).is_some() { Ok(()) } else { self.insert(path, node) }
+    }
+
+    /// How many names it has.
+    pub fn names(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The bytes in its files, counted once for each name.
+    pub fn size(&self) -> u64 {
+        let size = |node: &Rc<Node>| if let Kind::File(it) = &node.kind { it.size() } else { 0 };
+        self.0.values().map(size).sum()
+    }
+
+    /// Text that changes whenever the tree does. It reads no file on the host.
+    pub fn fingerprint(&self) -> Result<String> {
+        let (mut hash, mut archives) = (Sha256::new(), HashMap::new());
+        for Listed { path, node, first, .. } in self.list() {
+            let Node { kind, permissions, uid, gid, mtime, mtime_nanos } = node;
+            write!(hash, "{path:?} {first} {permissions} {uid} {gid} {mtime} {mtime_nanos} ")?;
+            match kind {
+                Kind::File(Content::Bytes(bytes)) => writeln!(hash, "{}", cache::key([bytes]))?,
+                Kind::File(Content::Part { archive, offset, len }) => {
+                    if let Entry::Vacant(new) = archives.entry(Rc::as_ptr(archive)) {
+                        new.insert(cache::version(&archive.metadata()?));
+                    }
+                    writeln!(hash, "{} {offset} {len}", archives[&Rc::as_ptr(archive)])?;
+                }
+                Kind::File(Content::Host { path, .. }) => {
+                    writeln!(hash, "{}", cache::version(&path.metadata()?))?;
+                }
+                other => writeln!(hash, "{other:?}")?,
+            }
+        }
+        Ok(format!("{:x}", hash.finalize()))
+    }
+
+    /// The node whose name is exactly `path`, with no link followed.
+    pub fn at(&self, path: &Path) -> Option<&Node> {
+        self.0.get(path).map(|node| &**node)
     }
 
     /// Every name, with the root first and each folder before what it holds.

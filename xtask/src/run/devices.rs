@@ -14,8 +14,8 @@ use super::card::Card;
 use super::disk::Disk;
 use super::qemu::escape;
 use crate::board::Board;
-use crate::image::Image;
-use crate::options::{Forward, Network};
+use crate::image::{Image, Input};
+use crate::options::{Devices, Forward, Network};
 
 /// Virtio 1.0 only, with no option ROM.
 const MODERN: &str = "disable-legacy=on,romfile=";
@@ -24,22 +24,22 @@ const MODERN: &str = "disable-legacy=on,romfile=";
 pub struct Attached {
     disk: Option<Disk>,
     _card: Option<Card>,
+    _snapshot: Option<Input>,
 }
 
 impl Attached {
     /// Gives `qemu` the devices of `image`'s machine.
     pub fn to(qemu: &mut Command, image: &Image) -> Result<Self> {
         let (board, machine) = (image.options.system.board, &image.options.machine);
-        machine.devices.forward.iter().try_for_each(check_free)?;
-        let (disk, mut card) = (Disk::claim(&machine.devices)?, None);
+        let (disk, mut card, mut snapshot) = (claim(&machine.devices)?, None, None);
         if board == Board::Pi4 {
-            card = disk.as_ref().map(Card::new).transpose()?;
+            card = Card::new(disk.as_ref(), image.root.as_ref())?;
             if let Some(Card { source, .. }) = &card {
                 qemu.args(["-drive", &format!("if=sd,id=data,{source}")]);
             }
         } else {
             if let Some(disk) = &disk {
-                add_disk(qemu, "data", &format!("file={}", escape(&disk.path)));
+                add_disk(qemu, "data", &format!("format=raw,file={}", escape(&disk.path)));
             }
             add_link(qemu, machine.network(board), &machine.devices.forward)?;
             if machine.has_entropy(board) {
@@ -51,7 +51,12 @@ impl Attached {
             qemu.process_group(0);
         }
         qemu.args(&machine.devices.qemu_arg);
-        Ok(Self { disk, _card: card })
+        // Last, so that the other disks have the same names wherever the root is.
+        if let Some(root) = image.root.as_ref().filter(|_| board != Board::Pi4) {
+            let file = escape(&snapshot.insert(root.snapshot()?).path());
+            add_disk(qemu, "root", &format!("format=qcow2,cache=unsafe,file={file}"));
+        }
+        Ok(Self { disk, _card: card, _snapshot: snapshot })
     }
 
     /// Makes what the guest wrote survive the host's own power cut. An SD card has no flush by
@@ -62,8 +67,14 @@ impl Attached {
     }
 }
 
+/// Refuses a port or a disk that cannot be had.
+pub fn claim(devices: &Devices) -> Result<Option<Disk>> {
+    devices.forward.iter().try_for_each(check_free)?;
+    Disk::claim(devices)
+}
+
 fn add_disk(qemu: &mut Command, id: &str, source: &str) {
-    qemu.args(["-drive", &format!("if=none,id={id},format=raw,werror=report,{source}")]);
+    qemu.args(["-drive", &format!("if=none,id={id},werror=report,{source}")]);
     qemu.args([
         "-device",
         &format!("virtio-blk-pci,id={id}-device,drive={id},serial={id},{MODERN}"),

@@ -5,6 +5,7 @@ mod console;
 mod devices;
 mod disk;
 mod monitor;
+mod partitions;
 mod qemu;
 mod session;
 mod stop;
@@ -65,6 +66,7 @@ pub fn announce(options: &Options) -> Result<Layout> {
     options.machine.check(board)?;
     if options.machine.kernel == Kernel::Tessera {
         host::note(format_args!("{} on {board}: {layout}", layout.name));
+        options.machine.devices.check_drivers(&layout)?;
     }
     Ok(layout)
 }
@@ -79,7 +81,10 @@ pub fn command(options: &Options) -> Result<u8> {
     } else {
         Streams::Pipes
     };
-    let image = Image::build_layout(options, announce(options)?, streams)?;
+    let layout = announce(options)?;
+    // A refusal need not wait for the build.
+    devices::claim(&options.machine.devices)?;
+    let image = Image::build_layout(options, layout, streams)?;
     let manifest = format!("run-{}.manifest.json", options.system.board);
     image.save_manifest(&cargo::output_folder()?.join(manifest))?;
     if options.machine.gdb {

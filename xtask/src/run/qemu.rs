@@ -9,11 +9,10 @@ use rustix::process::{self, Signal};
 
 use crate::board::Board;
 use crate::image::Image;
+use crate::options::Network;
 use crate::tools;
 
 pub const GDB_ADDRESS: &str = "127.0.0.1:1234";
-/// QEMU's Pi has 2 GiB, but tells the kernel only of this much.
-const PI4_RAM: u64 = 960 << 20;
 
 /// A path as the value in a list of QEMU's options.
 pub fn escape(path: &Path) -> String {
@@ -23,7 +22,7 @@ pub fn escape(path: &Path) -> String {
 /// The guest's serial port is QEMU's standard input and output.
 pub fn command(image: &Image) -> Result<Command> {
     let (board, machine) = (image.options.system.board, &image.options.machine);
-    let ram = if board == Board::Pi4 { machine.mem.min(PI4_RAM) } else { machine.mem };
+    let ram = machine.ram(board);
     let size = image.size()?;
     ensure!(
         size < ram,
@@ -73,9 +72,13 @@ pub fn command(image: &Image) -> Result<Command> {
         qemu.arg("-dtb").arg(tree);
     }
     if machine.icount {
+        // A clock that leapt over idle time would run out every time-out while a device worked.
+        let waits_for_host = image.root.is_some()
+            || machine.devices.disk.is_some()
+            || machine.network(board) != Network::None;
         qemu.args([
             "-icount",
-            if machine.idle_in_host_time { "shift=0,sleep=on" } else { "shift=0,sleep=off" },
+            if waits_for_host { "shift=0,sleep=on" } else { "shift=0,sleep=off" },
             "-seed",
             "1",
             "-rtc",

@@ -102,6 +102,11 @@ impl Layout {
         layout::resolve(name, file::load(&path)?, options, cargo::packages()?)
     }
 
+    /// Whether any service can call a server of `interface`.
+    pub fn routes(&self, interface: &str) -> bool {
+        self.domains.iter().flat_map(|domain| &domain.routes).any(|it| it.interface == interface)
+    }
+
     /// Everything about the layout, routes included.
     pub fn details(&self) -> String {
         let mut text = format!("{self}\n");

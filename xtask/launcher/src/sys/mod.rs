@@ -171,6 +171,14 @@ pub fn write_stderr(bytes: &[u8]) -> Result<()> {
     write_all(2, bytes)
 }
 
+pub fn close_standard_streams() -> Result<()> {
+    (0..3).try_for_each(|fd| call!(__NR_close, fd).map(drop))
+}
+
+pub fn chdir(path: &CStr) -> Result<()> {
+    call!(__NR_chdir, path.as_ptr()).map(drop)
+}
+
 pub fn mkdir(path: &CStr) -> Result<()> {
     call!(__NR_mkdirat, AT_FDCWD, path.as_ptr(), 0o755).map(drop)
 }

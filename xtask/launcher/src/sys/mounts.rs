@@ -22,6 +22,14 @@ pub fn unmount(path: &CStr, flags: u32) -> Result<()> {
     call!(__NR_umount2, path.as_ptr(), flags).map(drop)
 }
 
+pub fn pivot_root(new: &CStr, old: &CStr) -> Result<()> {
+    call!(__NR_pivot_root, new.as_ptr(), old.as_ptr()).map(drop)
+}
+
+pub fn chroot(path: &CStr) -> Result<()> {
+    call!(__NR_chroot, path.as_ptr()).map(drop)
+}
+
 pub fn is_read_only(path: &CStr) -> Result<bool> {
     let mut words = [0_u64; size_of::<statfs>() / 8];
     call!(__NR_statfs, path.as_ptr(), words.as_mut_ptr())?;

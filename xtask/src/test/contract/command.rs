@@ -188,6 +188,6 @@ fn build_prints_only_the_path_of_its_kernel(target: &Target) -> Result<()> {
 fn system_file_may_have_crlf_and_a_byte_order_mark(target: &Target) -> Result<()> {
     let text =
         "\u{feff}format = 1\r\nextends = \"phone\"\r\n[services.proc]\r\nclass = \"ic2\"\r\n";
-    let outcome = super::refusals::run_system(target, text)?;
+    let outcome = super::refusals::run_system(target, text, &super::refusals::BOOTED)?;
     outcome.gives(0, "booted\n")?.says(&["IC2 init, tty, proc"])
 }

@@ -1,8 +1,12 @@
 //! What `docs/commands.md` promises to scripts, checked through the command line itself.
 
+mod background;
 mod bench;
 mod command;
 mod contents;
+mod disks;
+mod large_root;
+mod links;
 mod machine;
 mod processor;
 mod refusals;
@@ -11,13 +15,21 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::job::Job;
+use super::invoke::run;
+use super::job::{Case, Job};
 use super::matrix::{Matrix, Target};
 use crate::board::Board;
+use crate::run::Outcome;
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     // Only the streams depend on the board, through its serial port.
     let (every, one) = (&Board::ALL[..], &[Board::default()][..]);
+    // The bare command only samples the devices.
+    let bare = matrix.is_bare();
+    let (sampled, part) = (
+        if bare { one } else { every },
+        |table: &'static [Case]| if bare { &table[..1] } else { table },
+    );
     let mut jobs = Vec::new();
     for (group, boards, table, needs_tessera) in [
         ("cli/streams", every, command::STREAMS, false),
@@ -26,9 +38,14 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         ("cli/refusals", one, refusals::CASES, false),
         ("cli/tessera", one, command::TESSERA_ONLY, true),
         ("cli/machine", one, machine::CASES, true),
+        ("cli/disks", sampled, part(disks::CASES), false),
+        ("cli/links", sampled, part(links::CASES), false),
+        ("cli/large-root", sampled, part(large_root::CASES), false),
+        ("cli/programs", one, large_root::TESSERA_ONLY, true),
         ("cli/bench", one, bench::CASES, true),
     ] {
         let mut targets = matrix.on_boards(boards);
+        targets.retain(|target| group != "cli/links" || target.board != Board::Pi4);
         targets.retain(|target| !(needs_tessera && target.is_linux()));
         jobs.extend(targets.iter().map(|target| Job::from_table(group, target, table)));
     }
@@ -44,4 +61,12 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
 /// The option that puts `host` at `guest`.
 fn add(host: &Path, guest: &str) -> String {
     format!("--add={}:{guest}", host.display())
+}
+
+fn disk(path: &Path) -> String {
+    format!("--disk={}", path.display())
+}
+
+fn sh(target: &Target, options: &[&str], script: &str) -> Result<Outcome> {
+    run(target, options, &["sh", "-c", script])
 }

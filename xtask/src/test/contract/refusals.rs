@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
+use super::disk;
 use crate::cli::FAILED;
 use crate::run::Outcome;
 use crate::test::invoke::{finish, xtask};
@@ -19,6 +20,8 @@ pub const CASES: &[Case] = cases![
     conflicting_features,
     option_that_the_board_lacks,
     missing_host_files,
+    disk_that_cannot_be_used,
+    forward_that_cannot_be_made,
     system_file_with_a_typo,
     system_file_with_a_missing_dependency,
     system_file_with_too_many_ic1_domains,
@@ -26,17 +29,23 @@ pub const CASES: &[Case] = cases![
     filter_that_matches_nothing,
 ];
 
-fn run_with(options: &[&str]) -> Result<Outcome> {
-    let limit = format!("--timeout={}", TIME_LIMIT.as_secs());
-    finish(xtask().args(["run", &limit]).args(options).args(["--", "echo", "booted"]))
+pub const BOOTED: [&str; 3] = ["--", "echo", "booted"];
+
+fn run_exactly(arguments: &[&str]) -> Result<Outcome> {
+    finish(xtask().args(["run", &format!("--timeout={}", TIME_LIMIT.as_secs())]).args(arguments))
 }
 
-/// Runs `echo booted` on the system that `text` describes, as `my.toml`.
-pub fn run_system(target: &Target, text: &str) -> Result<Outcome> {
+fn run_with(options: &[&str]) -> Result<Outcome> {
+    run_exactly(&[options, &BOOTED].concat())
+}
+
+/// Runs the system that `text` describes, as `my.toml`.
+pub fn run_system(target: &Target, text: &str, rest: &[&str]) -> Result<Outcome> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("my.toml");
     fs::write(&file, text)?;
-    run_with(&[&format!("--board={}", target.board), &format!("--system={}", file.display())])
+    let system = [&*format!("--board={}", target.board), &format!("--system={}", file.display())];
+    run_exactly(&[&system, rest].concat())
 }
 
 fn refused(target: &Target, option: &str, parts: &[&str]) -> Result<()> {
@@ -46,7 +55,7 @@ fn refused(target: &Target, option: &str, parts: &[&str]) -> Result<()> {
 /// The first line of `rest` is line 3.
 fn refused_system(target: &Target, rest: &str, parts: &[&str]) -> Result<()> {
     let text = format!("format = 1\nextends = \"phone\"\n{rest}");
-    run_system(target, &text)?.gives(FAILED, "")?.says(parts)
+    run_system(target, &text, &BOOTED)?.gives(FAILED, "")?.says(parts)
 }
 
 fn unknown_board(_: &Target) -> Result<()> {
@@ -80,6 +89,25 @@ fn option_that_the_board_lacks(_: &Target) -> Result<()> {
 fn missing_host_files(target: &Target) -> Result<()> {
     refused(target, "--add=/no/such/file:/file", &["/no/such/file"])?;
     refused(target, "--rootfs=/no/such/root", &["/no/such/root"])
+}
+
+fn disk_that_cannot_be_used(target: &Target) -> Result<()> {
+    let (folder, empty) = (tempfile::tempdir()?, tempfile::NamedTempFile::new()?);
+    refused(target, &disk(folder.path()), &["--disk", "not a regular file"])?;
+    refused(target, &disk(empty.path()), &["--disk", "empty"])?;
+    refused(target, &disk(&folder.path().join("no/disk")), &["no/disk", "cannot make"])?;
+    refused(target, "--disk-size=1G", &["--disk "])
+}
+
+fn forward_that_cannot_be_made(target: &Target) -> Result<()> {
+    let (_taken, port) = super::links::listener()?;
+    let option = format!("--forward={port}:80");
+    refused(target, &option, &[&format!("127.0.0.1:{port}"), "in use"])?;
+    refused(target, "--forward=80", &["HOST:GUEST"])?;
+    for (other, why) in [("--board=pi4", "pi4"), ("--network=none", "none"), (&option, "twice")] {
+        run_with(&[&option, other])?.gives(FAILED, "")?.says(&["--forward", why])?;
+    }
+    Ok(())
 }
 
 fn system_file_with_a_typo(target: &Target) -> Result<()> {

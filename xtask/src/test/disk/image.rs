@@ -106,6 +106,13 @@ impl Image {
         Ok(file.write_all_at(bytes, self.offsets[index] + offset)?)
     }
 
+    /// Leaves no file system in the first partition, so that the next is volume 0.
+    pub fn wipe_first(&mut self) -> Result<()> {
+        self.overwrite(0, 1024, &[0; 1024])?;
+        self.offsets.remove(0);
+        Ok(())
+    }
+
     pub fn hash(&self) -> Result<Vec<u8>> {
         let mut hasher = Sha256::new();
         let mut reader = io::BufReader::with_capacity(MIB as usize, File::open(&self.path)?);

@@ -3,8 +3,8 @@
 
 mod exchange;
 mod failures;
-mod image;
-mod partitions;
+pub(super) mod image;
+pub(super) mod partitions;
 
 use std::fs;
 use std::path::PathBuf;
