@@ -10,6 +10,7 @@ extern crate alloc;
 mod base;
 mod inet;
 mod interface;
+#[allow(dead_code, unused_imports)]
 mod ip;
 mod netlink;
 mod options;
@@ -22,7 +23,6 @@ mod stream;
 mod tcp;
 #[cfg(test)]
 mod tests;
-#[allow(dead_code)]
 mod timers;
 mod timestamp;
 mod unix;
@@ -30,6 +30,7 @@ mod wait;
 
 use alloc::sync::Arc;
 
+use tessera_interfaces::Result;
 use tessera_runtime::handles::Table;
 use tessera_runtime::{Service, time};
 
@@ -41,6 +42,7 @@ pub struct Net {
     incarnation: u32,
     names: unix::Names,
     ports: inet::PortTables,
+    echo_groups: inet::EchoGroups,
     ip: Arc<ip::Stack>,
     tcp: Arc<tcp::Table>,
     loopback: interface::Interface,
@@ -57,10 +59,15 @@ impl Service for Net {
             incarnation: (time::now().0 >> 12) as u32,
             names: unix::Names::default(),
             ports: inet::PortTables::default(),
+            echo_groups: inet::EchoGroups::default(),
             ip: Arc::default(),
             tcp: Arc::default(),
             loopback: interface::Interface::loopback(),
             netlink_ids: netlink::Ids::default(),
         }
+    }
+
+    fn start(&'static self) -> Result<()> {
+        self.start_links()
     }
 }

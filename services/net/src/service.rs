@@ -41,12 +41,18 @@ impl Net {
     }
 }
 
-fn make(family: u32, kind: u32, protocol: u32, caller: &Caller) -> Result<Arc<dyn Socket>> {
+fn make(
+    net: &Net,
+    family: u32,
+    kind: u32,
+    protocol: u32,
+    caller: &Caller,
+) -> Result<Arc<dyn Socket>> {
     budget::admit(0)?;
     match family {
         ..AF_MAX if kind >= KINDS => Err(Errno::EINVAL),
         AF_UNIX => unix::create(kind, protocol, caller),
-        AF_INET | AF_INET6 => inet::create(family, kind, protocol, caller),
+        AF_INET | AF_INET6 => inet::create(net, family, kind, protocol, caller),
         AF_NETLINK => netlink::create(kind, protocol, caller),
         _ => Err(Errno::EAFNOSUPPORT),
     }
@@ -54,7 +60,7 @@ fn make(family: u32, kind: u32, protocol: u32, caller: &Caller) -> Result<Arc<dy
 
 impl Sockets for Net {
     fn create(&self, family: u32, kind: u32, protocol: u32, caller: &Caller) -> Result<SocketId> {
-        self.install(make(family, kind, protocol, caller)?)
+        self.install(make(self, family, kind, protocol, caller)?)
     }
 
     fn create_pair(
@@ -66,7 +72,8 @@ impl Sockets for Net {
         pair: &mut [SocketId; 2],
     ) -> Result<()> {
         if family != AF_UNIX || kind >= KINDS {
-            return make(family, kind, protocol, caller).and(Err(Errno::EOPNOTSUPP));
+            make(self, family, kind, protocol, caller)?.close(self);
+            return Err(Errno::EOPNOTSUPP);
         }
         budget::admit(0)?;
         let [first, second] = unix::create_pair(kind, protocol, caller)?;
@@ -191,12 +198,12 @@ impl Sockets for Net {
         let socket = self.socket(socket)?;
         let is_corked = || socket.base().options.has(Opt::UdpCork);
         let was_corked = is_corked();
-        options::set(&*socket, level, name, value, caller)?;
+        options::set(self, &*socket, level, name, value, caller)?;
         if was_corked && !is_corked() { socket.flush(self) } else { Ok(()) }
     }
 
     fn option(&self, id: SocketId, level: u32, name: u32, mut into: LeaseMut<'_>) -> Result<usize> {
-        let value = options::get(&*self.socket(id)?, level, name)?;
+        let value = options::get(self, &*self.socket(id)?, level, name)?;
         let len = value.len().min(into.len());
         into.write_all(&value[..len]).map(|()| len)
     }
@@ -239,6 +246,8 @@ impl Sockets for Net {
         mut reply: LeaseMut<'_>,
     ) -> Result<()> {
         let answer = self.loopback.configure(command, request, caller)?;
+        let lo = self.ip.interface(1)?;
+        self.ip.set_flags(lo, self.loopback.flags(), !0);
         answer.map_or(Ok(()), |answer| reply.write_all(&answer))
     }
 

@@ -109,6 +109,11 @@ pub trait Socket: Send + Sync {
         None
     }
 
+    /// Sets an option that the protocol's own state keeps, if it is one.
+    fn choose(&self, _: &Net, _level: u32, _name: u32, _value: &[u8]) -> Option<Result<()>> {
+        None
+    }
+
     /// Shows `visit` the parcels that wait in it.
     fn parcels(&self, _visit: &mut dyn FnMut(Parcel)) {}
 

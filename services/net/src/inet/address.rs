@@ -7,6 +7,8 @@ use tessera_interfaces::Result;
 use tessera_interfaces::sockets::Address;
 use tessera_runtime::Errno;
 
+use crate::ip::scoped;
+
 /// The wildcard of a family.
 pub fn any(family: u32) -> IpAddr {
     if family == AF_INET { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
@@ -19,12 +21,20 @@ pub fn as_v6(address: IpAddr) -> Ipv6Addr {
     }
 }
 
+/// The interface that an IPv6 address is on, or 0.
+#[inline]
+pub fn scope(address: SocketAddr) -> u32 {
+    if let SocketAddr::V6(address) = address { address.scope_id() } else { 0 }
+}
+
 /// As a socket of `family` shows it.
 pub fn encode(family: u32, address: SocketAddr) -> Address {
     let (tag, port) = ((family as u16).to_ne_bytes(), address.port().to_be_bytes());
     match address.ip() {
         IpAddr::V4(ip) if family == AF_INET => Address::of(&[&tag, &port, &ip.octets(), &[0; 8]]),
-        ip => Address::of(&[&tag, &port, &[0; 4], &as_v6(ip).octets(), &[0; 4]]),
+        ip => {
+            Address::of(&[&tag, &port, &[0; 4], &as_v6(ip).octets(), &scope(address).to_ne_bytes()])
+        }
     }
 }
 
@@ -37,7 +47,8 @@ fn read(family: u32, address: &Address) -> Result<SocketAddr> {
         _ => bytes.get(8..).and_then(<[u8]>::first_chunk::<16>).map(|ip| IpAddr::from(*ip)),
     };
     let ip = ip.ok_or(Errno::EINVAL)?.to_canonical();
-    Ok(SocketAddr::new(ip, u16::from_be_bytes([bytes[2], bytes[3]])))
+    let scope = bytes.get(24..).and_then(<[u8]>::first_chunk).map_or(0, |b| u32::from_ne_bytes(*b));
+    Ok(scoped(ip, u16::from_be_bytes([bytes[2], bytes[3]]), scope))
 }
 
 /// An address that must be of `family`.

@@ -6,6 +6,7 @@ use core::net::{IpAddr, SocketAddr};
 use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use linux_raw_sys::net::SOCK_RAW;
 use tessera_interfaces::Result;
 use tessera_runtime::{Errno, random};
 
@@ -34,20 +35,30 @@ impl<T> Holder<T> {
                 && (self.address.is_ipv4() == address.is_ipv4() || dual())
     }
 
+    /// Whether it may hear from an interface. With 0, that is not known.
+    #[inline]
+    fn is_on(&self, interface: u32) -> bool {
+        interface == 0 || [0, interface].contains(&(self.base.options.get(Opt::Device) as u32))
+    }
+
     /// Whether this cannot have the port while `other` does.
     fn conflicts_with(&self, other: &Self) -> bool {
         let both = |option| self.base.options.has(option) && other.base.options.has(option);
         let listening = other.receiver.is_some() && other.base.class.is_tcp();
         let shared = both(Opt::ReuseAddress) && !listening
-            || both(Opt::ReusePort) && self.base.owner == other.base.owner;
+            || both(Opt::ReusePort) && self.base.owner == other.base.owner
+            || !self.is_on(other.base.options.get(Opt::Device) as u32)
+            || self.base.class.kind == SOCK_RAW;
         self.id != other.id && !shared && (self.covers(other.address) || other.covers(self.address))
     }
 
     /// How well it suits what comes from `from` to `to`, if it does: the more exact, the better.
-    fn fit(&self, from: SocketAddr, to: IpAddr) -> Option<(bool, bool, bool)> {
+    fn fit(&self, from: SocketAddr, to: IpAddr, interface: u32) -> Option<[bool; 4]> {
         let suits = self.covers(to) && self.remote.is_none_or(|remote| remote == from);
-        (suits && self.receiver.is_some())
-            .then(|| (self.address == to, self.remote.is_some(), self.address.is_ipv4()))
+        (suits && self.receiver.is_some() && self.is_on(interface)).then(|| {
+            let has_device = self.base.options.has(Opt::Device);
+            [self.address == to, self.remote.is_some(), has_device, self.address.is_ipv4()]
+        })
     }
 }
 
@@ -106,10 +117,10 @@ impl<T: Clone> Ports<T> {
 
     /// Who gets what comes from `from` to `to`. Among equals that is the latest to bind, unless
     /// they have `SO_REUSEPORT`, which spreads the senders over them.
-    pub fn find(&self, from: SocketAddr, to: SocketAddr) -> Option<T> {
+    pub fn find(&self, from: SocketAddr, to: SocketAddr, interface: u32) -> Option<T> {
         let shard = self.holders.lock(&to.port());
         let holders = shard.get(&to.port())?;
-        let fit = |holder: &Holder<T>| holder.fit(from, to.ip());
+        let fit = |holder: &Holder<T>| holder.fit(from, to.ip(), interface);
         let mut best = holders.iter().max_by_key(|holder| fit(holder))?;
         let best_fit = Some(fit(best)?);
         if best.base.options.has(Opt::ReusePort) {
@@ -121,10 +132,10 @@ impl<T: Clone> Ports<T> {
     }
 
     /// Everyone who gets a broadcast.
-    pub fn find_all(&self, from: SocketAddr, to: SocketAddr) -> Vec<T> {
+    pub fn find_all(&self, from: SocketAddr, to: SocketAddr, interface: u32) -> Vec<T> {
         let shard = self.holders.lock(&to.port());
         let holders = shard.get(&to.port()).into_iter().flatten();
-        let suited = holders.filter(|holder| holder.fit(from, to.ip()).is_some());
+        let suited = holders.filter(|holder| holder.fit(from, to.ip(), interface).is_some());
         suited.filter_map(|holder| holder.receiver.clone()).collect()
     }
 }

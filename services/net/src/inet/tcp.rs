@@ -129,15 +129,15 @@ impl Tcp {
         if route.is_broadcast() || route.target.ip().is_multicast() {
             return Err(Errno::ENETUNREACH);
         }
-        let Route { source, target: remote, path, .. } = route;
+        let Route { source, target: remote, path, interface, .. } = route;
         let port = binding.port(&net.ports.tcp, &self.base, Errno::EADDRNOTAVAIL)?.clone();
         port.connect(source, remote)?;
-        let local = scoped(source, port.number, path.map_or(0, |path| path.interface));
+        let local = scoped(source, port.number, interface);
         (binding.local, binding.remote) = (local, Some(remote));
         let _ = self.base.take_error();
         self.base.options.tune_for_connection();
         state.role = match path {
-            None => Role::Local(self.open_locally(net, local, remote)),
+            None => Role::Local(self.open_locally(net, local, remote, interface)),
             Some(path) => Connection::open(net, &self.base, Ends { local, remote }, path, port)
                 .map(Role::Remote)
                 .inspect_err(|_| binding.disconnect())?,
@@ -147,8 +147,8 @@ impl Tcp {
         Ok(())
     }
 
-    fn open_locally(&self, net: &Net, from: SocketAddr, to: SocketAddr) -> End {
-        let door = net.ports.tcp.find(from, to).ok_or(Errno::ECONNREFUSED);
+    fn open_locally(&self, net: &Net, from: SocketAddr, to: SocketAddr, interface: u32) -> End {
+        let door = net.ports.tcp.find(from, to, interface).ok_or(Errno::ECONNREFUSED);
         door.and_then(|door| door.knock(&self.base, from, to)).unwrap_or_else(|_| {
             let [own, nobody] =
                 End::pair([self.base.clone(), self.base.offspring()], Phase::Waiting);

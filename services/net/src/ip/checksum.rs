@@ -56,6 +56,15 @@ impl Sum {
         let sum = self.add(bytes).finish();
         bytes[at..at + 2].copy_from_slice(&sum);
     }
+
+    /// As [`write`](Self::write), for UDP, in which zero means that there is no checksum.
+    #[inline]
+    pub fn write_udp(self, datagram: &mut [u8]) {
+        self.write(datagram, 6);
+        if datagram[6..8] == [0; 2] {
+            datagram[6..8].fill(0xff);
+        }
+    }
 }
 
 /// Fills in the checksum of an IPv4 header, which is all of `header`.
@@ -72,13 +81,7 @@ pub fn fill_payload(source: IpAddr, target: IpAddr, protocol: IpProtocol, payloa
         (IpProtocol::Tcp, 18..) => pseudo.write(payload, 16),
         (IpProtocol::Icmp, 4..) => Sum::default().write(payload, 2),
         (IpProtocol::Icmpv6, 4..) => pseudo.write(payload, 2),
-        (IpProtocol::Udp, 8..) => {
-            pseudo.write(payload, 6);
-            // Zero means that there is none.
-            if payload[6..8] == [0; 2] {
-                payload[6..8].fill(0xff);
-            }
-        }
+        (IpProtocol::Udp, 8..) => pseudo.write_udp(payload),
         _ => {}
     }
 }

@@ -2,12 +2,13 @@
 
 use core::net::{IpAddr, SocketAddr, SocketAddrV6};
 
-use smoltcp::wire::{IPV4_HEADER_LEN, IPV6_HEADER_LEN, IpProtocol, Ipv4Packet, Ipv6Packet};
+use smoltcp::wire::*;
 use tessera_runtime::Errno;
 
-use super::checksum;
+use super::checksum::{self, Sum};
 
-pub const DEFAULT_HOPS: u8 = 64;
+const DEFAULT_HOPS: u8 = 64;
+pub const UDP_LITE: u8 = 136;
 
 /// The fields of an IP header of either version.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +65,24 @@ impl Header {
     }
 }
 
+/// Whether IPv4's options are well formed, and choose no route. The rest are ignored.
+#[inline]
+fn are_harmless(mut options: &[u8]) -> bool {
+    const SOURCE_ROUTES: [u8; 2] = [131, 137];
+    loop {
+        options = match *options {
+            [] | [0, ..] => return true,
+            [1, ..] => &options[1..],
+            [kind, len @ 2.., ..]
+                if !SOURCE_ROUTES.contains(&kind) && options.len() >= len.into() =>
+            {
+                &options[len.into()..]
+            }
+            _ => return false,
+        };
+    }
+}
+
 /// Whether an address means nothing without an interface.
 #[inline]
 pub fn needs_scope(address: IpAddr) -> bool {
@@ -94,7 +113,90 @@ pub struct Packet<'a> {
     pub to_many: bool,
 }
 
-impl Packet<'_> {
+impl<'a> Packet<'a> {
+    /// The start of a packet of either version, whose header is believed.
+    pub fn quoted(interface: u32, bytes: &'a [u8]) -> Option<Self> {
+        match bytes.first()? >> 4 {
+            4 => Self::start_v4(interface, bytes),
+            6 => Self::start_v6(interface, bytes),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn start_v4(interface: u32, bytes: &'a [u8]) -> Option<Self> {
+        let ip = Ipv4Packet::new_unchecked(bytes.get(..IPV4_HEADER_LEN)?);
+        let start = usize::from(ip.header_len());
+        let header = Header {
+            source: ip.src_addr().into(),
+            target: ip.dst_addr().into(),
+            protocol: ip.next_header(),
+            hops: ip.hop_limit(),
+            class: ip.dscp() << 2 | ip.ecn(),
+            dont_fragment: ip.dont_frag(),
+        };
+        let payload =
+            bytes.get(start..).filter(|_| ip.version() == 4 && start >= IPV4_HEADER_LEN)?;
+        Some(Self { interface, header, bytes, payload, to_many: false })
+    }
+
+    #[inline]
+    fn start_v6(interface: u32, bytes: &'a [u8]) -> Option<Self> {
+        let (ip, payload) = bytes.split_at_checked(IPV6_HEADER_LEN)?;
+        let ip = Some(Ipv6Packet::new_unchecked(ip)).filter(|ip| ip.version() == 6)?;
+        let plain = Header::new(ip.src_addr().into(), ip.dst_addr().into(), ip.next_header());
+        let header = Header { hops: ip.hop_limit(), class: ip.traffic_class(), ..plain };
+        Some(Self { interface, header, bytes, payload, to_many: false })
+    }
+
+    /// A sound IPv4 packet, without its frame's padding.
+    #[inline]
+    pub(super) fn whole_v4(interface: u32, bytes: &'a [u8]) -> Option<Self> {
+        let len = Ipv4Packet::new_checked(bytes).ok()?.total_len();
+        let packet = Self::start_v4(interface, &bytes[..len.into()])?;
+        let header = &bytes[..packet.payload_offset()];
+        let is_sound =
+            Sum::default().add(header).is_valid() && are_harmless(&header[IPV4_HEADER_LEN..]);
+        is_sound.then_some(packet)
+    }
+
+    #[inline]
+    pub(super) fn whole_v6(interface: u32, bytes: &'a [u8]) -> Option<Self> {
+        Self::start_v6(interface, &bytes[..Ipv6Packet::new_checked(bytes).ok()?.total_len()])
+    }
+
+    /// Whether the checksum in the payload is right for the part that it covers.
+    #[inline]
+    pub fn sums_up(&self, covered: &[u8]) -> bool {
+        let Header { source, target, protocol, .. } = self.header;
+        Sum::pseudo(source, target, protocol, self.payload.len()).add(covered).is_valid()
+    }
+
+    /// The same, cut to its UDP datagram, if that is sound. IPv4 lets it go without a checksum.
+    #[inline]
+    pub(super) fn as_udp(&self, is_checked: bool) -> Option<Self> {
+        let udp = UdpPacket::new_checked(self.payload).ok()?;
+        let cut = Self { payload: &self.payload[..udp.len().into()], ..*self };
+        match udp.checksum() {
+            0 => self.header.target.is_ipv4(),
+            _ => is_checked || cut.sums_up(cut.payload),
+        }
+        .then_some(cut)
+    }
+
+    /// UDP-Lite's length is that of what the checksum covers, or 0 for all (RFC 3828).
+    pub(super) fn is_sound_udp_lite(&self) -> bool {
+        let Some(udp) = self.payload.get(..UDP_HEADER_LEN).map(UdpPacket::new_unchecked) else {
+            return false;
+        };
+        let covered = match udp.len().into() {
+            0 => Some(self.payload),
+            ..UDP_HEADER_LEN => None,
+            len => self.payload.get(..len),
+        };
+        udp.checksum() != 0 && covered.is_some_and(|covered| self.sums_up(covered))
+    }
+
     /// The sender's and the receiver's addresses, if the payload starts with two ports.
     #[inline]
     pub fn ends(&self) -> Option<(SocketAddr, SocketAddr)> {
@@ -110,6 +212,8 @@ pub struct Failure<'a> {
     /// The packet, as far as it was quoted: at least 8 bytes of its payload.
     pub sent: Packet<'a>,
     pub reporter: IpAddr,
+    /// What the report had left when it came.
+    pub hops: u8,
     /// ICMP's type and code.
     pub cause: [u8; 2],
     /// For `EMSGSIZE` the next link's MTU, which [`learn_mtu`](super::Stack::learn_mtu) takes once

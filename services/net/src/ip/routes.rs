@@ -51,6 +51,16 @@ pub fn mask(len: u8) -> Ipv4Addr {
     Ipv4Addr::from_bits(!u32::MAX.unbounded_shr(len.into()))
 }
 
+/// The length of a mask, if its ones all come first.
+pub fn mask_len(address: Ipv4Addr) -> Option<u8> {
+    Some(address.to_bits().leading_ones() as u8).filter(|len| mask(*len) == address)
+}
+
+/// The length of prefix that an address had in the days of classes.
+pub fn class_len(address: Ipv4Addr) -> u8 {
+    8 + 8 * address.to_bits().leading_ones().min(2) as u8
+}
+
 /// A route. Its numbers are those of `rtnetlink(7)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {

@@ -15,7 +15,7 @@ use super::table::{BUFFER_SIZE, Opt, ROWS, Row, Rule};
 use crate::base::{Base, Class};
 use crate::socket::Socket;
 use crate::tcp::Algorithm;
-use crate::{inet, interface};
+use crate::{Net, inet, ip};
 
 const MICROS_PER_SECOND: u64 = 1_000_000;
 /// `TCP_CA_NAME_MAX`.
@@ -28,7 +28,7 @@ pub fn integer(value: u32) -> Value {
     value.to_ne_bytes().into()
 }
 
-fn decode<T: FromBytes>(value: &[u8]) -> Result<T> {
+pub fn decode<T: FromBytes>(value: &[u8]) -> Result<T> {
     T::read_from_prefix(value).map(|(value, _)| value).map_err(|_| Errno::EINVAL)
 }
 
@@ -44,7 +44,9 @@ fn own_level(class: Class, level: u32) -> Option<u32> {
         SOL_IP => inet,
         SOL_IPV6 => class.family == AF_INET6,
         SOL_TCP => class.is_tcp(),
-        SOL_UDP | SOL_UDPLITE => inet && !class.is_tcp(),
+        SOL_UDP | SOL_UDPLITE => {
+            inet && class.kind == SOCK_DGRAM && matches!(class.protocol, SOL_UDP | SOL_UDPLITE)
+        }
         _ => false,
     }
     .then_some(if level == SOL_UDPLITE { SOL_UDP } else { level })
@@ -62,15 +64,15 @@ fn timeout(options: &Options, name: u32) -> Option<&AtomicU64> {
     }
 }
 
-pub fn get(socket: &dyn Socket, level: u32, name: u32) -> Result<Value> {
+pub fn get(net: &Net, socket: &dyn Socket, level: u32, name: u32) -> Result<Value> {
     let Base { class, options, .. } = socket.base();
+    if let Some(fact) = socket.fact(level, name) {
+        return fact;
+    }
     let level = own_level(*class, level).ok_or(match class.family {
         AF_UNIX | AF_INET => Errno::EOPNOTSUPP,
         _ => Errno::ENOPROTOOPT,
     })?;
-    if let Some(fact) = socket.fact(level, name) {
-        return fact;
-    }
     if let (SOL_SOCKET, Some(timeout)) = (level, timeout(options, name)) {
         let micros = timeout.load(Relaxed) / 1000;
         return Ok([micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND].as_bytes().into());
@@ -90,21 +92,41 @@ pub fn get(socket: &dyn Socket, level: u32, name: u32) -> Result<Value> {
         }
         (SOL_SOCKET, SO_PEERCRED) => Credentials { pid: 0, uid: !0, gid: !0 }.as_bytes().into(),
         (SOL_SOCKET, SO_PEERNAME) => socket.name(Whose::LastPeer)?.bytes().into(),
-        (SOL_SOCKET, SO_BINDTODEVICE) if options.has(Opt::Device) => interface::NAME.into(),
+        (SOL_SOCKET, SO_BINDTODEVICE) if options.has(Opt::Device) => {
+            net.ip.interface(options.get(Opt::Device) as u32)?.name().with_nul().into()
+        }
         (SOL_SOCKET, SO_BINDTODEVICE) | (SOL_IP, IP_OPTIONS) => Value::new(),
         (SOL_TCP, TCP_CONGESTION) => {
             let mut name = Value::from(Algorithm::ALL[options.size(Opt::Congestion)].1);
             name.resize(CONGESTION_NAME, 0);
             name
         }
-        (SOL_IP, IP_MTU) => socket.name(Whose::Peer).map(|_| integer(u16::MAX.into()))?,
-        (SOL_IPV6, IPV6_MTU) => socket.name(Whose::Peer).map(|_| integer(interface::MTU))?,
+        (SOL_IP, IP_MTU) | (SOL_IPV6, IPV6_MTU) => integer(path_mtu(net, socket)?),
         _ => integer(options.get(find(level, name)?.option) as u32),
     })
 }
 
-pub fn set(socket: &dyn Socket, level: u32, name: u32, value: &[u8], by: &Caller) -> Result<()> {
+fn path_mtu(net: &Net, socket: &dyn Socket) -> Result<u32> {
+    let end = |whose| inet::address::decode(socket.base().class.family, &socket.name(whose)?);
+    let (peer, own) = (end(Whose::Peer)?, end(Whose::Own)?);
+    let route = net.route(socket.base(), own.ip(), peer).map_err(|_| Errno::ENOTCONN)?;
+    let local = net.ip.interface(ip::LOOPBACK)?.mtu();
+    let mtu = route.path.map_or(local, |path| path.mtu.into());
+    Ok(if peer.is_ipv4() { mtu.min(u16::MAX.into()) } else { mtu })
+}
+
+pub fn set(
+    net: &Net,
+    socket: &dyn Socket,
+    level: u32,
+    name: u32,
+    value: &[u8],
+    by: &Caller,
+) -> Result<()> {
     let Base { class, options, .. } = socket.base();
+    if let Some(outcome) = socket.choose(net, level, name, value) {
+        return outcome;
+    }
     let unknown = if class.family == AF_UNIX { Errno::EOPNOTSUPP } else { Errno::ENOPROTOOPT };
     let level = own_level(*class, level).ok_or(unknown)?;
     if let (SOL_SOCKET, Some(timeout)) = (level, timeout(options, name)) {
@@ -118,10 +140,16 @@ pub fn set(socket: &dyn Socket, level: u32, name: u32, value: &[u8], by: &Caller
             }
             options.linger[0].store((on != 0).into(), Relaxed);
         }
-        (SOL_SOCKET, SO_BINDTODEVICE, [] | [0, ..]) => options.store(Opt::Device, 0),
-        (SOL_SOCKET, SO_BINDTODEVICE, _) => {
-            require(interface::is_named(value), Errno::ENODEV)?;
-            options.store(Opt::Device, interface::INDEX as i32);
+        (SOL_SOCKET, SO_BINDTODEVICE | SO_BINDTOIFINDEX, _) => {
+            let index = match value {
+                _ if name == SO_BINDTOIFINDEX => decode(value)?,
+                [] | [0, ..] => 0,
+                _ => net.ip.named(ip::Name::new(value))?.index as i32,
+            };
+            // Whoever was given a bound socket cannot free it.
+            require(!options.has(Opt::Device) || by.is_capable(CAP_NET_RAW), Errno::EPERM)?;
+            require(index >= 0, Errno::EINVAL)?;
+            options.store(Opt::Device, index);
         }
         (SOL_SOCKET, SO_SNDBUFFORCE | SO_RCVBUFFORCE, _) => {
             require(by.is_capable(CAP_NET_ADMIN), Errno::EPERM)?;
@@ -173,6 +201,7 @@ fn permit(socket: &dyn Socket, option: Opt, value: i32, by: &Caller) -> Result<(
             let own = inet::address::decode(AF_INET6, &socket.name(Whose::Own)?)?;
             require(own.port() == 0, Errno::EINVAL)
         }
+        Opt::WholePackets => require(class.kind == SOCK_RAW, Errno::ENOPROTOOPT),
         Opt::SendCoverage | Opt::ReceiveCoverage => {
             require(class.protocol == SOL_UDPLITE, Errno::ENOPROTOOPT)
         }
@@ -200,7 +229,6 @@ fn set_integer(socket: &dyn Socket, row: &Row, value: i32, max_buffer: u32) -> R
             options.store(Opt::TimestampNanos, 0);
             (value != 0).into()
         }
-        (_, Opt::Device) => between(0, interface::INDEX as i32).map_err(|_| Errno::ENODEV)?,
         // TCP keeps the two bits for congestion notices to itself.
         (_, Opt::Service) => value & if socket.base().class.is_tcp() { 0xfc } else { 0xff },
         (_, Opt::MaxSegment) if value == 0 => row.default,

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::net::SOCK_SNDBUF_LOCK;
 
-pub use self::access::{Value, get, integer, set};
+pub use self::access::{Value, decode, get, integer, set};
 pub use self::table::Opt;
 use self::table::ROWS;
 use crate::base::Class;

@@ -86,6 +86,8 @@ options! {
         DiscoverMtu: IP_MTU_DISCOVER = 1, Between(0, 5);
         MulticastTimeToLive: IP_MULTICAST_TTL = 1, Byte(0);
         MulticastLoop: IP_MULTICAST_LOOP = 1, Flag;
+        WholePackets: IP_HDRINCL = 0, Flag;
+        WantOptions: IP_RETOPTS = 0, Flag;
         MulticastAll: IP_MULTICAST_ALL = 1, Between(0, 1);
     }
     SOL_IPV6 {
@@ -106,6 +108,7 @@ options! {
         DiscoverMtu6: IPV6_MTU_DISCOVER = 1, Between(0, 5);
         MulticastHops: IPV6_MULTICAST_HOPS = 1, Byte(0);
         MulticastLoop6: IPV6_MULTICAST_LOOP = 1, Between(0, 1);
+        WantOldHops: IPV6_2292HOPLIMIT = 0, Flag;
         MulticastAll6: IPV6_MULTICAST_ALL = 1, Flag;
     }
     SOL_TCP {
@@ -124,6 +127,9 @@ options! {
         UnsentLowWater: TCP_NOTSENT_LOWAT = 0, Any;
         Congestion: TCP_CONGESTION = 0, Special;
         FastOpen: TCP_FASTOPEN = 0, Between(0, i32::MAX);
+    }
+    SOL_RAW {
+        ChecksumOffset: IPV6_CHECKSUM = -1, Special;
     }
     SOL_UDP {
         UdpCork: UDP_CORK = 0, Flag;

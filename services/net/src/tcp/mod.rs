@@ -54,7 +54,7 @@ pub fn receive(net: &Net, packet: &Packet<'_>) {
         connection.settle(state);
     }
     let Some(mut outlet) = Outlet::back(&net.ip, ends, packet) else { return };
-    match net.ports.tcp.find(remote, local) {
+    match net.ports.tcp.find(remote, local, packet.interface) {
         Some(door) => passive::knock(net, door, outlet, &segment),
         None => outlet.refuse(&segment),
     }
