@@ -21,6 +21,7 @@ pub mod links;
 pub mod linux;
 pub mod memory;
 pub mod message_queues;
+pub mod network_info;
 pub mod page_cache;
 pub mod ping;
 pub mod process_handles;

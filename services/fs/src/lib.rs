@@ -34,6 +34,7 @@ mod locks;
 mod memfd;
 mod mount;
 mod names;
+mod network;
 mod nodes;
 mod notify;
 mod open;
@@ -58,6 +59,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::jobs::{Jobs, Terminals};
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::memory::Memory;
+use tessera_interfaces::network_info::NetworkInfo;
 use tessera_interfaces::page_cache::Frames;
 use tessera_interfaces::process_info::ProcessInfo;
 use tessera_runtime::abi::layout::PAGE_SIZE;
@@ -91,6 +93,7 @@ pub struct Fs {
     terminals: Peer<dyn Terminals>,
     jobs: Peer<dyn Jobs>,
     linux: Peer<dyn Linux>,
+    network: Peer<dyn NetworkInfo>,
 }
 
 impl Fs {
@@ -110,6 +113,7 @@ impl Fs {
             terminals: Peer::new(),
             jobs: Peer::new(),
             linux: Peer::new(),
+            network: Peer::new(),
         }
     }
 }

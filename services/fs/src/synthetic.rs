@@ -1,6 +1,7 @@
 //! File systems that are described by tables, and whose inodes each lookup makes anew.
 
 use alloc::format;
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
@@ -18,6 +19,8 @@ use crate::mount::Volume;
 const GENERATED: u64 = 1 << 52;
 /// Where the numbered entries of a directory start, among positions and in inode numbers.
 const NUMBERED: u64 = 256;
+/// How many of a family's members are asked for at once.
+const BATCH: usize = 32;
 
 pub fn is_generated(inode: &Inode) -> bool {
     inode.number / GENERATED == 1
@@ -32,6 +35,7 @@ type Writer = fn(&Fs, Ids, &[u8]) -> Result<()>;
 type Linker = fn(&Fs, Ids) -> Result<Link<'static>>;
 type Finder = fn(&Fs, Ids) -> Result<SpaceId>;
 type Guard = fn(&Fs, Ids) -> Result<()>;
+type Namer = fn(&Fs, u32) -> Result<String>;
 
 pub struct Item {
     name: &'static str,
@@ -40,6 +44,8 @@ pub struct Item {
     guard: Option<Guard>,
     /// Those inside a member may use it as its owner, even if the member is shielded.
     open_to_insiders: bool,
+    /// For a family's member whose name is not made of its number.
+    namer: Option<Namer>,
     shape: Shape,
 }
 
@@ -76,7 +82,7 @@ const OPEN_DIRECTORY: u32 = 0o555;
 
 impl Item {
     const fn new(name: &'static str, permissions: u32, shape: Shape) -> Self {
-        Self { name, permissions, guard: None, open_to_insiders: false, shape }
+        Self { name, permissions, guard: None, open_to_insiders: false, namer: None, shape }
     }
 
     pub const fn directory(name: &'static str, items: &'static [Self]) -> Self {
@@ -118,6 +124,11 @@ impl Item {
 
     pub const fn open_to_insiders(self) -> Self {
         Self { open_to_insiders: true, ..self }
+    }
+
+    /// Its family must be small: a lookup tries one batch of members.
+    pub const fn named_by(self, namer: Namer) -> Self {
+        Self { namer: Some(namer), ..self }
     }
 
     fn kind(&self) -> Kind {
@@ -164,6 +175,24 @@ fn parse(name: &[u8]) -> Option<u32> {
     str::from_utf8(name).ok().filter(|_| usual)?.parse().ok()
 }
 
+impl Family {
+    fn name_of(&self, fs: &Fs, id: u32) -> Result<String> {
+        self.member
+            .namer
+            .map_or_else(|| Ok(format!("{}{id}", self.member.name)), |name| name(fs, id))
+    }
+
+    fn id_of(&self, fs: &Fs, ids: Ids, name: &[u8]) -> Option<u32> {
+        if self.member.namer.is_none() {
+            return parse(name.strip_prefix(self.member.name.as_bytes())?);
+        }
+        let mut all = [0; BATCH];
+        let count = (self.list)(fs, ids, 0, &mut all).ok()?;
+        let is_it = |id: &u32| self.name_of(fs, *id).is_ok_and(|own| own.as_bytes() == name);
+        all.into_iter().take(count).find(is_it)
+    }
+}
+
 impl Node for Generated {
     fn lookup(&self, fs: &Fs, this: &Arc<Inode>, name: &[u8]) -> Result<Arc<Inode>> {
         let Shape::Directory(items, family) = self.item.shape else { return Err(Errno::ENOTDIR) };
@@ -173,8 +202,7 @@ impl Node for Generated {
             (child.item, child.number) = (item, number_of(self.number, position));
         } else {
             let family = family.ok_or(Errno::ENOENT)?;
-            let digits = name.strip_prefix(family.member.name.as_bytes());
-            let id = digits.and_then(parse).ok_or(Errno::ENOENT)?;
+            let id = family.id_of(fs, self.ids, name).ok_or(Errno::ENOENT)?;
             child.ids[family.level] = id;
             child.owner = (family.owner)(fs, child.ids).map_err(|_| Errno::ENOENT)?;
             child.item = &family.member;
@@ -196,16 +224,12 @@ impl Node for Generated {
             return Ok(());
         }
         let Some(family) = family else { return Ok(()) };
-        let (mut next, mut batch) = (u32::try_from(from.saturating_sub(NUMBERED)).ok(), [0; 32]);
+        let (mut next, mut batch) = (u32::try_from(from.saturating_sub(NUMBERED)).ok(), [0; BATCH]);
         while let Some(first) = next.take() {
             let count =
                 (family.list)(fs, self.ids, first, &mut batch).map_err(|_| Errno::ENOENT)?;
             for &id in batch.iter().take(count) {
-                if !emit(
-                    &format!("{}{id}", family.member.name),
-                    &family.member,
-                    NUMBERED + u64::from(id),
-                ) {
+                if !emit(&family.name_of(fs, id)?, &family.member, NUMBERED + u64::from(id)) {
                     return Ok(());
                 }
                 next = id.checked_add(1);

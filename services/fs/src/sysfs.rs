@@ -15,8 +15,15 @@ use crate::mount::Volume;
 use crate::procfs::{self, KIB_PER_PAGE};
 use crate::synthetic::{self, Family, Ids, Item, Owner};
 
-static ROOT: Item =
-    Item::directory("sysfs", &[Item::directory("devices", &[Item::directory("system", SYSTEM)])]);
+static ROOT: Item = Item::directory(
+    "sysfs",
+    &[
+        Item::directory("class", CLASSES),
+        Item::directory("devices", &[Item::directory("system", SYSTEM)]),
+    ],
+);
+
+static CLASSES: &[Item] = &[Item::family("net", &[], &crate::network::INTERFACES)];
 
 static SYSTEM: &[Item] = &[Item::family("cpu", CPU, &CORES), Item::directory("node", NODES)];
 

@@ -1,4 +1,4 @@
-//! net: Unix sockets, TCP and UDP on loopback, and enough netlink to list the interfaces.
+//! net: Unix, TCP, UDP, ICMP and netlink sockets, over loopback and Ethernet links.
 //!
 //! Locks are taken in this order: a socket's state, a table of names or ports, a listener, a
 //! connection. No thread holds two sockets' states, or any lock across a copy that may fault.
@@ -9,12 +9,12 @@ extern crate alloc;
 
 mod base;
 mod inet;
-mod interface;
-#[allow(dead_code, unused_imports)]
+mod ioctl;
 mod ip;
 mod netlink;
 mod options;
 mod queue;
+mod report;
 mod service;
 mod shards;
 mod socket;
@@ -45,7 +45,6 @@ pub struct Net {
     echo_groups: inet::EchoGroups,
     ip: Arc<ip::Stack>,
     tcp: Arc<tcp::Table>,
-    loopback: interface::Interface,
     netlink_ids: netlink::Ids,
 }
 
@@ -62,7 +61,6 @@ impl Service for Net {
             echo_groups: inet::EchoGroups::default(),
             ip: Arc::default(),
             tcp: Arc::default(),
-            loopback: interface::Interface::loopback(),
             netlink_ids: netlink::Ids::default(),
         }
     }

@@ -8,12 +8,12 @@ use linux_raw_sys::net::*;
 use tessera_interfaces::Result;
 use tessera_interfaces::readiness::ListId;
 use tessera_interfaces::sockets::*;
-use tessera_runtime::{Errno, Faults, Lease, LeaseMut, budget};
+use tessera_runtime::{Errno, Lease, LeaseMut, budget};
 
 use crate::base::Shut;
 use crate::options::Opt;
 use crate::socket::{Details, Incoming, Measure, Outgoing, Socket};
-use crate::{Net, inet, netlink, options, unix};
+use crate::{Net, inet, ioctl, ip, netlink, options, unix};
 
 /// Linux's default `net.core.somaxconn`.
 const MAX_BACKLOG: u32 = 4096;
@@ -245,17 +245,25 @@ impl Sockets for Net {
         caller: &Caller,
         mut reply: LeaseMut<'_>,
     ) -> Result<()> {
-        let answer = self.loopback.configure(command, request, caller)?;
-        let lo = self.ip.interface(1)?;
-        self.ip.set_flags(lo, self.loopback.flags(), !0);
+        let answer = ioctl::serve(&self.ip, command, request, caller)?;
         answer.map_or(Ok(()), |answer| reply.write_all(&answer))
     }
 
     fn list_interfaces(&self, mut into: LeaseMut<'_>) -> Result<usize> {
-        let record = self.loopback.address_record();
-        if into.len() >= record.len() && into.write(&record, Faults::Take) < record.len() {
-            return Err(Errno::EFAULT);
-        }
-        Ok(record.len())
+        let records = ioctl::list(&self.ip);
+        let fitting = records.len().min(into.len() / INTERFACE_REQUEST);
+        into.write_all(records[..fitting].as_flattened())?;
+        Ok(records.len() * INTERFACE_REQUEST)
+    }
+
+    fn change_table(
+        &self,
+        family: u32,
+        command: u32,
+        record: &[u8],
+        device: &[u8],
+        caller: &Caller,
+    ) -> Result<()> {
+        ioctl::change_table(&self.ip, (family, command), record, ip::Name::new(device), caller)
     }
 }

@@ -17,6 +17,11 @@ pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1000 * MILLISECOND;
 const NEVER: u64 = Instant::NEVER.0;
 
+/// The whole seconds that are left, as netlink gives them: all ones for ever.
+pub fn seconds_until(end: Instant, now: Instant) -> u32 {
+    u32::try_from(end.0.saturating_sub(now.0).div_ceil(SECOND)).unwrap_or(u32::MAX)
+}
+
 /// Something that has a deadline. The queue does not keep it alive.
 pub trait Timed: Send + Sync + 'static {
     fn timer(&self) -> &Timer;

@@ -312,4 +312,14 @@ pub trait Sockets {
     ) -> Result<()>;
     /// `SIOCGIFCONF`: writes the records that fit whole, and returns the length of them all.
     fn list_interfaces(&self, into: LeaseMut<'_>) -> Result<usize>;
+    /// An `ioctl` that adds or removes a route, an IPv6 address or an ARP entry, on a socket of
+    /// `family`. `device` is the name that a `struct rtentry` points to, if any.
+    fn change_table(
+        &self,
+        family: u32,
+        command: u32,
+        record: &[u8],
+        device: &[u8],
+        caller: &Caller,
+    ) -> Result<()>;
 }

@@ -41,8 +41,12 @@ macro_rules! node_name {
     };
 }
 
-pub static ALL: &[Item] =
-    &[Item::directory("fs", FS), Item::directory("kernel", KERNEL), Item::directory("vm", VM)];
+pub static ALL: &[Item] = &[
+    Item::directory("fs", FS),
+    Item::directory("kernel", KERNEL),
+    Item::directory("net", crate::network::SETTINGS),
+    Item::directory("vm", VM),
+];
 
 static FS: &[Item] = &[
     constant!("dir-notify-enable", 1),

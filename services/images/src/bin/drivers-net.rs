@@ -2,9 +2,10 @@
 #![no_std]
 #![no_main]
 
+use tessera_interfaces::network_info::NetworkInfo;
 use tessera_interfaces::{device::Device, disks::Disks, links::Links, sockets::Sockets};
 
 tessera_runtime::image! {
     DRIVERS: tessera_drivers::Drivers => [Disks, Links, Device];
-    NET: tessera_net::Net => [Sockets];
+    NET: tessera_net::Net => [Sockets, NetworkInfo];
 }

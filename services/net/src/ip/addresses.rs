@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use linux_raw_sys::netlink::rt_scope_t::*;
-use linux_raw_sys::netlink::{IFA_F_DADFAILED, IFA_F_NOPREFIXROUTE, IFA_F_SECONDARY};
+use linux_raw_sys::netlink::*;
 use tessera_interfaces::Result;
 use tessera_runtime::{Errno, Instant};
 
@@ -69,6 +69,11 @@ impl Assigned {
             preferred_until: Instant::NEVER,
             contested_until: Instant(0),
         }
+    }
+
+    pub fn flags_at(&self, now: Instant) -> u32 {
+        let permanent = if self.valid_until == Instant::NEVER { IFA_F_PERMANENT } else { 0 };
+        self.flags | permanent | if self.preferred_until <= now { IFA_F_DEPRECATED } else { 0 }
     }
 
     fn network(&self) -> Prefix {
@@ -202,6 +207,17 @@ fn common_bits(own: IpAddr, target: Ipv6Addr) -> u32 {
 impl Stack {
     pub fn addresses(&self) -> Vec<Assigned> {
         self.config.lock().addresses.clone()
+    }
+
+    /// As Linux lists them: IPv4's secondary ones last, and IPv6's by scope and from the newest.
+    pub fn addresses_in_order(&self) -> Vec<Assigned> {
+        let mut all = self.addresses();
+        all.sort_by_key(|own| own.local.is_ipv6());
+        let v4 = all.partition_point(|own| own.local.is_ipv4());
+        all[..v4].sort_by_key(|own| (own.interface, own.flags & IFA_F_SECONDARY));
+        all[v4..].reverse();
+        all[v4..].sort_by_key(|own| (own.interface, own.scope));
+        all
     }
 
     /// The interface that has an address.

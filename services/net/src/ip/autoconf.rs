@@ -15,14 +15,13 @@ use super::config::Config;
 use super::links::Link;
 use super::ndp::ethernet;
 use super::neighbours::Evidence;
-use super::routes::{Entry, Prefix};
+use super::routes::{Entry, Prefix, USUAL_METRIC};
 use super::{Assigned, Interface, Origin, Stack};
 use crate::timers::{SECOND, Timed};
 
 const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0);
 const SOLICITATIONS: u32 = 3;
 const SOLICITATION_INTERVAL: u64 = 4 * SECOND;
-const ROUTER_METRIC: u32 = 1024;
 /// Routers add nothing to an interface that has this many addresses, or routes.
 const MAX_ADDRESSES: usize = 16;
 const MAX_ROUTES: usize = 64;
@@ -134,7 +133,7 @@ impl Stack {
         self.timers.cancel(link.1.router_timer.timer());
         let (index, now) = (link.0.index, self.timers.now());
         let mtu = mtu.filter(|mtu| (IPV6_MIN_MTU as u32..link.0.mtu()).contains(mtu)).unwrap_or(0);
-        let default = Entry::default_through(router.into(), index, RTPROT_RA, ROUTER_METRIC);
+        let default = Entry::default_through(router.into(), index, RTPROT_RA, USUAL_METRIC);
         let expires = end_of(router_lifetime, now);
         self.change(|config| config.advertise(Entry { expires, mtu, ..default }, now));
         while let Ok(option) = NdiscOption::new_checked(options) {

@@ -2,7 +2,7 @@
 
 use core::net::IpAddr;
 
-use smoltcp::wire::{IPV4_HEADER_LEN, IPV6_HEADER_LEN, IpProtocol, Ipv4Packet, Ipv6Packet};
+use smoltcp::wire::IpProtocol;
 
 /// A sum in progress, in the machine's byte order. Every part but the last has an even length.
 #[derive(Clone, Copy, Default)]
@@ -86,17 +86,22 @@ pub fn fill_payload(source: IpAddr, target: IpAddr, protocol: IpProtocol, payloa
     }
 }
 
-/// Fills in every checksum of a whole packet, which has no options or extension headers.
-pub fn fill(packet: &mut [u8]) {
-    if packet[0] >> 4 == 4 {
-        let (header, payload) = packet.split_at_mut(IPV4_HEADER_LEN);
-        fill_header(header);
-        let ip = Ipv4Packet::new_unchecked(&*header);
-        fill_payload(ip.src_addr().into(), ip.dst_addr().into(), ip.next_header(), payload);
-    } else {
-        let (header, payload) = packet.split_at_mut(IPV6_HEADER_LEN);
-        let ip = Ipv6Packet::new_unchecked(&*header);
-        fill_payload(ip.src_addr().into(), ip.dst_addr().into(), ip.next_header(), payload);
+/// Fills in the checksums of a packet, as far as it can be made out.
+#[cfg(test)]
+pub fn fill(bytes: &mut [u8]) {
+    let Some(packet) = super::Packet::quoted(0, bytes) else { return };
+    let (v4, header_len) = (packet.header.target.is_ipv4(), packet.payload_offset());
+    let len =
+        usize::from(u16::from_be_bytes(bytes[if v4 { 2 } else { 4 }..][..2].try_into().unwrap()));
+    let end = (len + if v4 { 0 } else { header_len }).clamp(header_len, bytes.len());
+    let inner = if v4 { Some(packet) } else { packet.skip_extensions() };
+    if let Some((header, start)) =
+        inner.map(|inner| (inner.header, inner.payload_offset().min(end)))
+    {
+        fill_payload(header.source, header.target, header.protocol, &mut bytes[start..end]);
+    }
+    if v4 {
+        fill_header(&mut bytes[..header_len]);
     }
 }
 

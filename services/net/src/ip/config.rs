@@ -109,8 +109,13 @@ impl Stack {
         });
     }
 
+    /// In the order in which Linux lists them: by address, with IPv6's default last.
     pub fn routes(&self) -> Vec<Entry> {
-        self.config.lock().routes.iter().copied().collect()
+        let mut all: Vec<_> = self.config.lock().routes.iter().copied().collect();
+        all.sort_by_key(|route| {
+            (route.to.address.is_ipv6() && route.to.len == 0, route.to.address)
+        });
+        all
     }
 
     /// `on_link` takes the gateway to be a neighbour, whatever the other routes say.

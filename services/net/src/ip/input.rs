@@ -85,7 +85,8 @@ impl Net {
     /// be held. It recurses only as far as an echo's reply or an error, which get no answer.
     pub fn loop_back(&self, interface: u32, bytes: &[u8]) {
         if let Ok(loopback) = self.ip.interface(LOOPBACK) {
-            [&loopback.sent, &loopback.received].map(|counters| counters.count(1, bytes.len()));
+            loopback.sent.count(1, bytes.len());
+            loopback.received.count(1, bytes.len());
         }
         let packet =
             Packet::whole_v4(interface, bytes).or_else(|| Packet::whole_v6(interface, bytes));

@@ -15,7 +15,7 @@ use super::links::Link;
 
 /// Loopback's index.
 pub const LOOPBACK: u32 = 1;
-pub const LOOPBACK_MTU: u32 = 65536;
+const LOOPBACK_MTU: u32 = 65536;
 /// The least that IPv4 allows (RFC 791).
 const MIN_MTU: u32 = 68;
 const UP: u32 = IFF_UP as u32;
@@ -129,7 +129,7 @@ impl Interface {
     }
 
     #[inline]
-    pub(super) fn has_carrier(&self) -> bool {
+    pub fn has_carrier(&self) -> bool {
         self.carrier.load(Relaxed)
     }
 

@@ -38,7 +38,7 @@ use tessera_runtime::sync::{Mutex, Once};
 pub use self::addresses::{Assigned, Origin};
 pub use self::config::Rival;
 pub use self::icmp::{Complaint, echo_types, protocol as icmp_protocol};
-pub use self::interface::{Interface, LOOPBACK, LOOPBACK_MTU, Name};
+pub use self::interface::{Interface, LOOPBACK, Name};
 pub use self::neighbours::{Neighbour, Reach};
 pub use self::output::zeroed;
 pub use self::packet::{Failure, Header, Packet, needs_scope, scoped};

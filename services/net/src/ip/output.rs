@@ -117,7 +117,7 @@ impl Stack {
     }
 
     /// Queues a whole IP packet of `len` bytes, which `build` writes over old contents, with its
-    /// [checksums](super::checksum::fill). `build` always runs, under the link's lock, so it takes no
+    /// [checksums](super::checksum). `build` always runs, under the link's lock, so it takes no
     /// lock and no fault. The packet may then wait for its neighbour's address, be fragmented, or be lost.
     #[inline]
     pub fn send<R>(&self, path: &Path, len: usize, build: impl FnOnce(&mut [u8]) -> R) -> R {

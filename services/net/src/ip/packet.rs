@@ -73,7 +73,7 @@ fn are_harmless(mut options: &[u8]) -> bool {
         options = match *options {
             [] | [0, ..] => return true,
             [1, ..] => &options[1..],
-            [kind, len @ 2.., ..]
+            [kind, len @ 2..=255, ..]
                 if !SOURCE_ROUTES.contains(&kind) && options.len() >= len.into() =>
             {
                 &options[len.into()..]

@@ -8,6 +8,14 @@ use linux_raw_sys::netlink::{RTN_UNICAST, RTPROT_KERNEL, rt_scope_t};
 use tessera_interfaces::Result;
 use tessera_runtime::{Errno, Instant, budget};
 
+/// A route's flags, in `ioctl`s and in procfs.
+pub const RTF_UP: u32 = 0x1;
+pub const RTF_GATEWAY: u32 = 0x2;
+pub const RTF_HOST: u32 = 0x4;
+pub const RTF_MTU: u32 = 0x40;
+pub const RTF_REJECT: u32 = 0x200;
+/// What an IPv6 route has unless it says otherwise.
+pub const USUAL_METRIC: u32 = 1024;
 /// For each family.
 const MAX_ROUTES: usize = 16_384;
 
@@ -101,6 +109,21 @@ impl Entry {
     pub fn default_through(gateway: IpAddr, interface: u32, protocol: u32, metric: u32) -> Self {
         let direct = Self::direct(Prefix::of(gateway, 0), interface);
         Self { gateway: Some(gateway), protocol: protocol as u8, scope: 0, metric, ..direct }
+    }
+
+    pub fn with_usual_metric(self) -> Self {
+        let is_open = self.metric == 0 && self.to.address.is_ipv6();
+        Self { metric: if is_open { USUAL_METRIC } else { self.metric }, ..self }
+    }
+
+    /// Whether a request to remove this means `other`. What it leaves out may be anything.
+    pub fn selects(&self, other: &Self) -> bool {
+        self.to == other.to
+            && [None, other.gateway].contains(&self.gateway)
+            && [None, other.source].contains(&self.source)
+            && [0, other.interface].contains(&self.interface)
+            && [0, other.metric].contains(&self.metric)
+            && (self.kind <= RTN_UNICAST as u8 || self.kind == other.kind)
     }
 
     fn rank(&self) -> (Reverse<u8>, IpAddr, u32) {

@@ -1,10 +1,16 @@
-//! `NETLINK_ROUTE` sockets, which can ask about the interfaces but change nothing.
+//! `NETLINK_ROUTE` sockets, which show and change links, addresses, routes and neighbours.
 
-mod route;
+mod addresses;
+mod links;
+mod message;
+mod neighbours;
+mod requests;
+mod routes;
 
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 
+use linux_raw_sys::general::CAP_NET_ADMIN;
 use linux_raw_sys::net::{AF_NETLINK, AF_UNSPEC, SOCK_DGRAM, SOCK_RAW};
 use linux_raw_sys::netlink::NETLINK_ROUTE;
 use tessera_interfaces::Result;
@@ -34,13 +40,15 @@ pub struct Ids(Mutex<BTreeSet<u32>>);
 struct State {
     /// 0 until it is bound.
     id: u32,
-    /// The groups whose news it would get. There never is any.
+    /// The groups whose news it would get. None is ever sent.
     groups: u32,
     inbox: Queue<()>,
 }
 
 struct Netlink {
     base: Arc<Base>,
+    /// Whoever made it had `CAP_NET_ADMIN`.
+    may_change: bool,
     state: Mutex<State>,
     readable: Condvar,
 }
@@ -53,7 +61,8 @@ pub fn create(kind: u32, protocol: u32, caller: &Caller) -> Result<Arc<dyn Socke
         return Err(Errno::EPROTONOSUPPORT);
     }
     let base = Base::new(Class { family: AF_NETLINK, kind, protocol }, caller.ids.uid);
-    Ok(Arc::new(Netlink { base, state: Mutex::default(), readable: Condvar::new() }))
+    let may_change = caller.is_capable(CAP_NET_ADMIN);
+    Ok(Arc::new(Netlink { base, may_change, state: Mutex::default(), readable: Condvar::new() }))
 }
 
 /// A `sockaddr_nl`.
@@ -138,12 +147,16 @@ impl Socket for Netlink {
         message.data.read_exact(&mut requests)?;
         let mut state = self.state.lock();
         state.autobind(net, message.sender.pid);
-        route::serve(&net.loopback, &requests, state.id, |reply| {
-            let has_room = state.inbox.cost() <= self.base.options.size(Opt::ReceiveBuffer);
-            if !has_room || state.inbox.push(Lease::new(reply), || ()).is_err() {
-                self.base.set_error(Errno::ENOBUFS);
-            }
-        });
+        let (mut rest, asker) = (&requests[..], (state.id, self.may_change));
+        // A dump that has begun goes in whole, however long.
+        let limit = self.base.options.size(Opt::ReceiveBuffer);
+        while let has_room = state.inbox.cost() <= limit
+            && requests::serve_next(&net.ip, &mut rest, asker, |reply| {
+                if !has_room || state.inbox.push(Lease::new(reply), || ()).is_err() {
+                    self.base.set_error(Errno::ENOBUFS);
+                }
+            })
+        {}
         self.publish(&state, PollEvents::READABLE);
         self.readable.notify_all();
         Ok(requests.len())
