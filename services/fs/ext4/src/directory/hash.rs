@@ -15,14 +15,6 @@ impl Algorithm {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hash {
-    /// What the index is ordered by. It is even.
-    pub major: u32,
-    /// Orders a listing's names that have the same `major`.
-    pub minor: u32,
-}
-
 #[derive(Clone, Copy)]
 pub struct Hasher {
     pub algorithm: Algorithm,
@@ -36,21 +28,36 @@ impl Hasher {
         Self { algorithm, seed: if seed == [0; 4] { DEFAULT_SEED } else { seed }, signed }
     }
 
-    pub fn hash(&self, name: &[u8]) -> Hash {
+    /// What the index is ordered by. It is even.
+    #[inline]
+    pub fn hash(&self, name: &[u8]) -> u32 {
+        self.digest(name).0
+    }
+
+    /// 62 bits that order a listing, of which the first 31 are those of the hash.
+    pub fn position(&self, name: &[u8]) -> u64 {
+        let (major, minor) = self.digest(name);
+        let minor = minor.unwrap_or_else(|| tessera_journal::crc32c(self.seed[0], name));
+        u64::from(major >> 1) << 31 | u64::from(minor >> 1)
+    }
+
+    /// The hash, and further bits if they tell apart the names that have it. TEA's do not, since
+    /// each of its keys has three equivalents.
+    fn digest(&self, name: &[u8]) -> (u32, Option<u32>) {
         let mut state = self.seed;
         let (major, minor) = match self.algorithm {
-            Algorithm::Legacy => (self.legacy(name), tessera_journal::crc32c(state[0], name)),
+            Algorithm::Legacy => (self.legacy(name), None),
             Algorithm::HalfMd4 => {
                 self.absorb(name, |words| half_md4(&mut state, words));
-                (state[1], state[2])
+                (state[1], Some(state[2]))
             }
             Algorithm::Tea => {
                 self.absorb(name, |words| tea(&mut state, words));
-                (state[0], state[1])
+                (state[0], None)
             }
         };
         // Linux keeps the highest value to mark the end of a listing.
-        Hash { major: (major & !1).min(0xffff_fffc), minor }
+        ((major & !1).min(0xffff_fffc), minor)
     }
 
     fn widen(&self, byte: u8) -> u32 {

@@ -193,7 +193,7 @@ impl Volume {
         let old = self.leaf_block(directory, block)?.clone();
         let area = &old[..leaf::capacity(&self.geometry)];
         let key = |record: Record<'_>| {
-            crate::format::join(record.offset as u32, cursor.hasher.hash(record.name).major)
+            crate::format::join(record.offset as u32, cursor.hasher.hash(record.name))
         };
         let mut keys: Vec<u64> = leaf::records(area).filter(Record::is_used).map(key).collect();
         sound(keys.len() > 1, "a directory entry is malformed")?;

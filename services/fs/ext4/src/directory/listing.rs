@@ -113,8 +113,7 @@ impl Volume {
         sound(run.state == crate::State::Written, "a directory or link has a hole")?;
         self.store.read_ahead(run.start, run.count as usize);
         for record in leaf::records(self.leaf_area(directory, run.start)?).filter(Record::is_name) {
-            let hash = hasher.hash(record.name);
-            let position = u64::from(hash.major >> 1) << 31 | u64::from(hash.minor >> 1);
+            let position = hasher.position(record.name);
             if position >= from {
                 grow(pending, 1)?;
                 pending.push(Pending { position, place: run.start << 12 | record.offset as u64 });

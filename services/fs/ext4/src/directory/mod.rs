@@ -194,7 +194,7 @@ impl Volume {
             let growth = Vacancy::Grow(1 + u32::from(self.is_indexable(directory)));
             return Ok(found.unwrap_or(Lookup::Vacant(vacancy.unwrap_or(growth))));
         }
-        let mut cursor = self.seek(directory, |hasher| hasher.hash(name).major)?;
+        let mut cursor = self.seek(directory, |hasher| hasher.hash(name))?;
         let growth = if ROOM { self.split_cost(&cursor) } else { Ok(0) };
         let first = self.metadata_block(directory, cursor.leaf)?;
         let mut block = first;
@@ -273,7 +273,7 @@ impl Volume {
                     return self.fill_leaf(directory, block, names.chain([(name, target)]));
                 }
                 Vacancy::Grow(_) if self.is_indexed(directory) => {
-                    let cursor = self.seek(directory, |hasher| hasher.hash(name).major)?;
+                    let cursor = self.seek(directory, |hasher| hasher.hash(name))?;
                     self.split_index(directory, &cursor)?;
                 }
                 Vacancy::Grow(_) if self.is_indexable(directory) => self.add_index(directory)?,

@@ -114,7 +114,13 @@ impl Volume {
             {
                 path = before;
                 let new = |path: &Path| [path.left, Some(written), Some(tail), None];
-                return self.rewrite(inode, &mut path, block - 1, new);
+                self.rewrite(inode, &mut path, block - 1, new)?;
+                if tail.len == 0 {
+                    // Nothing is left between it and the next, which may continue it too.
+                    path = self.find_leaf(inode, block)?;
+                    self.rewrite(inode, &mut path, block, |it| [it.left, it.right, None, None])?;
+                }
+                return Ok(());
             }
         }
         let growth = usize::from(head.len != 0) + usize::from(tail.len != 0);
