@@ -29,10 +29,12 @@ mod error;
 pub mod host;
 mod jbd2;
 mod store;
+#[cfg(test)]
+mod tests;
 mod transaction;
 mod writer;
 
-pub use self::crc::crc32c;
+pub use self::crc::{accelerate_crc32c, crc32c};
 pub use disk::{Disk, Write};
 pub use error::{Error, Result};
 pub use jbd2::{Format, Journal, Replay, Run};

@@ -1,4 +1,4 @@
-//! Disks for programs and tests on a host.
+//! Disks in memory and in files.
 
 use std::fs::File;
 use std::io;
