@@ -15,6 +15,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Result;
 
+/// Linux's `ioctl` for a disk's made-up cylinders, and a partition's start.
+pub const HDIO_GETGEO: u32 = 0x301;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Geometry {

@@ -524,4 +524,8 @@ pub trait Files {
     fn sync_volume(&self, file: FileId) -> Result<()>;
     /// `sync`, which reports no disk's errors.
     fn sync_all(&self) -> Result<()>;
+    /// `posix_fadvise`, with checked arguments, from one offset to another.
+    fn advise(&self, file: FileId, start: u64, end: u64, advice: u32) -> Result<()>;
+    /// Likewise `sync_file_range`.
+    fn sync_range(&self, file: FileId, start: u64, end: u64, flags: u32) -> Result<()>;
 }

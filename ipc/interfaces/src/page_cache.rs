@@ -7,6 +7,10 @@
 //! file is first mapped; mem fills its own index from [`Pager::pages`]. With `shared-page-cache`,
 //! a file's object is its only index: fs uses [`Frames::object_pages`], and a fault never calls fs.
 //!
+//! A file on a disk has a *tracked* object, and in every arrangement its index is fs's, which also
+//! says which pages are dirty or on their way. mem asks before it lets a mapping store to one of its
+//! pages, and fs can take that access, or the page, away again.
+//!
 //! Lock order: mem holds no lock while it calls a [`Pager`] method. fs may hold its own while it
 //! calls [`Frames`], whose methods never call back.
 
@@ -57,6 +61,20 @@ pub trait Frames {
     /// Denies write access to every later shared mapping. With `strictly`, it gives `EBUSY` if one
     /// that has or could gain it exists.
     fn object_seal(&self, object: ObjectId, strictly: bool) -> Result<()>;
+
+    /// As `allocate`, for pages that can be reclaimed, and with any contents. Unless it is `urgent`,
+    /// it fails while the core and other files still have some memory to draw on.
+    fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()>;
+    fn cache_release(&self, frames: &[Frame]) -> Result<()>;
+    /// If the core is short of chunks, the first frames of those that hold only the fewest such
+    /// pages. Returns how many.
+    fn chunks_to_vacate(&self, into: &mut [Frame]) -> Result<usize>;
+    /// As `object_create`, for a tracked one.
+    fn object_create_tracked(&self, key: u64, size: u64) -> Result<ObjectId>;
+    /// Makes the next store to each of these pages call [`Pager::dirty`] again.
+    fn object_protect(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;
+    /// As `object_punch`, but if a locked mapping shows any of the pages it gives `EBUSY`.
+    fn object_withdraw(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;
 }
 
 /// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.
@@ -84,4 +102,15 @@ pub trait Pager {
     fn cached(&self, key: u64, page: u64) -> Result<(u64, u32)>;
     /// Makes a hole in the file, from one offset to another.
     fn punch(&self, key: u64, start: u64, end: u64) -> Result<()>;
+
+    /// Frees frames that hold files on disks, and writes them first if it must. Returns whether it
+    /// is worth trying to allocate again.
+    fn reclaim(&self) -> Result<bool>;
+    /// A mapping is about to store to a page of a tracked object. As with `pages`, mem discards the
+    /// answer if fs protected or withdrew any of its pages during the call.
+    fn dirty(&self, key: u64, page: u64) -> Result<()>;
+    /// `msync`, for a tracked object, from one offset to another.
+    fn sync(&self, key: u64, start: u64, end: u64) -> Result<()>;
+    /// Likewise `posix_fadvise`.
+    fn advise(&self, key: u64, start: u64, end: u64, advice: u32) -> Result<()>;
 }

@@ -8,12 +8,13 @@ use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{Anonymous, ContextId, FileId, OpenFlags, StatFs};
 
+use crate::Fs;
+use crate::cache::Cache;
 use crate::file::{Backing, OpenFile};
 use crate::filesystem::{FileSystem, Node};
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::{Mount, Place, Volume};
 use crate::tmpfs::{Directory, Tmpfs};
-use crate::{FrameSource, Fs};
 
 /// A file system whose files have no names.
 struct Nameless {
@@ -41,7 +42,7 @@ pub struct NamelessMounts {
 }
 
 impl NamelessMounts {
-    pub fn new(frames: FrameSource) -> Self {
+    pub fn new(cache: &'static Cache) -> Self {
         let mount = |kind, magic| {
             let root =
                 Inode::detached(Attributes::new(Kind::Directory, 0o600), Directory::default());
@@ -51,7 +52,7 @@ impl NamelessMounts {
             pipes: mount("pipefs", PIPEFS_MAGIC),
             sockets: mount("sockfs", SOCKFS_MAGIC),
             others: mount("anon_inodefs", ANON_INODE_FS_MAGIC),
-            memory: Mount::new(Volume::new("tmpfs", Tmpfs::unlimited(frames)), b"memfd"),
+            memory: Mount::new(Volume::new("tmpfs", Tmpfs::unlimited(cache)), b"memfd"),
         }
     }
 

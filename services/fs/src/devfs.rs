@@ -61,13 +61,25 @@ pub fn add_boot_nodes(fs: &Fs, root: &Volume) -> Result<()> {
 
 fn volume(fs: &Fs) -> &Arc<Volume> {
     fs.devices.volume.get_or_init(|| {
-        Volume::new("devtmpfs", Tmpfs::new(fs.frames, Attributes::new(Kind::Directory, 0o755)))
+        Volume::new("devtmpfs", Tmpfs::new(fs.cache, Attributes::new(Kind::Directory, 0o755)))
     })
 }
 
 /// Adds a node, whether or not devtmpfs is mounted yet.
 pub fn add_node(fs: &Fs, name: &str, kind: Kind, mode: u32, number: DeviceNumber) -> Result<()> {
     add(fs, volume(fs), name.as_bytes(), Attributes::new(kind, mode & 0o777), number)
+}
+
+/// Removes a node from the top directory, unless something else has taken its name.
+pub fn remove_node(fs: &Fs, name: &str, number: DeviceNumber) {
+    let (volume, name) = (volume(fs), name.as_bytes());
+    let (_names, directory) = (volume.names.lock(), volume.system.root());
+    if let Ok(child) = directory.node.lookup(fs, directory, name)
+        && child.node.device() == number
+    {
+        // A tmpfs cannot fail to.
+        let _ = volume.system.unlink(Slot { directory, name, user: None }, &child);
+    }
 }
 
 pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {

@@ -19,6 +19,8 @@ use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::attributes::MAX_SIZE;
+use crate::block::Opened;
+use crate::cache::{EVERYTHING, Handle};
 use crate::context::{READ, WRITE};
 use crate::devices::Builtin;
 use crate::eventfd::Counter;
@@ -58,6 +60,7 @@ pub enum Backing {
     Device(&'static dyn Device, DeviceHandle),
     /// A device that has offsets.
     Addressed(&'static dyn Device, DeviceHandle),
+    Block(Arc<Opened>),
     /// Another service does its I/O.
     StandIn,
 }
@@ -65,6 +68,8 @@ pub enum Backing {
 pub struct OpenFile {
     pub place: Place,
     pub backing: Backing,
+    /// For a file on a disk, or a block device.
+    pub cached: Option<Handle>,
     pub offset: AtomicU64,
     /// `READ` and `WRITE`.
     pub access: u32,
@@ -93,6 +98,7 @@ impl OpenFile {
         Self {
             place,
             backing,
+            cached: None,
             offset,
             access,
             usage: None,
@@ -115,7 +121,7 @@ impl OpenFile {
             self.place.inode.refuse_if(FS_APPEND_FL)?;
         }
         if flags.contains(OpenFlags::DIRECT)
-            && !matches!(self.backing, Backing::Stored | Backing::Pipe(_))
+            && !matches!(self.backing, Backing::Stored | Backing::Block(_) | Backing::Pipe(_))
         {
             return Err(Errno::EINVAL);
         }
@@ -152,6 +158,13 @@ impl OpenFile {
         self.place.inode.node.data().ok_or(Errno::EINVAL)
     }
 
+    pub fn block_device(&self) -> Option<&Arc<Opened>> {
+        match &self.backing {
+            Backing::Block(device) => Some(device),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn pipe(&self) -> Result<&Pipe> {
         self.place.inode.node.pipe().ok_or(Errno::EBADF)
@@ -159,6 +172,11 @@ impl OpenFile {
 
     pub fn pipe_end(&self, access: u32) -> Result<&Pipe> {
         self.require(access).and(self.pipe())
+    }
+
+    #[inline]
+    fn is_direct(&self) -> bool {
+        self.flags().contains(OpenFlags::DIRECT)
     }
 
     #[inline]
@@ -221,9 +239,12 @@ impl OpenFile {
     pub fn read(&self, fs: &Fs, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
         self.check_transfer(READ, offset)?;
         match &self.backing {
-            Backing::Stored => {
+            Backing::Stored | Backing::Block(_) => {
                 self.mark_read();
-                self.at(offset, |position| self.data()?.read(into, position))
+                self.at(offset, |position| match &self.cached {
+                    Some(handle) => handle.read(into, position, self.is_direct()),
+                    None => self.data()?.read(into, position),
+                })
             }
             Backing::Pipe(_) => self.pipe()?.read(into, self.nonblocking(flags)),
             Backing::Counter(counter) => counter.read(into, self.nonblocking(flags)),
@@ -263,7 +284,14 @@ impl OpenFile {
                 let append = flags.contains(IoFlags::APPEND)
                     || self.flags().contains(OpenFlags::APPEND)
                         && !flags.contains(IoFlags::NO_APPEND);
-                let write = |position: &_| self.data()?.write(from, position, append, limit);
+                let write = |position: &_| match &self.cached {
+                    Some(handle) => handle.write(from, position, (append, self.is_direct()), limit),
+                    None => self.data()?.write(from, position, append, limit),
+                };
+                self.finish_write(self.at(offset, write)?)
+            }
+            Backing::Block(device) => {
+                let write = |position: &_| device.write(from, position, self.is_direct());
                 self.finish_write(self.at(offset, write)?)
             }
             Backing::Pipe(_) if self.flags().contains(OpenFlags::DIRECT) => {
@@ -298,6 +326,7 @@ impl OpenFile {
                 Backing::Builtin(_) | Backing::Counter(_) | Backing::Inotify(_) | Backing::StandIn,
                 _,
             ) => return Ok(0),
+            (Backing::Block(device), _) => return device.seek(&self.offset, offset, whence),
             (_, SEEK_SET) => 0,
             (_, SEEK_CUR) if offset == 0 => return Ok(self.offset.load(Relaxed)),
             (_, SEEK_CUR) => self.offset.load(Relaxed),
@@ -376,6 +405,7 @@ impl OpenFile {
         self.require(WRITE)?;
         let data = match self.backing {
             Backing::Stored => self.data()?,
+            Backing::Block(ref device) => return device.allocate(mode, offset..offset + len),
             Backing::Pipe(_) => return Err(Errno::ESPIPE),
             _ => return Err(Errno::ENODEV),
         };
@@ -396,6 +426,9 @@ impl OpenFile {
 
     pub fn sync(&self, scope: SyncScope) -> Result<()> {
         let inode = &self.place.inode;
+        if let Some(handle) = &self.cached {
+            return handle.sync(EVERYTHING, scope == SyncScope::Data);
+        }
         match self.backing {
             Backing::Stored | Backing::Directory => inode.node.sync(inode, scope),
             Backing::Path => Err(Errno::EBADF),

@@ -13,6 +13,7 @@ use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::{Errno, Frame, Lease, LeaseMut};
 
 use crate::Fs;
+use crate::cache::CachedFile;
 use crate::context::User;
 use crate::generated::Text;
 use crate::inode::{Attributes, Inode, Kind, PROTECTED};
@@ -271,4 +272,8 @@ pub trait Data {
     fn pages(&self, page: u64, into: &mut [Frame]) -> Result<usize>;
     /// What names it to mem. It is unique, and not 0.
     fn key(&self) -> u64;
+    /// Itself, if it is on a disk.
+    fn cached(&self) -> Option<&CachedFile> {
+        None
+    }
 }

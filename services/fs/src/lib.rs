@@ -12,9 +12,7 @@ extern crate alloc;
 mod anonymous;
 mod arch;
 mod attributes;
-#[allow(unused)]
 mod block;
-#[allow(unused)]
 mod cache;
 mod context;
 mod copy;
@@ -85,9 +83,7 @@ pub struct Fs {
     attachments: Attachments,
     devices: Devices,
     disks: BlockDevices,
-    #[allow(unused)]
     cache: &'static Cache,
-    frames: FrameSource,
     memory: Peer<dyn Memory>,
     processes: Peer<dyn ProcessInfo>,
     terminals: Peer<dyn Terminals>,
@@ -99,15 +95,15 @@ pub struct Fs {
 impl Fs {
     fn with_frames(frames: Peer<dyn Frames>) -> Self {
         let frames = Box::leak(Box::new(frames));
+        let cache = Box::leak(Box::new(Cache::new(frames, tmpfs::ram_pages())));
         Self {
             files: Table::new(),
             contexts: Table::new(),
-            mounts: Mounts::new(frames),
+            mounts: Mounts::new(cache),
             attachments: Attachments::default(),
             devices: Devices::default(),
             disks: BlockDevices::default(),
-            cache: Box::leak(Box::new(Cache)),
-            frames,
+            cache,
             memory: Peer::new(),
             processes: Peer::new(),
             terminals: Peer::new(),

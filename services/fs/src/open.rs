@@ -11,6 +11,7 @@ use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
 use tessera_runtime::Errno;
 
 use crate::Fs;
+use crate::cache::Handle;
 use crate::context::{EXECUTE, READ, User, WRITE};
 use crate::file::{Backing, OpenFile, access_of};
 use crate::filesystem::Content;
@@ -167,6 +168,7 @@ impl Fs {
             matches!(backing, Backing::Stored) && flags.contains(OpenFlags::TRUNCATE) && !new;
         let mut file = OpenFile::new(place, backing, flags, keeps_set_id);
         if matches!(file.backing, Backing::Stored) {
+            file.cached = file.data()?.cached().map(Handle::new);
             let writing = (file.access & WRITE != 0).then_some(Use::Writing);
             if let Some(usage) =
                 flags.contains(OpenFlags::EXECUTE).then_some(Use::Running).or(writing)
@@ -178,6 +180,8 @@ impl Fs {
             if truncates {
                 file.place.resize_unopened(0, 0, keeps_set_id)?;
             }
+        } else if let Some(device) = file.block_device() {
+            file.cached = Some(Handle::new(device.file()));
         } else if flags.contains(OpenFlags::DIRECT) {
             return Err(Errno::EINVAL);
         }
@@ -213,7 +217,8 @@ impl Fs {
                 let nonblocking = flags.contains(OpenFlags::NONBLOCK);
                 pipe.open(access_of(flags), named, nonblocking).map(Backing::Pipe)
             }
-            Kind::Block | Kind::Socket | Kind::Symlink | Kind::Unknown => Err(Errno::ENXIO),
+            Kind::Block => self.open_block(node.device(), flags).map(Backing::Block),
+            Kind::Socket | Kind::Symlink | Kind::Unknown => Err(Errno::ENXIO),
         }
     }
 

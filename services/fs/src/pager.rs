@@ -2,6 +2,8 @@
 
 use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::{FS_APPEND_FL, MS_NOEXEC, MS_RDONLY};
 use tessera_interfaces::Result;
@@ -12,15 +14,27 @@ use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Access, Errno, Frame};
 
 use crate::Fs;
+use crate::block::Opened;
+use crate::cache::Handle;
 use crate::context::{READ, WRITE};
 use crate::devices::Builtin;
 use crate::file::{Backing, OpenFile};
 use crate::filesystem::Data;
-use crate::inode::Use;
+use crate::inode::{Kind, Use};
 use crate::mount::Place;
+
+/// What names a file to mem.
+pub fn new_key() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
 
 struct Attached {
     place: Place,
+    /// If it is on a disk.
+    cached: Option<Arc<Handle>>,
+    /// A block device stays open while it is mapped.
+    _device: Option<Arc<Opened>>,
     count: u64,
     /// `exec` has mapped it, so it cannot be written until its last mapping goes.
     running: bool,
@@ -47,7 +61,13 @@ impl Attachments {
 
     fn add(&self, key: u64, file: &OpenFile) {
         let mut all = self.0.lock();
-        let new = || Attached { place: file.place.clone(), count: 0, running: false };
+        let new = || Attached {
+            place: file.place.clone(),
+            cached: file.cached.as_ref().map(|handle| Arc::new(Handle::new(&handle.file))),
+            _device: file.block_device().cloned(),
+            count: 0,
+            running: false,
+        };
         let attached = all.entry(key).or_insert_with(new);
         attached.count += 1;
         if file.usage == Some(Use::Running) && !attached.running {
@@ -56,8 +76,16 @@ impl Attachments {
     }
 
     fn with_data<R>(&self, key: u64, f: impl FnOnce(&dyn Data) -> Result<R>) -> Result<R> {
-        let inode = self.0.lock().get(&key).map(|it| it.place.inode.clone());
-        f(inode.as_ref().and_then(|inode| inode.node.data()).ok_or(Errno::EINVAL)?)
+        let found = self.0.lock().get(&key).map(|it| (it.place.inode.clone(), it.cached.clone()));
+        match found.ok_or(Errno::EINVAL)? {
+            (_inode, Some(handle)) => f(&*handle.file),
+            (inode, None) => f(inode.node.data().ok_or(Errno::EINVAL)?),
+        }
+    }
+
+    /// A file on a disk, unless its last mapping has gone.
+    fn cached(&self, key: u64) -> Option<(Place, Arc<Handle>)> {
+        self.0.lock().get(&key).and_then(|it| Some((it.place.clone(), it.cached.clone()?)))
     }
 }
 
@@ -84,7 +112,8 @@ impl Pager for Fs {
         if let Backing::Addressed(server, handle) = file.backing {
             return Ok((ObjectId(server.shadow(handle)?.0 as u32), rights | SHADOW));
         }
-        let data = data.ok_or(Errno::ENODEV)?;
+        let device = file.cached.as_ref().map(|handle| &*handle.file as &dyn Data);
+        let data = data.or(device).ok_or(Errno::ENODEV)?;
         let (object, key) = (data.object()?, data.key());
         self.attachments.add(key, &file);
         file.mark_read();
@@ -109,6 +138,9 @@ impl Pager for Fs {
     fn cached(&self, key: u64, page: u64) -> Result<(u64, u32)> {
         const PAGE: u64 = PAGE_SIZE as u64;
         let run = self.attachments.with_data(key, |data| {
+            if let Some(file) = data.cached() {
+                return Ok(file.next_resident(page));
+            }
             let start = data.find(page.saturating_mul(PAGE), true)?;
             let pages = data.find(start, false)?.div_ceil(PAGE) - start / PAGE;
             Ok((start / PAGE, pages.try_into().unwrap_or(u32::MAX)))
@@ -121,5 +153,30 @@ impl Pager for Fs {
             return Err(Errno::EINVAL);
         }
         self.attachments.with_data(key, |data| data.punch(start, end))
+    }
+
+    fn reclaim(&self) -> Result<bool> {
+        Ok(self.cache.reclaim())
+    }
+
+    fn dirty(&self, key: u64, page: u64) -> Result<()> {
+        let (place, handle) = self.attachments.cached(key).ok_or(Errno::EINVAL)?;
+        if place.inode.kind == Kind::Regular {
+            if place.mount.volume.is_read_only() {
+                return Err(Errno::EROFS);
+            }
+            place.inode.mark_modified();
+        }
+        handle.file.allow_stores(page)
+    }
+
+    fn sync(&self, key: u64, start: u64, end: u64) -> Result<()> {
+        let Some((_place, handle)) = self.attachments.cached(key) else { return Ok(()) };
+        handle.sync(start..end, true)
+    }
+
+    fn advise(&self, key: u64, start: u64, end: u64, advice: u32) -> Result<()> {
+        let Some((_place, handle)) = self.attachments.cached(key) else { return Ok(()) };
+        handle.advise(start..end, advice)
     }
 }

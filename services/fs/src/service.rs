@@ -202,7 +202,11 @@ impl Files for Fs {
         input: Lease<'_>,
         output: LeaseMut<'_>,
     ) -> Result<u64> {
-        self.files.get(file.0)?.ioctl(command, argument, input, output)
+        let file = self.files.get(file.0)?;
+        match file.block_device() {
+            Some(device) => self.control_block(device, command, input, output),
+            None => file.ioctl(command, argument, input, output),
+        }
     }
 
     fn flags(&self, file: FileId) -> Result<OpenFlags> {
@@ -543,6 +547,19 @@ impl Files for Fs {
 
     fn sync_all(&self) -> Result<()> {
         self.mounts.all().iter().for_each(|mount| _ = mount.volume.system.sync());
+        self.sync_devices();
         Ok(())
+    }
+
+    fn advise(&self, file: FileId, start: u64, end: u64, advice: u32) -> Result<()> {
+        let (file, bytes) = (self.files.get(file.0)?, start.min(MAX_SIZE)..end.min(MAX_SIZE));
+        file.require(0)?;
+        file.cached.as_ref().map_or(Ok(()), |handle| handle.advise(bytes, advice))
+    }
+
+    fn sync_range(&self, file: FileId, start: u64, end: u64, flags: u32) -> Result<()> {
+        let file = self.files.get(file.0)?;
+        file.require(0)?;
+        file.cached.as_ref().map_or(Ok(()), |handle| handle.sync_range(start..end, flags))
     }
 }

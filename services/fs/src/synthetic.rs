@@ -94,7 +94,15 @@ impl Item {
     }
 
     pub const fn family(name: &'static str, items: &'static [Self], of: &'static Family) -> Self {
-        Self::new(name, OPEN_DIRECTORY, Shape::Directory([items, &[]], Some(of)))
+        Self::merged_family(name, [items, &[]], of)
+    }
+
+    pub const fn merged_family(
+        name: &'static str,
+        items: [&'static [Self]; 2],
+        of: &'static Family,
+    ) -> Self {
+        Self::new(name, OPEN_DIRECTORY, Shape::Directory(items, Some(of)))
     }
 
     pub const fn file(name: &'static str, generator: Generator) -> Self {
@@ -116,6 +124,10 @@ impl Item {
     /// Only its owner may use it.
     pub const fn private(self) -> Self {
         Self { permissions: self.permissions & 0o700, ..self }
+    }
+
+    pub const fn write_only(self) -> Self {
+        Self { permissions: self.permissions & 0o222, ..self }
     }
 
     pub const fn guarded(self, guard: Guard) -> Self {
@@ -186,10 +198,15 @@ impl Family {
         if self.member.namer.is_none() {
             return parse(name.strip_prefix(self.member.name.as_bytes())?);
         }
-        let mut all = [0; BATCH];
-        let count = (self.list)(fs, ids, 0, &mut all).ok()?;
+        let (mut from, mut batch) = (0, [0; BATCH]);
         let is_it = |id: &u32| self.name_of(fs, *id).is_ok_and(|own| own.as_bytes() == name);
-        all.into_iter().take(count).find(is_it)
+        loop {
+            let count = (self.list)(fs, ids, from, &mut batch).ok()?;
+            match batch[..count].iter().copied().find(is_it) {
+                None => from = batch[..count].last()?.checked_add(1)?,
+                found => return found,
+            }
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! sysfs, which describes the cores and their one node of memory. To the scheduler all cores are
-//! alike, so each is shown as a core of its own in one package.
+//! sysfs, which describes block devices, the cores and their one node of memory. To the scheduler all
+//! cores are alike, so each is shown as a core of its own in one package.
 
 use alloc::sync::Arc;
 use core::fmt;
@@ -10,6 +10,7 @@ use tessera_runtime::abi::layout::MAX_CPUS;
 use tessera_runtime::{Errno, info};
 
 use crate::Fs;
+use crate::block::listing;
 use crate::generated::Text;
 use crate::mount::Volume;
 use crate::procfs::{self, KIB_PER_PAGE};
@@ -18,12 +19,22 @@ use crate::synthetic::{self, Family, Ids, Item, Owner};
 static ROOT: Item = Item::directory(
     "sysfs",
     &[
+        Item::family("block", &[], &listing::DISK_LINKS),
         Item::directory("class", CLASSES),
-        Item::directory("devices", &[Item::directory("system", SYSTEM)]),
+        Item::directory("dev", &[Item::family("block", &[], &listing::NUMBER_LINKS)]),
+        Item::directory("devices", DEVICES),
     ],
 );
 
-static CLASSES: &[Item] = &[Item::family("net", &[], &crate::network::INTERFACES)];
+static CLASSES: &[Item] = &[
+    Item::family("block", &[], &listing::NAME_LINKS),
+    Item::family("net", &[], &crate::network::INTERFACES),
+];
+
+static DEVICES: &[Item] = &[
+    Item::directory("system", SYSTEM),
+    Item::directory("virtual", &[Item::family("block", &[], &listing::DISKS)]),
+];
 
 static SYSTEM: &[Item] = &[Item::family("cpu", CPU, &CORES), Item::directory("node", NODES)];
 

@@ -6,7 +6,7 @@ use linux_raw_sys::general::{
     MADV_COLD, MADV_DODUMP, MADV_DOFORK, MADV_DONTDUMP, MADV_DONTFORK, MADV_DONTNEED,
     MADV_DONTNEED_LOCKED, MADV_FREE, MADV_KEEPONFORK, MADV_NOHUGEPAGE, MADV_NORMAL, MADV_PAGEOUT,
     MADV_POPULATE_READ, MADV_POPULATE_WRITE, MADV_RANDOM, MADV_REMOVE, MADV_SEQUENTIAL,
-    MADV_UNMERGEABLE, MADV_WILLNEED, MADV_WIPEONFORK,
+    MADV_UNMERGEABLE, MADV_WILLNEED, MADV_WIPEONFORK, POSIX_FADV_DONTNEED, POSIX_FADV_WILLNEED,
 };
 use tessera_interfaces::Result;
 use tessera_interfaces::memory::{FAULT_DENIED, FAULT_NO_DATA};
@@ -18,10 +18,13 @@ use crate::{Mem, PAGE, page_up};
 
 #[derive(Clone, Copy)]
 enum Action {
-    /// With no swap, no read-ahead and no huge or merged pages, there is nothing to do.
+    /// With no huge or merged pages, there is nothing to do.
     Hint,
-    /// Nothing is ever reclaimed, as on Linux without swap.
-    Deactivate,
+    /// These two concern only files on disks, as on Linux without swap.
+    ReadAhead,
+    Deactivate {
+        evict: bool,
+    },
     Discard {
         even_locked: bool,
     },
@@ -37,7 +40,7 @@ impl Action {
         match self {
             Self::Set(_, traits) => traits.intersects(Traits::DONT_FORK | Traits::WIPE_ON_FORK),
             Self::Discard { .. } | Self::Free | Self::Remove => true,
-            Self::Hint | Self::Deactivate => false,
+            Self::Hint | Self::ReadAhead | Self::Deactivate { .. } => false,
         }
     }
 }
@@ -56,8 +59,9 @@ impl Mem {
         let (set, clear) = (|on| Action::Set(on, on), |off| Action::Set(off, Traits::empty()));
         let pattern = Traits::SEQUENTIAL | Traits::RANDOM;
         let action = match advice {
-            MADV_WILLNEED | MADV_UNMERGEABLE | MADV_NOHUGEPAGE => Action::Hint,
-            MADV_COLD | MADV_PAGEOUT => Action::Deactivate,
+            MADV_WILLNEED => Action::ReadAhead,
+            MADV_UNMERGEABLE | MADV_NOHUGEPAGE => Action::Hint,
+            MADV_COLD | MADV_PAGEOUT => Action::Deactivate { evict: advice == MADV_PAGEOUT },
             MADV_DONTNEED => Action::Discard { even_locked: false },
             MADV_DONTNEED_LOCKED => Action::Discard { even_locked: true },
             MADV_FREE => Action::Free,
@@ -84,7 +88,12 @@ impl Mem {
         while let Some(part) = state.regions(space)?.first_in(next..range.end) {
             if let Some(key) = state.apply(space, part, action)? {
                 drop(state);
-                self.pager.punch(key, part.offset, part.offset_of(part.end))?;
+                let (start, end) = (part.offset, part.offset_of(part.end));
+                match action {
+                    Action::Remove => self.pager.punch(key, start, end),
+                    Action::ReadAhead => self.pager.advise(key, start, end, POSIX_FADV_WILLNEED),
+                    _ => self.pager.advise(key, start, end, POSIX_FADV_DONTNEED),
+                }?;
                 state = self.state.lock();
             }
             (next, covered) = (part.end, covered + part.len());
@@ -94,7 +103,7 @@ impl Mem {
 }
 
 impl State {
-    /// Returns the key of the file that fs must make a hole in, if that is what is left to do.
+    /// Returns the key of the file that fs must act on, if that is what is left to do.
     fn apply(&mut self, space: SpaceId, part: Region, action: Action) -> Result<Option<u64>> {
         let done = match action {
             // A seal protects what the program could not have overwritten.
@@ -105,7 +114,7 @@ impl State {
             {
                 Err(Errno::EPERM)
             }
-            Action::Deactivate
+            Action::Deactivate { .. }
             | Action::Discard { even_locked: false }
             | Action::Free
             | Action::Remove
@@ -113,7 +122,10 @@ impl State {
             {
                 Err(Errno::EINVAL)
             }
-            Action::Hint | Action::Deactivate => Ok(()),
+            Action::ReadAhead | Action::Deactivate { evict: true } => {
+                return Ok(self.tracked_key(&part));
+            }
+            Action::Hint | Action::Deactivate { evict: false } => Ok(()),
             Action::Free | Action::Set(_, Traits::WIPE_ON_FORK) if part.object.is_some() => {
                 Err(Errno::EINVAL)
             }

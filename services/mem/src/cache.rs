@@ -123,4 +123,30 @@ impl Frames for Mem {
     fn object_resident(&self, id: ObjectId) -> Result<u64> {
         Ok(self.state.lock().objects.file(id)?.index.len())
     }
+
+    fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()> {
+        self.state.lock().frames.allocate_reclaimable(into, urgent)
+    }
+
+    fn cache_release(&self, frames: &[Frame]) -> Result<()> {
+        self.state.lock().frames.release_reclaimable(frames)
+    }
+
+    fn chunks_to_vacate(&self, into: &mut [Frame]) -> Result<usize> {
+        self.state.lock().frames.chunks_to_vacate(into)
+    }
+
+    fn object_create_tracked(&self, key: u64, size: u64) -> Result<ObjectId> {
+        let id = self.object_create(key, size)?;
+        self.state.lock().objects.file(id)?.tracked = true;
+        Ok(id)
+    }
+
+    fn object_protect(&self, id: ObjectId, page: u64, count: u64) -> Result<()> {
+        self.state.lock().write_protect(id, page..page.saturating_add(count))
+    }
+
+    fn object_withdraw(&self, id: ObjectId, page: u64, count: u64) -> Result<()> {
+        self.state.lock().withdraw(id, page..page.saturating_add(count))
+    }
 }

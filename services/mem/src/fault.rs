@@ -9,10 +9,14 @@ use tessera_interfaces::memory::{
 };
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::sync::MutexGuard;
 use tessera_runtime::{Access, Errno, Frame, SpaceId};
 
-use crate::regions::Region;
+use crate::objects::Object;
+use crate::regions::{Region, Traits};
 use crate::space::Editor;
+use crate::state::State;
+use crate::tracking::Permit;
 use crate::{Mem, PAGE, kernel, paging};
 
 /// A fault on an object maps the cached pages of an aligned window this long.
@@ -29,6 +33,13 @@ pub enum Miss {
     Fetch {
         object: ObjectId,
         page: u64,
+        /// Its neighbours are of no interest.
+        alone: bool,
+    },
+    /// Likewise, fs must hear of a store first.
+    Dirty {
+        object: ObjectId,
+        page: u64,
     },
 }
 
@@ -38,7 +49,7 @@ impl From<Errno> for Miss {
     }
 }
 
-type Attempt<T> = core::result::Result<T, Miss>;
+pub type Attempt<T> = core::result::Result<T, Miss>;
 
 impl PageFaults for Mem {
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()> {
@@ -68,35 +79,67 @@ impl Mem {
         space: SpaceId,
         mut attempt: impl FnMut(&mut Editor) -> Attempt<R>,
     ) -> Result<R> {
+        let mut permit = None;
         loop {
             let mut state = self.state.lock();
-            let outcome = attempt(&mut state.edit(space)?);
-            let releases = state.releases;
-            let (id, page) = match outcome {
+            let mut editor = state.edit(space)?;
+            editor.permit = permit;
+            let outcome = attempt(&mut editor);
+            drop(editor);
+            match outcome {
                 Ok(result) => return Ok(result),
-                Err(Miss::Failed(FAULT_NO_MEMORY)) => {
-                    drop(state);
-                    self.make_room(space, releases)?;
-                    continue;
-                }
-                Err(Miss::Failed(errno)) => return Err(errno),
-                Err(Miss::Fetch { object, page }) => (object, page),
-            };
-            let object = state.objects.get(id)?;
-            let (key, generation) = (object.key, object.generation);
-            drop(state);
-            match self.fetch(id, key, generation, page) {
-                Err(FAULT_NO_MEMORY) => self.make_room(space, releases)?,
-                fetched => fetched?,
+                Err(miss) => permit = self.make_up_for(miss, space, state)?,
             }
         }
     }
 
+    /// Unlocks, and gets what an attempt lacked.
+    #[inline(never)]
+    fn make_up_for(
+        &self,
+        miss: Miss,
+        space: SpaceId,
+        mut state: MutexGuard<'_, State>,
+    ) -> Result<Option<Permit>> {
+        let releases = state.releases;
+        let outcome = match miss {
+            Miss::Failed(errno) => {
+                drop(state);
+                Err(errno)
+            }
+            Miss::Fetch { object, page, alone } => {
+                let Object { key, generation, .. } = *state.objects.get(object)?;
+                drop(state);
+                self.fetch(
+                    object,
+                    key,
+                    generation,
+                    page..page + if alone { 1 } else { FETCH_PAGES as u64 },
+                )
+            }
+            Miss::Dirty { object, page } => {
+                let Object { key, generation, .. } = *state.objects.get(object)?;
+                drop(state);
+                return self.ask_permit(object, key, Permit { generation, page }).map(Some);
+            }
+        };
+        match outcome {
+            Err(FAULT_NO_MEMORY) if self.reclaim() => Ok(None),
+            Err(FAULT_NO_MEMORY) => self.make_room(space, releases).map(|()| None),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    /// Has fs free some frames. Returns whether it did.
+    pub(crate) fn reclaim(&self) -> bool {
+        self.pager.reclaim() == Ok(true)
+    }
+
     /// Copies part of fs's index into an object's, unless the object loses pages meanwhile.
     #[inline(never)]
-    fn fetch(&self, id: ObjectId, key: u64, generation: u64, page: u64) -> Result<()> {
-        let mut frames = [Frame::NONE; FETCH_PAGES];
-        let answer = self.pager.pages(key, page, &mut frames);
+    fn fetch(&self, id: ObjectId, key: u64, generation: u64, pages: Range<u64>) -> Result<()> {
+        let (mut frames, page) = ([Frame::NONE; FETCH_PAGES], pages.start);
+        let answer = self.pager.pages(key, page, &mut frames[..(pages.end - page) as usize]);
         let state = &mut *self.state.lock();
         let Ok(object) = state.objects.get(id) else { return Ok(()) };
         if object.generation != generation || object.users.is_empty() {
@@ -188,6 +231,9 @@ impl Editor<'_> {
         let present = old != Frame::NONE;
         match region.object {
             _ if present && allowed.contains(access) => {}
+            Some(object) if region.is_shared() && self.objects.get(object)?.tracked => {
+                self.map_for_stores(region, object, address)?;
+            }
             None if !writing => {
                 let frame = if present { old } else { self.frames.zero() };
                 self.map_page(address, frame, region.granted() - Access::WRITE)?;
@@ -200,7 +246,7 @@ impl Editor<'_> {
             }
             Some(object) if region.is_shared() => return self.map_window(region, object, address),
             Some(object) if !present => {
-                let source = self.object_page(object, region.offset_of(address) / PAGE)?;
+                let source = self.object_page(region, object, region.offset_of(address) / PAGE)?;
                 self.map_copy(region, address, old, source, PAGE_SIZE)?;
             }
             _ => self.map_copy(region, address, old, old, PAGE_SIZE)?,
@@ -212,12 +258,12 @@ impl Editor<'_> {
     pub fn clear_rest_of_page(&mut self, address: u64) -> Attempt<()> {
         let region = self.permit(address, Access::empty())?;
         let (object, kept) = (region.object.ok_or(Errno::EINVAL)?, address % PAGE);
-        let source = self.object_page(object, region.offset_of(address) / PAGE)?;
+        let source = self.object_page(&region, object, region.offset_of(address) / PAGE)?;
         let (old, _) = kernel::query(self.space.id, address - kept)?;
         Ok(self.map_copy(&region, address - kept, old, source, kept as usize)?)
     }
 
-    fn map_page(&mut self, address: u64, frame: Frame, access: Access) -> Result<()> {
+    pub fn map_page(&mut self, address: u64, frame: Frame, access: Access) -> Result<()> {
         let mapped = kernel::map(self.space.id, address, &[frame], access, true)?;
         if mapped == 0 { Err(FAULT_NO_MEMORY) } else { Ok(()) }
     }
@@ -252,7 +298,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn object_page(&mut self, id: ObjectId, page: u64) -> Attempt<Frame> {
+    pub fn object_page(&mut self, region: &Region, id: ObjectId, page: u64) -> Attempt<Frame> {
         let (object, mut frame) = (self.objects.get(id)?, [Frame::NONE]);
         if page >= object.pages() {
             return Err(FAULT_NO_DATA.into());
@@ -260,7 +306,7 @@ impl Editor<'_> {
         object.index.read(page, &mut frame);
         if frame == [Frame::NONE] {
             if object.is_paged_by_fs() {
-                return Err(Miss::Fetch { object: id, page });
+                return Err(Miss::Fetch { object: id, page, alone: region.has(Traits::RANDOM) });
             }
             object.fill_holes(page, &mut frame, self.frames)?;
         }
@@ -276,12 +322,12 @@ impl Editor<'_> {
         let mut frames = [Frame::NONE; WINDOW_PAGES as usize];
         let frames = &mut frames[..count as usize];
         object.index.read(first, frames);
+        let takes_stores = region.is_shared() && !object.tracked;
         let wanted = ((address - window.start) / PAGE) as usize;
         if *frames.get(wanted).ok_or(FAULT_NO_DATA)? == Frame::NONE {
-            frames[wanted] = self.object_page(id, first + wanted as u64)?;
+            frames[wanted] = self.object_page(region, id, first + wanted as u64)?;
         }
-        let access =
-            if region.is_shared() { region.granted() } else { region.granted() - Access::WRITE };
+        let access = if takes_stores { region.granted() } else { region.granted() - Access::WRITE };
         let mapped = kernel::map(self.space.id, window.start, frames, access, false)?;
         if mapped == (1 << count) - 1 {
             self.space.resident += self.frames.retain(frames);

@@ -30,6 +30,7 @@ mod stack;
 mod state;
 #[cfg(test)]
 mod tests;
+mod tracking;
 mod transfer;
 mod usage;
 

@@ -127,9 +127,10 @@ impl Ledger {
         kernel::ram_pages() * self.ratio / 100 + self.kilobytes / (PAGE / 1024)
     }
 
-    /// In pages. Every file is in memory, so files count too.
+    /// In pages. Files that have no disk to go to count too.
     pub fn committed(&self, frames: &FramePool, objects: &Objects) -> u64 {
-        self.reserved / PAGE + frames.held_by_fs() + objects.lent_pages() + objects.promised_pages()
+        let files = frames.held_by_fs().saturating_sub(frames.reclaimable()) + objects.lent_pages();
+        self.reserved / PAGE + files + objects.promised_pages()
     }
 
     /// Checks that `bytes` more may be promised.

@@ -1,5 +1,5 @@
-//! Locking pages in memory, and sealing mappings. Nothing is ever paged out, so a lock only fills
-//! its pages, counts against `RLIMIT_MEMLOCK` and forbids discarding them.
+//! Locking pages in memory, and sealing mappings. A lock fills its pages, counts against
+//! `RLIMIT_MEMLOCK`, and forbids discarding or reclaiming them.
 
 use core::ops::Range;
 

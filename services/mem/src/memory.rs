@@ -27,7 +27,11 @@ impl Memory for Mem {
     }
 
     fn fork(&self, space: SpaceId) -> Result<SpaceId> {
-        self.change(|state| state.fork(space))
+        let fork = || self.change(|state| state.fork(space));
+        // The core may have lacked a chunk for page tables.
+        fork().or_else(
+            |errno| if errno == Errno::ENOMEM && self.reclaim() { fork() } else { Err(errno) },
+        )
     }
 
     fn release(&self, space: SpaceId) -> Result<u64> {
@@ -73,7 +77,7 @@ impl Memory for Mem {
         self.madvise(space, address, len, advice)
     }
 
-    /// A shared mapping holds its file's own frames, and no file has a disk behind it to write to.
+    /// A shared mapping holds its file's own frames, so only `MS_SYNC` has anything to do.
     fn sync(&self, space: SpaceId, address: u64, len: u64, flags: u32) -> Result<()> {
         let both = MS_ASYNC | MS_SYNC;
         if flags & !(both | MS_INVALIDATE) != 0 || flags & both == both {
@@ -86,7 +90,13 @@ impl Memory for Mem {
         if flags & MS_INVALIDATE != 0 && touched.any(|region| region.has(Traits::LOCKED)) {
             return Err(Errno::EBUSY);
         }
-        if regions.covers(range.clone()) { Ok(()) } else { Err(Errno::ENOMEM) }
+        let covered = regions.covers(range.clone());
+        drop(touched);
+        drop(state);
+        if flags & MS_SYNC != 0 {
+            self.sync_files(space, range)?;
+        }
+        if covered { Ok(()) } else { Err(Errno::ENOMEM) }
     }
 
     fn brk(&self, space: SpaceId, address: u64) -> Result<u64> {

@@ -27,6 +27,8 @@ pub struct Object {
     pub users: Vec<(SpaceId, u64)>,
     /// New shared mappings cannot write to it.
     pub sealed: bool,
+    /// Its file is on a disk.
+    pub tracked: bool,
     /// It is anonymous, and its whole size counts as committed.
     pub promised: bool,
     pub block: Block,
@@ -40,12 +42,12 @@ impl Object {
 
     /// Whether the index is only a copy of part of fs's.
     pub fn is_paged_by_fs(&self) -> bool {
-        self.key != 0 && !SHARED_CACHE
+        self.key != 0 && (!SHARED_CACHE || self.tracked)
     }
 
     /// Whether fs reaches its frames through this index.
     pub fn is_lent(&self) -> bool {
-        self.key != 0 && SHARED_CACHE
+        self.key != 0 && SHARED_CACHE && !self.tracked
     }
 
     /// Fills the holes from `page` on with frames of zeros, and puts those in `into`.
@@ -103,6 +105,7 @@ impl Objects {
             generation,
             users,
             sealed: false,
+            tracked: false,
             promised: false,
             attachments: 0,
             block: Block::default(),

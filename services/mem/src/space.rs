@@ -11,6 +11,7 @@ use crate::limits::Ledger;
 use crate::objects::Objects;
 use crate::paging::Published;
 use crate::regions::{Region, Regions, Traits};
+use crate::tracking::Permit;
 use crate::{kernel, reserve_heap};
 
 /// The nodes that one change to a tree of regions may add.
@@ -98,6 +99,7 @@ pub struct Editor<'a> {
     pub published: Published,
     /// Spans the locked regions that it has placed, whose pages may be missing.
     pub unfilled: Option<Range<u64>>,
+    pub permit: Option<Permit>,
 }
 
 impl Editor<'_> {

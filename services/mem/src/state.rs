@@ -79,7 +79,7 @@ impl State {
         });
         let Self { frames, objects, ledger, spaces, .. } = self;
         let space = lookup(spaces, id)?;
-        Ok(Editor { space, frames, objects, ledger, published, unfilled: None })
+        Ok(Editor { space, frames, objects, ledger, published, unfilled: None, permit: None })
     }
 
     /// Gives a new space its id.

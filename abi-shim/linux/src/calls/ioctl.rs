@@ -3,6 +3,7 @@
 use linux_raw_sys::general::O_CLOEXEC;
 use linux_raw_sys::ioctl::*;
 use tessera_interfaces::device::framebuffer::*;
+use tessera_interfaces::disks::HDIO_GETGEO;
 use tessera_interfaces::files::OpenFlags;
 
 use super::descriptor::decode_flags;
@@ -17,6 +18,8 @@ use crate::{FILES, Result, TERMINALS};
 const TERMIOS: usize = 36;
 const TERMIO: usize = 18;
 const WINSIZE: usize = 8;
+/// `struct hd_geometry`.
+const GEOMETRY: usize = 16;
 const INT: usize = 4;
 
 /// How many bytes a command reads and writes at its argument.
@@ -34,7 +37,13 @@ fn sizes(command: u32) -> (usize, usize) {
         FBIOGET_VSCREENINFO => (0, VARIABLE_INFO),
         FBIOPUT_VSCREENINFO | FBIOPAN_DISPLAY => (VARIABLE_INFO, VARIABLE_INFO),
         FBIOGET_FSCREENINFO => (0, FIXED_INFO),
-        FIOQSIZE => (0, size_of::<u64>()),
+        FIOQSIZE | BLKGETSIZE | BLKRAGET | BLKFRAGET => (0, size_of::<u64>()),
+        BLKROGET | BLKSSZGET | BLKPBSZGET | BLKIOMIN | BLKIOOPT | BLKALIGNOFF => (0, INT),
+        BLKDISCARDZEROES => (0, INT),
+        BLKSECTGET | BLKROTATIONAL => (0, size_of::<u16>()),
+        BLKROSET => (INT, 0),
+        BLKDISCARD | BLKSECDISCARD | BLKZEROOUT => (size_of::<[u64; 2]>(), 0),
+        HDIO_GETGEO => (0, GEOMETRY),
         // Newer commands carry a direction in their top two bits, and a size below it.
         _ => {
             let size = (command >> 16 & 0x3fff) as usize;

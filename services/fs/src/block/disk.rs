@@ -5,12 +5,21 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::disks::{Disks, Geometry};
-use tessera_runtime::sync::Mutex;
-use tessera_runtime::{Errno, Wait, thread, time};
+use tessera_interfaces::hardware::Export;
+use tessera_runtime::sync::{Condvar, Mutex};
+use tessera_runtime::{Errno, Wait, time};
 
 /// How long a container has to restart, and the first and longest pauses meanwhile, in nanoseconds.
 const PATIENCE: u64 = 10_000_000_000;
 const PAUSES: [u64; 2] = [1_000_000, 200_000_000];
+
+/// A mount or an open file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Hold {
+    /// 0 for the whole disk.
+    pub partition: u32,
+    pub exclusive: bool,
+}
 
 pub struct Disk {
     server: &'static dyn Disks,
@@ -18,14 +27,16 @@ pub struct Disk {
     pub geometry: Geometry,
     /// How many minor numbers it and its partitions have.
     pub minors: u32,
-    /// The numbers of the partitions that are claimed, with 0 for the whole.
-    pub claims: Mutex<Vec<u32>>,
+    /// Its nodes' permission bits.
+    pub mode: u32,
+    pub holds: Mutex<Vec<Hold>>,
     /// Its container did not come back, so requests do not wait for it until one succeeds.
     abandoned: AtomicBool,
 }
 
 impl Disk {
-    pub fn new(server: &'static dyn Disks, index: u32, minors: u32) -> Result<Self> {
+    pub fn new(server: &'static dyn Disks, export: &Export) -> Result<Self> {
+        let Export { index, minors, mode, .. } = *export;
         let mut geometry = Geometry::default();
         server.geometry(index, &mut geometry)?;
         if !matches!(geometry.sector, 512 | 1024 | 2048 | 4096) || geometry.bytes > i64::MAX as u64
@@ -33,8 +44,8 @@ impl Disk {
             return Err(Errno::EINVAL);
         }
         geometry.bytes -= geometry.bytes % u64::from(geometry.sector);
-        let (claims, abandoned) = Default::default();
-        Ok(Self { server, index, geometry, minors, claims, abandoned })
+        let (holds, abandoned) = Default::default();
+        Ok(Self { server, index, geometry, minors, mode, holds, abandoned })
     }
 
     /// Makes a request, and again while the container restarts. It fails with `EFAULT` or `EIO`.
@@ -55,7 +66,12 @@ impl Disk {
                 self.abandoned.store(true, Relaxed);
                 return Err(Errno::EIO);
             }
-            let _ = thread::sleep_until(Wait::Uninterruptible, now.after(pause));
+            // Nothing says when a container is back.
+            let _ = Condvar::new().wait(
+                &mut Mutex::new(()).lock(),
+                Wait::Uninterruptible,
+                now.after(pause),
+            );
             pause = PAUSES[1].min(2 * pause);
         }
     }

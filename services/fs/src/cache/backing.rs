@@ -31,8 +31,7 @@ pub enum Funds {
 /// `map`, `reserve`, or the time from `allocate` to `written`, for the same file.
 ///
 /// The cache keeps it until the file's pages are clean, which may be after its inode has gone. So
-/// it must not own the inode, and the inode must not be read afresh while the file
-/// [is dirty](super::CachedFile::is_dirty).
+/// it must not own the inode, and the inode must not be read afresh while the file is dirty.
 pub trait Backing: Send + Sync {
     /// What holds the first block, and how many go on in the same way.
     fn map(&self, blocks: Range<u64>) -> Result<(Placement, u64)>;

@@ -2,119 +2,89 @@
 //!
 //! A mounted volume makes one [`Store`], and a [`CachedFile`] for each regular file, which its node
 //! returns from `Node::data`. That is all it takes: opening, `O_DIRECT`, `O_SYNC`, `fsync`, advice
-//! and mappings find the cache through [`Data::cached`].
+//! and mappings find the cache through `Data::cached`.
+//!
+//! Locks nest in this order: a file's turn to change, its state, and then the dirty list, the
+//! reclaim queue or mem. Only the first is held while frames are allocated or the disk is awaited,
+//! and neither reclaim nor write-back needs it. None is held across a fault.
 
 mod backing;
+mod batch;
+mod direct;
+mod file;
+mod fill;
+mod flusher;
+#[cfg_attr(test, path = "../tests/frames.rs")]
+pub(crate) mod frames;
+mod group;
+mod handle;
+mod mapped;
+mod read;
+mod reclaim;
+mod shape;
+mod state;
+mod store;
+mod write;
 
-use alloc::boxed::Box;
-use alloc::sync::Arc;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tessera_interfaces::Result;
-use tessera_interfaces::page_cache::ObjectId;
-use tessera_runtime::{Errno, Frame, Lease, LeaseMut};
+use tessera_runtime::sync::Mutex;
 
 pub use self::backing::{Backing, Funds, Placement};
-use crate::block::BlockDevice;
-use crate::filesystem::Data;
+pub use self::file::CachedFile;
+use self::flusher::Flusher;
+pub use self::handle::Handle;
+use self::reclaim::Queue;
+pub use self::store::Store;
+use crate::FrameSource;
 
-/// All files' pages: `Fs::cache`.
-pub struct Cache;
+/// A range of bytes that covers any file.
+pub const EVERYTHING: core::ops::Range<u64> = 0..1 << 63;
 
-/// The files of one volume.
-pub struct Store;
+#[derive(Default)]
+pub struct Count(AtomicU64);
 
-impl Store {
-    /// `block` is 1024, 2048 or 4096. `EINVAL` if the device's sectors are larger.
-    pub fn new(cache: &'static Cache, device: Arc<BlockDevice>, block: u32) -> Result<Arc<Self>> {
-        Err(Errno::ENOSYS)
+impl Count {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 
-    /// A file of `size` bytes, which may grow to `max_size`.
-    pub fn file(
-        self: &Arc<Self>,
-        size: u64,
-        max_size: u64,
-        backing: Box<dyn Backing>,
-    ) -> Arc<CachedFile> {
-        Arc::new(CachedFile)
+    #[inline]
+    fn add(&self, count: u64) {
+        self.0.fetch_add(count, Relaxed);
     }
 
-    /// Writes every dirty page and waits, for `sync`, `syncfs` and unmounting. It neither commits
-    /// nor flushes. It fails if any write-back has since the last call.
-    pub fn write_back(&self) -> Result<()> {
-        Err(Errno::ENOSYS)
+    #[inline]
+    fn subtract(&self, count: u64) {
+        self.0.fetch_sub(count, Relaxed);
     }
 }
 
-/// Its clean pages go when it is dropped. While it is dirty the cache keeps it alive.
-pub struct CachedFile;
-
-impl CachedFile {
-    pub fn size(&self) -> u64 {
-        0
-    }
-
-    /// How many blocks have reservations, which `stat` counts as allocated.
-    pub fn reserved(&self) -> u64 {
-        0
-    }
-
-    /// How many pages it has in memory.
-    pub fn resident(&self) -> u64 {
-        0
-    }
-
-    /// Whether it has pages that are dirty or being written.
-    pub fn is_dirty(&self) -> bool {
-        false
-    }
-
-    /// Writes its dirty pages and waits. It neither commits nor flushes.
-    pub fn write_back(&self) -> Result<()> {
-        Err(Errno::ENOSYS)
-    }
-
-    /// Drops every page and reservation of a file that is being deleted, once write-back that has
-    /// begun is over. Hold no lock that its backing needs.
-    pub fn discard(&self) {}
+/// In pages.
+#[derive(Default)]
+pub struct Figures {
+    pub resident: Count,
+    /// Those of them that belong to block devices opened as files.
+    pub buffers: Count,
+    pub dirty: Count,
+    pub writing: Count,
+    /// Not pages: how many faults have had to wait for the disk.
+    pub major_faults: Count,
 }
 
-impl Data for CachedFile {
-    fn read(&self, _: LeaseMut<'_>, _: &AtomicU64) -> Result<usize> {
-        Err(Errno::ENOSYS)
-    }
-    fn write(&self, _: Lease<'_>, _: &AtomicU64, _: bool, _: u64) -> Result<usize> {
-        Err(Errno::ENOSYS)
-    }
-    fn resize(&self, _: u64, _: u64) -> Result<()> {
-        Err(Errno::ENOSYS)
-    }
-    fn lend(&self, _: u64, _: usize, _: &dyn Fn(Lease<'_>) -> Result<usize>) -> Result<usize> {
-        Err(Errno::ENOSYS)
-    }
-    fn find(&self, _: u64, _: bool) -> Result<u64> {
-        Err(Errno::ENOSYS)
-    }
-    fn seals(&self) -> u32 {
-        0
-    }
-    fn add_seals(&self, _: u32) -> Result<()> {
-        Err(Errno::ENOSYS)
-    }
-    fn allocate(&self, _: u64, _: u64, _: bool) -> Result<()> {
-        Err(Errno::ENOSYS)
-    }
-    fn punch(&self, _: u64, _: u64) -> Result<()> {
-        Err(Errno::ENOSYS)
-    }
-    fn object(&self) -> Result<ObjectId> {
-        Err(Errno::ENOSYS)
-    }
-    fn pages(&self, _: u64, _: &mut [Frame]) -> Result<usize> {
-        Err(Errno::ENOSYS)
-    }
-    fn key(&self) -> u64 {
-        0
+/// All files' pages.
+pub struct Cache {
+    pub frames: FrameSource,
+    ram_pages: u64,
+    pub figures: Figures,
+    queue: Mutex<Queue>,
+    flusher: Flusher,
+}
+
+impl Cache {
+    pub fn new(frames: FrameSource, ram_pages: u64) -> Self {
+        let (figures, queue) = Default::default();
+        Self { frames, ram_pages, figures, queue, flusher: Flusher::new(ram_pages) }
     }
 }

@@ -10,8 +10,8 @@ use tessera_runtime::Errno;
 use tessera_runtime::sync::{Mutex, MutexGuard};
 
 use super::{Mount, Place, Volume, propagation};
-use crate::FrameSource;
 use crate::anonymous::NamelessMounts;
+use crate::cache::Cache;
 use crate::inode::{Attributes, Inode, Kind};
 use crate::tmpfs::Tmpfs;
 
@@ -97,11 +97,11 @@ fn hold_point<'p>(point: &'p Place, root: &Inode) -> Result<Option<MutexGuard<'p
 }
 
 impl Mounts {
-    pub fn new(frames: FrameSource) -> Self {
-        let tree = Tmpfs::new(frames, Attributes::new(Kind::Directory, 0o755));
+    pub fn new(cache: &'static Cache) -> Self {
+        let tree = Tmpfs::new(cache, Attributes::new(Kind::Directory, 0o755));
         let root = Mount::new(Volume::new("tmpfs", tree), b"tmpfs");
         let list = Mutex::new(vec![root.clone()]);
-        Self { list, root: Mutex::new(root), nameless: NamelessMounts::new(frames) }
+        Self { list, root: Mutex::new(root), nameless: NamelessMounts::new(cache) }
     }
 
     pub fn root(&self) -> Place {

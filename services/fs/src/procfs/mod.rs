@@ -20,6 +20,7 @@ use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
 use crate::Fs;
+use crate::block::listing;
 use crate::filesystem::Link;
 use crate::inode::NANOS_PER_SECOND;
 use crate::mount::Volume;
@@ -37,11 +38,13 @@ static ROOT: Item = Item::family("proc", SYSTEM, &PROCESSES);
 
 static SYSTEM: &[Item] = &[
     Item::file("cpuinfo", system::cpuinfo),
+    Item::file("diskstats", listing::diskstats),
     Item::file("filesystems", mounts::filesystems),
     Item::file("loadavg", system::loadavg),
     Item::file("meminfo", system::meminfo),
     Item::link("mounts", |_, _| Ok(Link::Path(Cow::Borrowed(b"self/mounts")))),
     Item::link("net", |_, _| Ok(Link::Path(Cow::Borrowed(b"self/net")))),
+    Item::file("partitions", listing::partitions),
     Item::link("self", |fs, _| fs.processes.current().map(|(pid, _)| path(format!("{}", pid.0)))),
     Item::file("stat", system::stat),
     Item::file("swaps", system::swaps),

@@ -8,11 +8,11 @@ use tessera_interfaces::{PID_LIMIT, Pid, RELEASE, Result, VERSION};
 use tessera_interfaces::{message_queues, sysv};
 use tessera_runtime::abi::layout::{MAX_THREADS, PAGE_SIZE};
 use tessera_runtime::sync::Once;
-use tessera_runtime::{handles, random};
+use tessera_runtime::{Errno, handles, random};
 
 use crate::copy::unpadded;
 use crate::generated::{Text, number};
-use crate::synthetic::Item;
+use crate::synthetic::{Ids, Item};
 use crate::{Fs, pipe};
 
 macro_rules! constant {
@@ -114,6 +114,7 @@ static RANDOM: &[Item] = &[
 ];
 
 static VM: &[Item] = &[
+    Item::setting("drop_caches", |_, _, _| Err(Errno::EACCES), drop_caches).write_only(),
     tunable!("max_map_count", Tunable::MaxMapCount),
     constant!("mmap_min_addr", PAGE_SIZE),
     constant!("nr_hugepages", 0),
@@ -121,6 +122,16 @@ static VM: &[Item] = &[
     tunable!("overcommit_memory", Tunable::OvercommitMemory),
     tunable!("overcommit_ratio", Tunable::OvercommitRatio),
 ];
+
+/// Bit 0 asks for pages, and bit 1 for names and inodes, whose caches keep to their own bounds.
+fn drop_caches(fs: &Fs, _: Ids, written: &[u8]) -> Result<()> {
+    match number(written)? {
+        1 | 3 => fs.cache.drop_clean(),
+        2 | 4 => {}
+        _ => return Err(Errno::EINVAL),
+    }
+    Ok(())
+}
 
 fn name(fs: &Fs, which: Name, text: &mut Text) -> Result<()> {
     let mut name = [0; _];

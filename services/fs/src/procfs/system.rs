@@ -61,22 +61,27 @@ pub fn loadavg(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
     writeln!(text, "{running}/{threads} {}", last_id.0)
 }
 
-/// Every cached page is tmpfs's and there is no swap, so only free memory is available.
+/// The pages of tmpfs and of shared anonymous memory, which have nowhere else to go.
+fn shared_memory(fs: &Fs, usage: &SystemUsage) -> u64 {
+    usage.cached.saturating_sub(fs.cache.figures.resident.get()) + usage.shared
+}
+
 pub fn meminfo(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    let usage = memory(fs)?;
+    let (usage, cache) = (memory(fs)?, &fs.cache.figures);
+    let buffers = cache.buffers.get();
     [
         ("MemTotal:", usage.total),
         ("MemFree:", usage.free),
-        ("MemAvailable:", usage.free),
-        ("Buffers:", 0),
-        ("Cached:", usage.cached + usage.shared),
+        ("MemAvailable:", usage.free + fs.cache.reclaimable()),
+        ("Buffers:", buffers),
+        ("Cached:", (usage.cached + usage.shared).saturating_sub(buffers)),
         ("SwapCached:", 0),
         ("SwapTotal:", 0),
         ("SwapFree:", 0),
-        ("Dirty:", 0),
-        ("Writeback:", 0),
+        ("Dirty:", cache.dirty.get()),
+        ("Writeback:", cache.writing.get()),
         ("AnonPages:", usage.anonymous),
-        ("Shmem:", usage.cached + usage.shared),
+        ("Shmem:", shared_memory(fs, &usage)),
         ("SReclaimable:", 0),
         ("CommitLimit:", usage.commit_limit),
         ("Committed_AS:", usage.committed),
@@ -90,20 +95,20 @@ pub fn swaps(_: &Fs, _: Ids, text: &mut Text) -> Result<()> {
 }
 
 pub fn vmstat(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
-    let usage = memory(fs)?;
+    let (usage, cache, [read, written]) = (memory(fs)?, &fs.cache.figures, fs.disks.totals());
     [
         ("nr_free_pages", usage.free),
         ("nr_anon_pages", usage.anonymous),
         ("nr_file_pages", usage.cached + usage.shared),
-        ("nr_dirty", 0),
-        ("nr_writeback", 0),
-        ("nr_shmem", usage.cached + usage.shared),
-        ("pgpgin", 0),
-        ("pgpgout", 0),
+        ("nr_dirty", cache.dirty.get()),
+        ("nr_writeback", cache.writing.get()),
+        ("nr_shmem", shared_memory(fs, &usage)),
+        ("pgpgin", read / 1024),
+        ("pgpgout", written / 1024),
         ("pswpin", 0),
         ("pswpout", 0),
         ("pgfault", total(|core| &core.kernel_faults)? + total(|core| &core.pager_faults)?),
-        ("pgmajfault", 0),
+        ("pgmajfault", cache.major_faults.get()),
         ("oom_kill", usage.kills),
     ]
     .iter()

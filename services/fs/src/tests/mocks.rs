@@ -1,6 +1,9 @@
 //! Stand-ins for mem, proc, the shim and a terminal driver.
 
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use tessera_interfaces::Pid;
+use tessera_interfaces::capabilities::CapabilitySet;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{ContextId, DeviceNumber};
 use tessera_interfaces::linux::Linux;
@@ -10,6 +13,7 @@ use tessera_interfaces::processes::{Census, Name};
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::{Frame, SpaceId, ThreadId};
 
+use super::std::collections::BTreeSet;
 use super::std::sync::{Mutex, MutexGuard};
 use super::*;
 
@@ -24,6 +28,13 @@ pub struct State {
     pub released: Vec<u32>,
     pub adopted: Vec<(Frame, u32)>,
     pub objects: u32,
+    /// The page cache's frames, and how many it may have unless that is 0.
+    pub cached: BTreeSet<u32>,
+    pub cache_limit: usize,
+    /// The first page and the count of each range that has lost write access.
+    pub protected: Vec<(u64, u64)>,
+    /// Every mapping is.
+    pub locked: bool,
     pub descriptors: Vec<FileId>,
     pub nodes: Vec<&'static str>,
     pub open_devices: u32,
@@ -38,6 +49,42 @@ impl Peers {
 }
 
 impl Frames for Peers {
+    fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()> {
+        // All tests share the model of frames' contents.
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let mut state = self.state();
+        let limit = state.cache_limit * (1 + usize::from(urgent));
+        if limit != 0 && state.cached.len() + into.len() > limit {
+            return Err(Errno::ENOMEM);
+        }
+        into.fill_with(|| Frame(NEXT.fetch_add(1, Relaxed)));
+        state.cached.extend(into.iter().map(|frame| frame.0));
+        Ok(())
+    }
+
+    fn cache_release(&self, frames: &[Frame]) -> Result<()> {
+        assert!(frames.iter().all(|frame| self.state().cached.remove(&frame.0)));
+        frames.iter().copied().for_each(crate::cache::frames::forget);
+        Ok(())
+    }
+
+    fn chunks_to_vacate(&self, _: &mut [Frame]) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn object_create_tracked(&self, key: u64, size: u64) -> Result<ObjectId> {
+        self.object_create(key, size)
+    }
+
+    fn object_protect(&self, _: ObjectId, page: u64, count: u64) -> Result<()> {
+        self.state().protected.push((page, count));
+        Ok(())
+    }
+
+    fn object_withdraw(&self, _: ObjectId, _: u64, _: u64) -> Result<()> {
+        if self.state().locked { Err(Errno::EBUSY) } else { Ok(()) }
+    }
+
     fn allocate(&self, into: &mut [Frame]) -> Result<()> {
         let mut state = self.state();
         for frame in into {
@@ -113,6 +160,7 @@ impl ProcessInfo for Peers {
     }
 
     fn status(&self, id: Pid, _: bool, status: &mut Status) -> Result<()> {
+        status.capabilities.effective = CapabilitySet::ALL;
         self.summary(id, &mut status.summary)
     }
 

@@ -2,6 +2,9 @@
 
 extern crate std;
 
+mod cache;
+mod disks;
+mod drive;
 mod generated;
 mod locks;
 mod mocks;
@@ -21,6 +24,17 @@ use tessera_interfaces::files::{
 use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 
 use crate::Fs;
+
+/// Numbers that follow from a seed.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) % limit
+    }
+}
 
 /// A process.
 #[derive(Clone, Copy)]

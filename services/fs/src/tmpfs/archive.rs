@@ -111,5 +111,5 @@ pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Resul
     // What the root starts with does not count against it. It gets half of the rest.
     let more = super::ram_pages().saturating_sub(space.pages.used()) / 2;
     [&space.pages, &space.inodes].iter().for_each(|quota| quota.set_limit(quota.used() + more));
-    Run { first, count: header_len.div_ceil(PAGE_SIZE) as u32 }.release(space.frames)
+    Run { first, count: header_len.div_ceil(PAGE_SIZE) as u32 }.release(space.cache.frames)
 }

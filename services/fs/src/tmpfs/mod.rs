@@ -20,32 +20,33 @@ use self::pages::{PAGE, Run};
 use self::regular::Regular;
 use self::space::UNLIMITED;
 pub use self::space::{InodeShare, Space};
+use crate::cache::Cache;
 use crate::copy::joined;
 use crate::filesystem::{Content, FileSystem, Link, Node, Rename, Size, Slot};
 use crate::inode::{Attributes, Inode, Kind};
 use crate::mount::Volume;
 use crate::options::{self, Ownership};
 use crate::pipe::Pipe;
-use crate::{FrameSource, Fs, budget};
+use crate::{Fs, budget};
 
 pub struct Tmpfs {
     root: Arc<Inode>,
     space: Arc<Space>,
 }
 
-fn ram_pages() -> u64 {
+pub fn ram_pages() -> u64 {
     // The host's tests have no RAM to speak of.
     Some(tessera_runtime::info().ram / PAGE).filter(|&pages| pages != 0).unwrap_or(1 << 18)
 }
 
 impl Tmpfs {
     /// It may fill half of RAM, and have an inode for each page of that.
-    pub fn new(frames: FrameSource, root: Attributes) -> Self {
-        Self::with(Space::new(frames, ram_pages() / 2), root)
+    pub fn new(cache: &'static Cache, root: Attributes) -> Self {
+        Self::with(Space::new(cache, ram_pages() / 2), root)
     }
 
-    pub fn unlimited(frames: FrameSource) -> Self {
-        Self::with(Space::new(frames, UNLIMITED), Attributes::new(Kind::Directory, 0o1777))
+    pub fn unlimited(cache: &'static Cache) -> Self {
+        Self::with(Space::new(cache, UNLIMITED), Attributes::new(Kind::Directory, 0o1777))
     }
 
     fn with(space: Arc<Space>, root: Attributes) -> Self {
@@ -107,7 +108,7 @@ impl Options {
 pub fn mount(fs: &Fs, options: &[u8]) -> Result<Arc<Volume>> {
     let options = Options::parse(options)?;
     let root = options.ownership.apply(Attributes::new(Kind::Directory, 0o1777));
-    let system = Tmpfs::new(fs.frames, root);
+    let system = Tmpfs::new(fs.cache, root);
     options.limit(&system.space)?;
     Ok(Volume::new("tmpfs", system))
 }

@@ -5,15 +5,14 @@
 
 use alloc::sync::Arc;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::ObjectId;
-use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::{Errno, Frame};
 
 use super::space::Space;
-use crate::{FrameSource, budget};
+use crate::{FrameSource, budget, pager};
 
 pub const PAGE: u64 = PAGE_SIZE as u64;
 /// The most frames in one call to mem.
@@ -59,14 +58,13 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(space: Arc<Space>, run: Run, size: u64, seals: u32) -> Self {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(1);
         space.pages.adjust(0, run.count.into());
         Self {
-            frames: space.frames,
+            frames: space.cache.frames,
             space,
             charged: run.count.into(),
             seals,
-            key: NEXT_KEY.fetch_add(1, Relaxed),
+            key: pager::new_key(),
             size,
             run,
             object: None,
@@ -141,7 +139,12 @@ impl Pages {
         budget::admit_stored(0)?;
         self.space.pages.take(holes)?;
         self.charged += holes;
-        self.look_up(page, true, frames).inspect_err(|_| _ = self.resident())
+        let mut filled = self.look_up(page, true, frames);
+        while filled == Err(Errno::ENOMEM) && self.space.cache.reclaim() {
+            filled =
+                self.look_up(page, false, frames).and_then(|()| self.look_up(page, true, frames));
+        }
+        filled.inspect_err(|_| _ = self.resident())
     }
 
     /// Sets the size. If it does not grow, whole pages past it go.

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 
-use crate::FrameSource;
+use crate::cache::Cache;
 
 pub const UNLIMITED: u64 = u64::MAX;
 
@@ -57,14 +57,14 @@ impl Quota {
 }
 
 pub struct Space {
-    pub frames: FrameSource,
+    pub cache: &'static Cache,
     pub pages: Quota,
     pub inodes: Quota,
 }
 
 impl Space {
-    pub fn new(frames: FrameSource, limit: u64) -> Arc<Self> {
-        Arc::new(Self { frames, pages: Quota::new(limit), inodes: Quota::new(limit) })
+    pub fn new(cache: &'static Cache, limit: u64) -> Arc<Self> {
+        Arc::new(Self { cache, pages: Quota::new(limit), inodes: Quota::new(limit) })
     }
 
     pub fn take_inode(self: &Arc<Self>) -> Result<InodeShare> {

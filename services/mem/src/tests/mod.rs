@@ -1,13 +1,14 @@
 //! The whole service against a model of the core and an fs that has one file.
 
 mod limits;
+mod tracking;
 
 use std::sync::{Mutex as StdMutex, OnceLock};
 
 use linux_raw_sys::general::*;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::*;
-use tessera_interfaces::page_cache::{Frames, ObjectId};
+use tessera_interfaces::page_cache::{Frames, MAY_WRITE, ObjectId};
 use tessera_runtime::{Access, Frame, Lease, LeaseMut};
 
 use super::*;
@@ -16,18 +17,26 @@ const RW: Access = Access::READ.union(Access::WRITE);
 const PRIVATE: u32 = MAP_PRIVATE | MAP_ANONYMOUS;
 const FILE: FileId = FileId(1);
 const FILE_PAGES: usize = 20;
+/// If the file is on a disk: one that there is no room for, and one that is cleaned as it is dirtied.
+const FULL_PAGE: u64 = 9;
+const RACING_PAGE: u64 = 10;
 
 /// Each byte of page `n` of its file is `n + 1`.
 #[derive(Default)]
 struct Fs {
     file: OnceLock<(ObjectId, Vec<Frame>)>,
     attachments: StdMutex<u32>,
+    is_on_disk: bool,
+    mem: OnceLock<&'static Mem>,
+    reclaimable: StdMutex<Vec<Frame>>,
+    dirtied: StdMutex<Vec<u64>>,
+    synced: StdMutex<Vec<(u64, u64)>>,
 }
 
 impl Pager for Fs {
     fn attach(&self, _: FileId, _: Access, _: bool) -> Result<(ObjectId, u32)> {
         *self.attachments.lock().unwrap() += 1;
-        Ok((self.file.get().unwrap().0, 0))
+        Ok((self.file.get().unwrap().0, if self.is_on_disk { MAY_WRITE } else { 0 }))
     }
 
     fn detach(&self, _: u64, count: u32) -> Result<()> {
@@ -46,6 +55,32 @@ impl Pager for Fs {
     }
 
     fn punch(&self, _: u64, _: u64, _: u64) -> Result<()> {
+        Err(Errno::EOPNOTSUPP)
+    }
+
+    fn reclaim(&self) -> Result<bool> {
+        let frames = core::mem::take(&mut *self.reclaimable.lock().unwrap());
+        self.mem.get().unwrap().cache_release(&frames).map(|()| !frames.is_empty())
+    }
+
+    fn dirty(&self, _: u64, page: u64) -> Result<()> {
+        let mut dirtied = self.dirtied.lock().unwrap();
+        dirtied.push(page);
+        match page {
+            FULL_PAGE => Err(Errno::ENOSPC),
+            RACING_PAGE if dirtied.len() == 1 => {
+                self.mem.get().unwrap().object_protect(self.file.get().unwrap().0, page, 1)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn sync(&self, _: u64, start: u64, end: u64) -> Result<()> {
+        self.synced.lock().unwrap().push((start, end));
+        Ok(())
+    }
+
+    fn advise(&self, _: u64, _: u64, _: u64, _: u32) -> Result<()> {
         Err(Errno::EOPNOTSUPP)
     }
 }
@@ -77,7 +112,11 @@ struct System {
 
 impl System {
     fn new() -> Self {
-        let fs: &Fs = Box::leak(Box::default());
+        Self::with_file(false)
+    }
+
+    fn with_file(is_on_disk: bool) -> Self {
+        let fs: &Fs = Box::leak(Box::new(Fs { is_on_disk, ..Fs::default() }));
         let proc: &Proc = Box::leak(Box::default());
         let peers = (Peer::<dyn Pager>::fixed(fs), Peer::<dyn Victims>::fixed(proc));
         let mem = Box::new(Mem::with_peers(Some(Slot::FIRST_ROUTE), peers.0, peers.1));
@@ -88,9 +127,13 @@ impl System {
         for (&frame, byte) in frames.iter().zip(1..) {
             kernel::write_frame(frame, 0, Lease::new(&[byte; PAGE_SIZE]));
         }
-        let object = mem.object_create(7, FILE_PAGES as u64 * PAGE).unwrap();
-        let adopted = mem.object_adopt(object, frames[0], FILE_PAGES as u32);
-        assert_eq!(adopted.is_ok(), SHARED_CACHE);
+        let create = if is_on_disk { Mem::object_create_tracked } else { Mem::object_create };
+        let object = create(mem, 7, FILE_PAGES as u64 * PAGE).unwrap();
+        if !is_on_disk {
+            let adopted = mem.object_adopt(object, frames[0], FILE_PAGES as u32);
+            assert_eq!(adopted.is_ok(), SHARED_CACHE);
+        }
+        fs.mem.get_or_init(|| mem);
         fs.file.set((object, frames)).unwrap();
         Self { space: mem.create(&[], 0x10_0000, MMAP_TOP).unwrap(), mem, proc, fs, object }
     }

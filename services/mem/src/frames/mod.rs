@@ -9,6 +9,8 @@ use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
 use tessera_runtime::{Errno, Frame};
 
+mod reclaimable;
+
 use crate::{kernel, reserve_heap};
 
 /// fs's reference is a bit of its own, so that fs can neither drop nor map what it does not hold.
@@ -23,6 +25,8 @@ struct Chunk {
     references: [u32; FRAMES_PER_CHUNK],
     free: [u64; FRAMES_PER_CHUNK / WORD_BITS],
     free_count: usize,
+    /// How many of its frames hold files on disks.
+    reclaimable: usize,
 }
 
 #[derive(Default)]
@@ -36,6 +40,8 @@ pub struct FramePool {
     borrower: Option<Slot>,
     zero: Frame,
     held_by_fs: u64,
+    /// Those of them that hold files on disks.
+    reclaimable: u64,
 }
 
 #[inline]
@@ -99,12 +105,17 @@ impl FramePool {
         }
         self.spare += u32::from(used == 0);
         let free_count = FRAMES_PER_CHUNK - used;
-        self.chunks[number].insert(Box::new(Chunk { references: [0; _], free, free_count }))
+        self.chunks[number].insert(Box::new(Chunk {
+            references: [0; _],
+            free,
+            free_count,
+            reclaimable: 0,
+        }))
     }
 
     #[cold]
     fn grow(&mut self, leaving: u32) -> Result<usize> {
-        if kernel::free_chunks()? <= leaving {
+        if kernel::free_chunks()? <= leaving + self.headroom() {
             return Err(Errno::ENOMEM);
         }
         let first = kernel::take_chunk().map_err(|_| Errno::ENOMEM)?;
@@ -214,7 +225,8 @@ impl FramePool {
     #[cold]
     fn emptied(&mut self, number: usize) {
         let first = Frame((number * FRAMES_PER_CHUNK) as u32);
-        if self.spare >= SPARE_CHUNKS && kernel::return_chunk(first).is_ok() {
+        let is_wanted = self.spare >= SPARE_CHUNKS || self.shortfall() != 0;
+        if is_wanted && kernel::return_chunk(first).is_ok() {
             self.open.retain(|&open| open != number);
             self.chunks[number] = None;
         } else {
@@ -225,6 +237,10 @@ impl FramePool {
     /// Frames of zeros that fs may copy to and from. Their loans must be ended before they are freed.
     pub fn allocate_lent(&mut self, into: &mut [Frame]) -> Result<()> {
         self.take_zeroed(into, 0)?;
+        self.lend(into)
+    }
+
+    fn lend(&mut self, into: &[Frame]) -> Result<()> {
         let lent = self.borrower.map_or(Ok(()), |slot| kernel::lend(into, slot));
         lent.inspect_err(|_| self.release_lent(into))
     }
