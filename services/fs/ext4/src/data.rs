@@ -27,7 +27,7 @@ pub enum Funds<'a> {
 }
 
 impl Volume {
-    #[inline]
+    #[inline(always)]
     fn regular(&mut self, inode: Ino) -> Result<Inode> {
         let inode = self.inode(inode)?;
         require(!inode.is_directory(), Errno::EISDIR)?;

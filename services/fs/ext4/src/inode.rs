@@ -158,7 +158,7 @@ impl Volume {
     }
 
     /// An inode that a directory names, or an orphan.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn inode(&mut self, number: Ino) -> Result<Inode> {
         sound(self.geometry.is_ordinary(number), "a reference to a reserved inode")?;
         let inode = self.any_inode(number)?;

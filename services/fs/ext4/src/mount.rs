@@ -92,6 +92,7 @@ impl Volume {
                 uuid: raw.uuid,
                 label: raw.label,
             },
+            recent: Default::default(),
             journal: None,
             obstacle: features::obstacle_to_writing(raw.ro_compat).or(ancient),
             was_clean: raw.state & STATE_CLEAN != 0,

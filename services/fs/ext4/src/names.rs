@@ -41,7 +41,7 @@ impl Content<'_> {
 
 impl Volume {
     /// A directory that can take new names.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn live_directory(&mut self, number: Ino) -> Result<Inode> {
         let directory = self.directory(number)?;
         require(directory.record.links != 0, Errno::ENOENT).map(|()| directory)

@@ -7,6 +7,7 @@ use tessera_journal::{Checksum, Journal, Store};
 use crate::format::superblock::Superblock;
 use crate::format::{view, view_mut};
 use crate::geometry::Geometry;
+use crate::mapping::Recent;
 use crate::orphans::Orphans;
 use crate::space::Space;
 use crate::{Disk, Errno, Error, Limits, Result, Sealed, Tid, Writer, require};
@@ -17,6 +18,7 @@ pub struct Volume {
     pub(crate) limits: Limits,
     pub(crate) space: Space,
     pub(crate) orphans: Orphans,
+    pub(crate) recent: Recent,
     /// Until writing starts.
     pub(crate) journal: Option<Journal>,
     /// Why it can only be read.

@@ -71,9 +71,16 @@ impl Hasher {
         for piece in name.chunks(4 * N) {
             let padding = left.wrapping_mul(0x0101_0101);
             let mut words = [padding; N];
-            for (word, bytes) in words.iter_mut().zip(piece.chunks(4)) {
-                *word =
-                    bytes.iter().fold(padding, |it, &byte| self.widen(byte).wrapping_add(it << 8));
+            let (whole, rest) = piece.as_chunks();
+            let gather = |bytes: &[u8]| {
+                bytes.iter().fold(padding, |word, &byte| self.widen(byte).wrapping_add(word << 8))
+            };
+            for (word, bytes) in words.iter_mut().zip(whole) {
+                let plain = u32::from_be_bytes(*bytes);
+                *word = if plain & 0x8080_8080 == 0 { plain } else { gather(bytes) };
+            }
+            if let Some(word) = words.get_mut(whole.len()) {
+                *word = gather(rest);
             }
             round(&words);
             left -= piece.len() as u32;

@@ -109,30 +109,35 @@ pub enum Search {
     Absent { room: Option<usize> },
 }
 
-/// Looks for `name`, which is not empty. This is the inner loop of every lookup.
-#[inline]
+/// Looks for `name`, which is not empty. This is the inner loop of every lookup, so it passes over
+/// a record on the evidence of two words: its length, and the end of its name.
+#[inline(never)]
 pub fn search<const ROOM: bool>(area: &[u8], name: &[u8]) -> Search {
     let (words, needed) = (array::<u32>(area), size_for(name));
-    let (last, last_offset) = (name[name.len() - 1], HEADER + name.len() - 1);
-    let (mut offset, mut before, mut room) = (0, 0, None);
-    while let Some(&[inode, rest]) = words.get(offset / 4..offset / 4 + 2) {
-        let (len, name_len) = ((rest & 0xfffc) as usize, (rest >> 16 & 0xff) as usize);
-        // Names in one directory tend to differ at their ends.
-        if area.get(offset + last_offset) == Some(&last)
-            && name_len == name.len()
-            && inode != 0
-            && area[offset + HEADER..=offset + last_offset] == *name
-        {
-            let target = Target { inode: Ino(inode), code: (rest >> 24) as u8 };
-            return Search::Found { offset, before, target };
+    // Names in one directory tend to differ at their ends.
+    let (probe, ending) = (needed / 4 - 1, &name[(name.len() - 1) & !3..]);
+    let wanted = ending.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
+    let mask = !0 >> (32 - 8 * ending.len());
+    let probes = words.get(probe..).unwrap_or_default();
+    let lengths = &words[1..][..probes.len()];
+    // Only the first record is ever left unused, so any other needs room for its own name too.
+    let mut roomy = if ROOM { (needed + size_for(b".")) / 4 } else { usize::MAX };
+    let has_room = |record: Record<'_>| record.len - record.used() >= needed;
+    let mut room = (ROOM && Record::at(area, 0).is_some_and(has_room)).then_some(0);
+    let (mut at, mut before) = (0, 0);
+    while at < probes.len() {
+        let step = (lengths[at] & 0xffff) as usize / 4;
+        if probes[at] & mask == wanted || step.wrapping_sub(1) >= roomy - 1 {
+            core::hint::cold_path();
+            let Some(record) = Record::at(area, 4 * at) else { break };
+            if record.is_used() && record.name == name {
+                return Search::Found { offset: 4 * at, before: 4 * before, target: record.target };
+            }
+            if ROOM && has_room(record) {
+                (room, roomy) = (room.or(Some(4 * at)), usize::MAX);
+            }
         }
-        if ROOM && len >= needed + if inode == 0 { 0 } else { HEADER + name_len } {
-            room = room.or(Some(offset));
-        }
-        if len == 0 {
-            break;
-        }
-        (before, offset) = (offset, offset + len);
+        (before, at) = (at, at + step);
     }
     Search::Absent { room }
 }

@@ -108,15 +108,14 @@ impl Volume {
     ) -> Result<()> {
         sound(pending.len() < MAX_PENDING, "too many names have one hash")?;
         // Leaves are in no order on the disk, but a listing needs them all.
-        let most = (self.directory_blocks(directory) - leaf).min(super::READ_AHEAD);
-        let run = self.map_blocks(directory, leaf, most)?;
-        sound(run.state == crate::State::Written, "a directory or link has a hole")?;
-        self.store.read_ahead(run.start, run.count as usize);
-        for record in leaf::records(self.leaf_area(directory, run.start)?).filter(Record::is_name) {
+        let block = self.metadata_block(directory, leaf)?;
+        let count = self.metadata_run(directory, leaf)?.count.min(super::READ_AHEAD);
+        self.store.read_ahead(block, count as usize);
+        for record in leaf::records(self.leaf_area(directory, block)?).filter(Record::is_name) {
             let position = hasher.position(record.name);
             if position >= from {
                 grow(pending, 1)?;
-                pending.push(Pending { position, place: run.start << 12 | record.offset as u64 });
+                pending.push(Pending { position, place: block << 12 | record.offset as u64 });
             }
         }
         Ok(())

@@ -68,7 +68,7 @@ fn is_proper(name: &[u8]) -> bool {
 }
 
 impl Volume {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn directory(&mut self, number: Ino) -> Result<Inode> {
         let inode = self.inode(number)?;
         require(inode.is_directory(), Errno::ENOTDIR)?;
@@ -157,7 +157,8 @@ impl Volume {
     ) -> Result<Option<T>> {
         let blocks = self.directory_blocks(directory);
         while from < blocks {
-            let run = self.map_blocks(directory, from, blocks - from)?;
+            let mut run = self.metadata_run(directory, from)?;
+            run.count = run.count.min(blocks - from);
             for index in (0..run.count).take_while(|_| run.state == State::Written) {
                 let block = run.start + u64::from(index);
                 if index % READ_AHEAD == 0 && run.count > 1 {

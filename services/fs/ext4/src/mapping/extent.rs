@@ -2,7 +2,9 @@
 
 use core::ops::Range;
 
-use super::node::{Entry, Extent};
+use zerocopy::IntoBytes;
+
+use super::node::{Entry, Extent, Node};
 use super::tree::Path;
 use super::{MAX_UNWRITTEN, MAX_WRITTEN, goal_after};
 use crate::inode::Inode;
@@ -54,6 +56,10 @@ impl Volume {
     }
 
     pub(super) fn extent_cost(&mut self, inode: &Inode, block: u32, runs: usize) -> Result<u64> {
+        let root = Node::parse(inode.record.map.as_bytes())?;
+        if root.depth == 0 {
+            return Ok((root.entries.len() + runs > root.capacity).into());
+        }
         Ok(self.find_leaf(inode, block)?.full_levels(runs) as u64)
     }
 

@@ -3,16 +3,18 @@
 mod extent;
 mod indirect;
 mod node;
+mod recent;
 mod tree;
 
 use core::ops::Range;
 
 pub use node::{MAX_UNWRITTEN, MAX_WRITTEN, empty_root};
+pub use recent::Recent;
 
 use crate::format::inode::flag;
 use crate::inode::Inode;
 use crate::space::Goal;
-use crate::{Kind, Progress, Result, Run, State, Volume, sound};
+use crate::{Kind, Progress, Result, Run, State, Volume};
 
 /// How many runs one step of unmapping frees at most.
 const RUNS_PER_STEP: usize = 64;
@@ -35,12 +37,6 @@ impl Volume {
             self.space.zones.admit(run.start, run.count)?;
         }
         Ok(run)
-    }
-
-    /// A block of a directory or a link, which must be there.
-    pub(crate) fn metadata_block(&mut self, inode: &Inode, block: u32) -> Result<u64> {
-        let run = self.map_blocks(inode, block, 1)?;
-        sound(run.state == State::Written, "a directory or link has a hole").map(|()| run.start)
     }
 
     /// How many blocks the map itself may need, to gain `runs` runs from `block`.
@@ -89,6 +85,7 @@ impl Volume {
         let count = self.within_group(start, count)?;
         self.free_blocks(inode, start, count)?;
         if inode.kind != Kind::Regular {
+            self.recent.forget(inode.number);
             (start..start + u64::from(count)).for_each(|block| self.store.forget(block));
         }
         Ok(count)

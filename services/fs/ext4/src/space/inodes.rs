@@ -59,6 +59,7 @@ impl Volume {
         state.descriptor.directories =
             state.descriptor.directories.saturating_sub(directory.into());
         self.space.free_inodes += 1;
+        self.recent.forget(inode);
         Ok(())
     }
 }
