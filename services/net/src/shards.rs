@@ -26,6 +26,11 @@ impl<K, V> Default for Shards<K, V> {
 }
 
 impl<K: Key, V> Shards<K, V> {
+    #[cfg(test)]
+    pub fn parts(&self) -> impl Iterator<Item = MutexGuard<'_, BTreeMap<K, V>>> {
+        self.0.iter().map(Mutex::lock)
+    }
+
     /// The part in which `key` belongs.
     pub fn lock(&self, key: &K) -> MutexGuard<'_, BTreeMap<K, V>> {
         self.0[key.spread() % COUNT].lock()

@@ -76,6 +76,9 @@ pub struct Timers {
     /// How far tests have moved the clock on.
     #[cfg(test)]
     pub skew: AtomicU64,
+    /// Where tests have stopped the clock, unless it is 0.
+    #[cfg(test)]
+    pub stopped_at: AtomicU64,
 }
 
 impl Timers {
@@ -83,9 +86,18 @@ impl Timers {
     #[inline]
     pub fn now(&self) -> Instant {
         #[cfg(test)]
-        return time::now().after(self.skew.load(SeqCst));
+        return match self.stopped_at.load(SeqCst) {
+            0 => time::now().after(self.skew.load(SeqCst)),
+            at => Instant(at),
+        };
         #[cfg(not(test))]
         time::now()
+    }
+
+    /// No deadline is earlier than this.
+    #[cfg(test)]
+    pub fn next(&self) -> Instant {
+        first(&self.queue.lock())
     }
 
     /// Replaces the deadline. [`Instant::NEVER`] disarms it.

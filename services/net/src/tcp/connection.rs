@@ -67,9 +67,10 @@ impl Connection {
         table: &Arc<Table>,
         control: Control,
         port: Option<Hold>,
+        door: Option<Door>,
     ) -> Option<Arc<Self>> {
         let (key, ip) = (table.key(control.outlet.ends), control.outlet.ip.clone());
-        let (door, ticket, readable, writable, timer) = Default::default();
+        let (ticket, readable, writable, timer) = Default::default();
         let state =
             State { control, key: Some(key), port, door, ticket, rests: false, touched: false };
         let (state, table) = (Mutex::new(state), table.clone());
@@ -88,7 +89,8 @@ impl Connection {
         budget::admit(0).map_err(|_| Errno::ENOBUFS)?;
         let origin = net.tcp.origin(&ends, net.ip.timers.now());
         let control = Control::new(base.clone(), Outlet::new(&net.ip, ends, path), origin);
-        let connection = Self::new(&net.tcp, control, Some(port)).ok_or(Errno::EADDRNOTAVAIL)?;
+        let connection =
+            Self::new(&net.tcp, control, Some(port), None).ok_or(Errno::EADDRNOTAVAIL)?;
         connection.change(|state| state.greet());
         Ok(connection)
     }

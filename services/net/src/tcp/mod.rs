@@ -15,6 +15,8 @@ mod passive;
 mod rings;
 mod segment;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use smoltcp::wire::TcpSeqNumber;
 

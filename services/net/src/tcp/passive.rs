@@ -114,9 +114,7 @@ fn admit(
     budget::admit(0).ok()?;
     let mut control = Control::new(door.offspring(), outlet, own);
     control.agree(peer, terms);
-    let connection = Connection::new(&net.tcp, control, door.port.upgrade())?;
-    connection.lock().door = Some(door);
-    Some(connection)
+    Connection::new(&net.tcp, control, door.port.upgrade(), Some(door))
 }
 
 /// A segment has come for a half-open connection.

@@ -106,6 +106,14 @@ impl Table {
         Arc::ptr_eq(shard.entry(key).or_insert_with(|| connection.clone()), connection)
     }
 
+    #[cfg(test)]
+    pub fn all(&self) -> Vec<Arc<Connection>> {
+        self.connections
+            .parts()
+            .flat_map(|part| part.values().cloned().collect::<Vec<_>>())
+            .collect()
+    }
+
     pub fn remove(&self, key: &Key) {
         let removed = self.connections.lock(key).remove(key);
         drop(removed);

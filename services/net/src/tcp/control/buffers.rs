@@ -55,6 +55,11 @@ impl Control {
         })
     }
 
+    #[cfg(test)]
+    pub fn footprint(&self) -> usize {
+        self.rings.as_ref().map_or(0, |rings| rings.shape.receive + rings.shape.send)
+    }
+
     #[cold]
     fn reshape(&mut self, shape: Shape) -> Result<()> {
         let acked = self.flight.acked.min(self.outbound.written);

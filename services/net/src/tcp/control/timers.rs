@@ -1,7 +1,7 @@
 //! A connection's deadlines, and what happens when they pass.
 
 use smoltcp::wire::TcpControl;
-use tessera_runtime::{Errno, Instant};
+use tessera_runtime::{Errno, Instant, budget};
 
 use super::{Control, Stage};
 use crate::base::Shut;
@@ -120,6 +120,13 @@ impl Control {
     fn expire_open(&mut self) {
         let (now, retries) = (self.now, if self.orphaned { ORPHAN_RETRIES } else { RETRIES });
         let counts = !self.base.options.has(Opt::UserTimeout);
+        if self.orphaned
+            && self.flight.timeouts.max(self.outbound.persists) != 0
+            && budget::admit(0).is_err()
+        {
+            // Sockets that somebody holds have more use for its memory.
+            return self.abort(None);
+        }
         if self.flight.deadline() <= now {
             self.flight.expire(now);
         }
