@@ -112,3 +112,36 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 }
+
+/// Calls, as the tests of both drivers make them.
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn pattern(len: usize, seed: u64) -> Vec<u8> {
+        let word =
+            |nth: u64| (nth + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_be_bytes();
+        let mut bytes = (0..len.div_ceil(8) as u64).map(word).collect::<Vec<_>>().into_flattened();
+        bytes.truncate(len);
+        bytes
+    }
+
+    pub fn read_extents(disk: &dyn Disk, extents: &[Extent], len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let data = Data::Read(LeaseMut::new(&mut bytes));
+        disk.transfer(&mut Transfer::new(disk.geometry(), extents, data)?).map(|()| bytes)
+    }
+
+    pub fn read(disk: &dyn Disk, offset: u64, len: usize) -> Result<Vec<u8>> {
+        read_extents(disk, &[Extent { offset, at: 0, len: len as u32 }], len)
+    }
+
+    pub fn write(disk: &dyn Disk, offset: u64, bytes: &[u8]) -> Result<()> {
+        let extents = [Extent { offset, at: 0, len: bytes.len() as u32 }];
+        disk.transfer(&mut Transfer::new(
+            disk.geometry(),
+            &extents,
+            Data::Write(Lease::new(bytes)),
+        )?)
+    }
+}

@@ -21,19 +21,19 @@ static TICKS: AtomicU32 = AtomicU32::new(0);
 static AWAITED: AtomicU64 = AtomicU64::new(0);
 static ASLEEP: AtomicBool = AtomicBool::new(true);
 
-/// When a wait began.
+/// The watchdog's time.
 #[derive(Clone, Copy)]
-pub struct Patience(u32);
+pub struct Ticks(pub u32);
 
-impl Patience {
+impl Ticks {
     #[inline]
-    pub fn begin() -> Self {
+    pub fn now() -> Self {
         Self(TICKS.load(Relaxed))
     }
 
     #[inline]
-    pub fn is_spent(self) -> bool {
-        TICKS.load(Relaxed).wrapping_sub(self.0) > TICKS_ALLOWED
+    pub fn is_too_long_after(self, start: Self) -> bool {
+        self.0.wrapping_sub(start.0) > TICKS_ALLOWED
     }
 }
 
@@ -66,7 +66,7 @@ fn rouse() {
 fn watch() {
     loop {
         let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(TICK_NANOS));
-        tick();
+        TICKS.fetch_add(1, Relaxed);
         ASLEEP.store(true, SeqCst);
         match AWAITED.load(SeqCst) {
             0 => {
@@ -80,8 +80,4 @@ fn watch() {
             }
         }
     }
-}
-
-pub(crate) fn tick() {
-    TICKS.fetch_add(1, Relaxed);
 }

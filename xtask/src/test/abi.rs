@@ -69,6 +69,16 @@ pub fn program(arch: Arch, linking: Linking) -> Result<PathBuf> {
     cc::compile(arch, &sources()?, linking, &["-Wall", "-Wextra", "-Werror", "-lm"])
 }
 
+/// A program of cases from another folder.
+pub fn with_harness(arch: Arch, mut sources: Vec<PathBuf>) -> Result<PathBuf> {
+    let shared = |name| host::workspace().join("tests/abi").join(name);
+    sources.extend(["harness.c", "support.c"].map(shared));
+    // Headers in another folder are not part of an object's key, but flags are.
+    let headers = [fs::read(shared("harness.h"))?, fs::read(shared("support.h"))?];
+    let version = format!("-DHEADERS={}", crate::cache::key(headers));
+    cc::compile(arch, &sources, Linking::Static, &["-Wall", "-Wextra", "-Werror", &version])
+}
+
 fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {
     let mut options = target.options()?;
     options.contents.packages.extend((linking == Linking::Dynamic).then(|| "libc6".to_owned()));

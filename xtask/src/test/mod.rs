@@ -4,6 +4,7 @@
 mod abi;
 mod apps;
 mod contract;
+mod devices;
 mod disk;
 mod host_tests;
 mod invoke;
@@ -47,6 +48,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),
+    ("devices", devices::plan),
     ("disk", disk::plan),
     ("network", network::plan),
 ];

@@ -2,7 +2,11 @@
 
 mod card;
 mod host;
+#[cfg(test)]
+mod mock;
 mod registers;
+#[cfg(test)]
+mod tests;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::disks::Geometry;

@@ -15,7 +15,6 @@ use super::queue::{Broken, CHAINED, DEVICE_WRITES, Queue};
 use super::{EVENT_INDEX, Source, Transport};
 use crate::disk::{Disk, Piece, Transfer};
 use crate::io::Dma;
-use crate::watchdog::Patience;
 
 const SIZE_MAX: u64 = 1 << 1;
 const READ_ONLY: u64 = 1 << 5;
@@ -201,7 +200,7 @@ impl<T: Transport> Block<T> {
     /// written at least `expected` bytes.
     #[inline]
     fn finish(&self, state: &mut Guard, request: Request, expected: u32) -> Result<()> {
-        let (slot, patience) = (request.slot % SLOTS, Patience::begin());
+        let (slot, start) = (request.slot % SLOTS, self.transport.ticks());
         if !state.failed && state.queue.publish() {
             self.transport.notify(0);
         }
@@ -218,7 +217,9 @@ impl<T: Transport> Block<T> {
                 state.has_listener = false;
             }
             match state.reap() {
-                Ok(done) if done & 1 << slot == 0 && patience.is_spent() => {
+                Ok(done)
+                    if done & 1 << slot == 0 && self.transport.ticks().is_too_long_after(start) =>
+                {
                     self.fail(state, "a request has timed out");
                 }
                 Ok(done) => self.wake(state, done),

@@ -10,7 +10,6 @@ use super::queue::{DEVICE_WRITES, Queue};
 use super::{Source, Transport};
 use crate::character::Character;
 use crate::io::Dma;
-use crate::watchdog::Patience;
 
 const BUFFER: usize = 512;
 
@@ -40,9 +39,9 @@ impl<T: Transport> Entropy<T> {
 
     /// Takes bytes from the device, as many as it has. No two readers get the same ones.
     fn draw(&self, into: &mut [u8], nonblocking: bool) -> Result<usize> {
-        let (mut state, patience) = (self.state.lock(), Patience::begin());
+        let (mut state, start) = (self.state.lock(), self.transport.ticks());
         while state.fresh.is_empty() {
-            if state.failed || patience.is_spent() {
+            if state.failed || self.transport.ticks().is_too_long_after(start) {
                 return Err(Errno::EIO);
             }
             if !state.asked {

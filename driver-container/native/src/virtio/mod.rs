@@ -2,16 +2,21 @@
 
 pub mod block;
 pub mod entropy;
+#[cfg(test)]
+mod mock;
 pub mod net;
 mod pages;
 pub mod pci;
 mod queue;
 mod relay;
+#[cfg(test)]
+mod tests;
 
 use tessera_interfaces::Result;
 use tessera_runtime::Instant;
 
 use self::queue::Queue;
+use crate::watchdog::Ticks;
 
 /// Features of every kind of device (6).
 const EVENT_INDEX: u64 = 1 << 29;
@@ -39,6 +44,10 @@ pub trait Transport: Send + Sync + 'static {
     fn wait(&self, mask: u64, deadline: Instant) -> Result<u64>;
     /// Waits for the first source, or for the [watchdog](crate::watchdog)'s next tick.
     fn wait_watched(&self);
+    #[inline]
+    fn ticks(&self) -> Ticks {
+        Ticks::now()
+    }
     /// Resets a device that has misbehaved, says why, and wakes whoever waits for it.
     fn abandon(&self, why: &str);
 }

@@ -6,7 +6,6 @@ mod failures;
 pub(super) mod image;
 pub(super) mod partitions;
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,10 +18,10 @@ use super::matrix::{Matrix, Target};
 use super::report::tail;
 use super::roster::{self, Tier};
 use crate::board::Board;
+use crate::host;
 use crate::options::{Addition, Options};
 use crate::run::{self, Outcome};
-use crate::tools::cc::{self, Linking};
-use crate::{cache, host};
+use crate::tools::cc::Linking;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// The cases of `tests/disk` that the bare command runs.
@@ -52,13 +51,7 @@ fn sources() -> Result<Vec<PathBuf>> {
 
 /// Every case and step of `tests/disk`, with the ABI cases' harness.
 fn program(target: &Target) -> Result<PathBuf> {
-    let shared = |name| host::workspace().join("tests/abi").join(name);
-    let sources = [sources()?, ["harness.c", "support.c"].map(shared).into()].concat();
-    // Headers in another folder are not part of an object's key, but flags are.
-    let headers = [fs::read(shared("harness.h"))?, fs::read(shared("support.h"))?];
-    let version = format!("-DHEADERS={}", cache::key(headers));
-    let flags = ["-Wall", "-Wextra", "-Werror", &version];
-    cc::compile(target.board.arch(), &sources, Linking::Static, &flags)
+    abi::with_harness(target.board.arch(), sources()?)
 }
 
 /// The ABI cases that `tests/disk/abi.txt` chooses.
