@@ -23,7 +23,7 @@ use self::screen::{Mode, Screen};
 use self::shadow::Shadow;
 use crate::character::Character;
 use crate::delay;
-use crate::io::Claimed;
+use crate::io::{Claimed, Dma};
 use crate::mailbox::Mailbox;
 
 const FRAME_NANOS: u64 = delay::SECOND / 60;
@@ -48,7 +48,7 @@ impl State {
     }
 
     /// Brings a range of the screen up to date, and returns its memory.
-    fn show(&mut self, range: Range<usize>) -> Result<crate::io::Dma> {
+    fn show(&mut self, range: Range<usize>) -> Result<Dma> {
         let memory = self.screen()?.memory;
         self.shadow.as_mut().map_or(Ok(()), |shadow| shadow.show(memory, range)).map(|()| memory)
     }
@@ -74,6 +74,20 @@ impl State {
         let start = offset.min(end as u64) as usize;
         Ok(start..start + len.min(end - start))
     }
+}
+
+/// Moves `len` bytes through a buffer, since the core copies only to and from RAM. It stops at a short `step`.
+fn in_steps(len: usize, mut step: impl FnMut(usize, &mut [u8]) -> usize) -> usize {
+    let (mut buffer, mut done) = ([0; 4096], 0);
+    while done < len {
+        let wanted = buffer.len().min(len - done);
+        let moved = step(done, &mut buffer[..wanted]);
+        done += moved;
+        if moved < wanted {
+            break;
+        }
+    }
+    done
 }
 
 impl Framebuffer {
@@ -160,7 +174,10 @@ impl Character for Framebuffer {
             return Ok(0);
         }
         let memory = state.show(range.clone())?;
-        let copied = memory.copy_out(range.start, into.slice(0, range.len()), Faults::Take);
+        let copied = in_steps(range.len(), |done, step| {
+            memory.copy_out(range.start + done, LeaseMut::new(step), Faults::Refuse);
+            into.slice(done, step.len()).write(step, Faults::Take)
+        });
         partial(copied, Errno::EFAULT)
     }
 
@@ -174,7 +191,10 @@ impl Character for Framebuffer {
             false => {}
         }
         let memory = screen.memory;
-        let copied = memory.copy_in(range.start, from.slice(0, range.len()), Faults::Take);
+        let copied = in_steps(range.len(), |done, step| {
+            let len = from.slice(done, step.len()).read(step, Faults::Take);
+            memory.copy_in(range.start + done, Lease::new(&step[..len]), Faults::Refuse)
+        });
         if let Some(shadow) = &mut state.shadow {
             shadow.capture(memory, range.start..range.start + copied)?;
         }

@@ -67,7 +67,8 @@ impl Claimed {
         unsafe { Dma::new(arena.address as usize, arena.bus_address, arena.len as usize) }
     }
 
-    /// Memory that the firmware behind this mailbox keeps, such as a framebuffer.
+    /// Memory that the firmware behind this mailbox keeps, such as a framebuffer. The core will not
+    /// copy to or from it, so only leases of this domain's own memory will do.
     pub fn firmware_memory(&self, bus_address: u64, len: usize) -> Result<Dma> {
         let address = DEVMGR.map_firmware_memory(self.unit, bus_address, len as u64)?;
         if !address.is_multiple_of(8) {
