@@ -1,10 +1,12 @@
 // Raw disks, past the page cache. $DISK names one of $SIZE bytes, in sectors of $SECTOR. The host fills
-// its first and last 4 MiB with `word(offset, 0)`, and afterwards expects `word(offset, 1)` in the last.
+// its first and last $AREA with `word(offset, 0)`, and afterwards expects `word(offset, 1)` in the last.
 #include "../abi/support.h"
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
-enum { AREA = 4 << 20, THREADS = 8, SHARE = AREA / THREADS };
+#define AREA setting("AREA")
+#define SHARE (AREA / THREADS)
+enum { THREADS = 8 };
 
 static long setting(const char *name) { return atol(getenv(name)); }
 static uint64_t word(uint64_t offset, int round) { return (offset + round) * 0x9e3779b97f4a7c15; }
@@ -53,9 +55,9 @@ static void *rewrite_share(void *number) {
     int disk = open_disk(O_RDWR);
     unsigned seed = (long)number;
     long sector = setting("SECTOR"), start = setting("SIZE") - AREA + seed * SHARE;
-    uint64_t *words = (uint64_t *)memset(map_anonymous(SHARE / PAGE, MAP_PRIVATE), 0, SHARE);
+    uint64_t *words = (uint64_t *)map_anonymous(SHARE / PAGE, MAP_PRIVATE);
     for (long done = 0, len; done < SHARE; done += len) {
-        len = sector + (rand_r(&seed) % (2048 << rand_r(&seed) % 9) & -sector);
+        len = sector + (rand_r(&seed) % (SHARE >> rand_r(&seed) % 9) & -sector);
         len = len < SHARE - done ? len : SHARE - done;
         store(disk, words, start + done, len, 1);
         expect(disk, words, done, len, 0);

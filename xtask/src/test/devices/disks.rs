@@ -13,7 +13,6 @@ use crate::test::abi;
 use crate::test::job::{Case, Verdict, cases};
 use crate::test::matrix::Target;
 
-const AREA: u64 = 4 << 20;
 const WRITING_CASE: &str = "disks/threads_write_and_read_at_once";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +30,8 @@ pub struct Setup {
     pub subjects: &'static [&'static str],
     bus: Bus,
     size: u64,
+    /// The bytes that are used at each end: more than the driver's buffers hold.
+    area: u64,
     sector: u32,
     read_only: bool,
     qemu: &'static str,
@@ -41,12 +42,13 @@ const VIRTIO: Setup = Setup {
     subjects: &["disks/"],
     bus: Bus::Virtio,
     size: 1 << 33,
+    area: 4 << 20,
     sector: 512,
     read_only: false,
     qemu: "",
 };
 /// Cards of over 2 GiB have high capacity.
-const CARD: Setup = Setup { name: "sdhc", bus: Bus::Slot, ..VIRTIO };
+const CARD: Setup = Setup { name: "sdhc", bus: Bus::Slot, area: 384 << 10, ..VIRTIO };
 
 /// The first that suits a board is its usual one.
 pub static SETUPS: [Setup; 9] = [
@@ -76,13 +78,13 @@ pub static SETUPS: [Setup; 9] = [
     Setup { name: "sdma", bus: Bus::PciCard, qemu: "-global sdhci-pci.capareg=0x56034b4", ..CARD },
 ];
 
-/// As in `disks.c`.
-fn area(start: u64, round: u64) -> Vec<u8> {
-    let word = |offset: u64| (offset + round).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
-    (start..start + AREA).step_by(8).flat_map(word).collect()
-}
-
 impl Setup {
+    /// As in `disks.c`.
+    fn words(&self, start: u64, round: u64) -> Vec<u8> {
+        let word = |at: u64| (at + round).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
+        (start..start + self.area).step_by(8).flat_map(word).collect()
+    }
+
     pub fn suits(&self, target: &Target) -> bool {
         match self.bus {
             Bus::Virtio => target.board != Board::Pi4,
@@ -93,8 +95,8 @@ impl Setup {
 
     fn attach(&self, target: &Target) -> Result<(Options, NamedTempFile)> {
         let image = NamedTempFile::new()?;
-        for start in [0, self.size - AREA] {
-            image.as_file().write_all_at(&area(start, 0), start)?;
+        for start in [0, self.size - self.area] {
+            image.as_file().write_all_at(&self.words(start, 0), start)?;
         }
         let mut options = match self.bus {
             Bus::PciCard => target.with_overlay("pci-card")?.options()?,
@@ -113,6 +115,7 @@ impl Setup {
             [
                 format!("DISK=/dev/{}", if self.bus == Bus::Virtio { "vda" } else { "mmcblk0" }),
                 format!("SIZE={}", self.size),
+                format!("AREA={}", self.area),
                 format!("SECTOR={}", self.sector),
                 format!("READ_ONLY={}", u8::from(self.read_only)),
             ]
@@ -122,10 +125,10 @@ impl Setup {
     }
 
     fn check(&self, image: &NamedTempFile, was_written: bool) -> Result<()> {
-        let mut found = vec![0; AREA as usize];
-        for (start, round) in [(0, 0), (self.size - AREA, was_written.into())] {
+        let mut found = vec![0; self.area as usize];
+        for (start, round) in [(0, 0), (self.size - self.area, was_written.into())] {
             image.as_file().read_exact_at(&mut found, start)?;
-            ensure!(found == area(start, round), "the image is wrong after byte {start}");
+            ensure!(found == self.words(start, round), "the image is wrong after byte {start}");
         }
         Ok(())
     }
