@@ -74,6 +74,9 @@ pub trait FileSystem: Send + Sync {
         Ok(())
     }
 
+    /// Forgets the names and inodes that it could read again.
+    fn drop_names(&self) {}
+
     /// Whether an error has made it read-only. Only a volume on a disk is asked.
     fn has_failed(&self) -> bool {
         false

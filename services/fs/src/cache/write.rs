@@ -94,17 +94,26 @@ impl CachedFile {
         let part = within(number, &(offset..end));
         let blocks = cover(part.clone(), self.store.block);
         let copied = match state.groups.get_mut(&number) {
-            Some(group) if blocks & !group.dirty == 0 => copy_in(group, &part, from),
-            _ => self.write_afresh(&mut state, number, part, from)?,
-        };
-        let end = offset + copied;
-        if copied != 0 {
-            if end > state.size {
-                self.grow(&mut state, end)?;
+            Some(group) if blocks & !group.dirty == 0 => {
+                let copied = copy_in(group, &part, from);
+                self.reach(&mut state, offset, copied)
             }
-            position.store(end, Relaxed);
+            _ => self.write_afresh(&mut state, number, part, from),
+        }?;
+        if copied != 0 {
+            position.store(offset + copied, Relaxed);
         }
         Ok(copied as usize)
+    }
+
+    /// Takes what has been copied into the file. This comes before it is unlocked, since write-back
+    /// goes by the size.
+    #[inline]
+    fn reach(&self, state: &mut State, offset: u64, copied: u64) -> Result<u64> {
+        if copied != 0 && offset + copied > state.size {
+            self.grow(state, offset + copied)?;
+        }
+        Ok(copied)
     }
 
     /// Writes where some block is not dirty yet.
@@ -132,9 +141,9 @@ impl CachedFile {
                     continue;
                 }
             } else if copied != 0 {
-                self.spend(state, number, cover(part, self.store.block), &mut grant);
+                self.spend(state, number, cover(part.clone(), self.store.block), &mut grant);
             }
-            break Ok(copied);
+            break self.reach(state, number * GROUP + part.start, copied);
         };
         self.store.cache.release(&spare.frames[..spare.len]);
         self.refund(state, grant.reserved);

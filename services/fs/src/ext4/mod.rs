@@ -141,6 +141,10 @@ impl FileSystem for Ext4 {
         self.mounted.sync()
     }
 
+    fn drop_names(&self) {
+        self.mounted.drop_names();
+    }
+
     fn has_failed(&self) -> bool {
         self.mounted.commits.have_failed()
     }

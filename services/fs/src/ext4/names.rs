@@ -164,8 +164,18 @@ impl Mounted {
     /// Evicts a few names if there are too many. No lock but the volume's on names may be held.
     pub fn trim_names(&self) {
         let usual = (info().ram / 32 / FOOTPRINT).clamp(4096, 32768) as usize;
-        let most = if budget::is_tight() { FEWEST } else { usual };
-        for _ in 0..STEPS {
+        self.turn_clock(if budget::is_tight() { FEWEST } else { usual }, STEPS);
+    }
+
+    /// Evicts the names that are not in use. The first round only marks them as unused.
+    pub fn drop_names(&self) {
+        let names = self.clock.0.lock().len();
+        self.turn_clock(0, 2 * names);
+    }
+
+    /// Passes up to `steps` names, as long as there are more than `most`.
+    fn turn_clock(&self, most: usize, steps: usize) {
+        for _ in 0..steps {
             let mut clock = self.clock.0.lock();
             let oldest = if clock.len() > most { clock.pop_front() } else { None };
             drop(clock);

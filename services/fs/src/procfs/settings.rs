@@ -123,12 +123,14 @@ static VM: &[Item] = &[
     tunable!("overcommit_ratio", Tunable::OvercommitRatio),
 ];
 
-/// Bit 0 asks for pages, and bit 1 for names and inodes, whose caches keep to their own bounds.
+/// Bit 0 asks for pages, and bit 1 for names and inodes.
 fn drop_caches(fs: &Fs, _: Ids, written: &[u8]) -> Result<()> {
-    match number(written)? {
-        1 | 3 => fs.cache.drop_clean(),
-        2 | 4 => {}
-        _ => return Err(Errno::EINVAL),
+    let wanted @ 1..=4u8 = number(written)? else { return Err(Errno::EINVAL) };
+    if wanted & 1 != 0 {
+        fs.cache.drop_clean();
+    }
+    if wanted & 2 != 0 {
+        fs.mounts.all().iter().for_each(|mount| mount.volume.system.drop_names());
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 mod exchange;
 mod failures;
 pub(super) mod image;
+mod pages;
 pub(super) mod partitions;
 
 use std::path::PathBuf;
@@ -37,6 +38,10 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
             let program = |target: &Target| abi::program(target.board.arch(), Linking::Static);
             jobs.push(on_ext4("disk/abi", &target, abi_cases()?, program));
             jobs.push(Job::from_table("disk/failures", &target, failures::CASES));
+        }
+        // strict keeps fs and mem apart.
+        if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Virt {
+            jobs.push(Job::from_table("disk/pages", &target, pages::CASES));
         }
         if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Pi4 {
             jobs.push(Job::from_table("disk/exchange", &target, exchange::CASES));
