@@ -87,7 +87,7 @@ PROGRAM(take_memory_from_the_cache) {
         write_stamped(fd, size, 2);
     }
     IN_CHILD(modest) {
-        fill_memory(available * 3 / 4);
+        fill_memory(available * 2 / 3 / PAGE * PAGE);
     }
     EXITS(modest, 0);
     EXITS(writer, 0);

@@ -63,7 +63,8 @@ use tessera_interfaces::process_info::ProcessInfo;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::budget;
 use tessera_runtime::handles::Table;
-use tessera_runtime::{Lease, Peer, Service, info};
+use tessera_runtime::sync::{Condvar, Mutex};
+use tessera_runtime::{Lease, Peer, Service, Wait, info, time};
 
 use crate::block::BlockDevices;
 use crate::cache::Cache;
@@ -90,6 +91,12 @@ pub struct Fs {
     jobs: Peer<dyn Jobs>,
     linux: Peer<dyn Linux>,
     network: Peer<dyn NetworkInfo>,
+}
+
+/// Sleeps for up to `nanos`.
+fn pause(nanos: u64) {
+    let deadline = time::now().after(nanos);
+    let _ = Condvar::new().wait(&mut Mutex::new(()).lock(), Wait::Uninterruptible, deadline);
 }
 
 impl Fs {

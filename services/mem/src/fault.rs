@@ -101,7 +101,7 @@ impl Mem {
         space: SpaceId,
         mut state: MutexGuard<'_, State>,
     ) -> Result<Option<Permit>> {
-        let releases = state.releases;
+        let (releases, cached) = (state.releases, state.frames.reclaimable());
         let outcome = match miss {
             Miss::Failed(errno) => {
                 drop(state);
@@ -125,6 +125,8 @@ impl Mem {
         };
         match outcome {
             Err(FAULT_NO_MEMORY) if self.reclaim() => Ok(None),
+            // Another thread may have reclaimed all that there was.
+            Err(FAULT_NO_MEMORY) if self.state.lock().frames.reclaimable() < cached => Ok(None),
             Err(FAULT_NO_MEMORY) => self.make_room(space, releases).map(|()| None),
             outcome => outcome.map(|()| None),
         }

@@ -6,8 +6,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tessera_interfaces::Result;
 use tessera_interfaces::disks::{Disks, Geometry};
 use tessera_interfaces::hardware::Export;
-use tessera_runtime::sync::{Condvar, Mutex};
-use tessera_runtime::{Errno, Wait, time};
+use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, time};
 
 /// How long a container has to restart, and the first and longest pauses meanwhile, in nanoseconds.
 const PATIENCE: u64 = 10_000_000_000;
@@ -67,11 +67,7 @@ impl Disk {
                 return Err(Errno::EIO);
             }
             // Nothing says when a container is back.
-            let _ = Condvar::new().wait(
-                &mut Mutex::new(()).lock(),
-                Wait::Uninterruptible,
-                now.after(pause),
-            );
+            crate::pause(pause);
             pause = PAUSES[1].min(2 * pause);
         }
     }

@@ -145,7 +145,9 @@ impl CachedFile {
             self.install(state, number, mask, part).reading |= mask;
         }
         let stored = bytes.start..bytes.end.min(state.size).max(bytes.start);
+        cache.figures.reading.add(count);
         let result = self.transfer(state, || self.read_blocks(stored, frames));
+        cache.figures.reading.subtract(count);
         for (number, mask) in parts {
             let group = state.group(number);
             if result.is_ok() {

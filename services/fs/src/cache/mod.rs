@@ -69,8 +69,16 @@ pub struct Figures {
     pub buffers: Count,
     pub dirty: Count,
     pub writing: Count,
+    reading: Count,
     /// Not pages: how many faults have had to wait for the disk.
     pub major_faults: Count,
+}
+
+impl Figures {
+    /// How many cannot be freed now, but can be soon.
+    fn in_transit(&self) -> u64 {
+        self.dirty.get() + self.writing.get() + self.reading.get()
+    }
 }
 
 /// All files' pages.

@@ -22,8 +22,10 @@ const FLOOR: u64 = 512;
 const STEP: u64 = 512;
 /// Bounds the cache's share of the heap, at about 300 bytes each.
 const MAX_GROUPS: u64 = 1 << 17;
-/// How often reclaim waits for write-back in vain before it gives up.
+/// How often reclaim waits for the disk in vain before it gives up.
 const MAX_WAITS: u32 = 64;
+/// How long it gives reads to end, in nanoseconds.
+const READ_PAUSE: u64 = 5_000_000;
 /// Between two searches for the pages in certain chunks, in nanoseconds.
 const VACATE_PAUSE: u64 = 20_000_000;
 
@@ -101,21 +103,25 @@ impl Cache {
     /// Frees about `wanted` pages, and returns how many. It waits for dirty ones if it must.
     fn evict(&self, wanted: u64) -> u64 {
         let mut freed = 0;
-        for _ in 0..MAX_WAITS {
-            // Write-back may end between the look at the queue and the wait.
-            let had_dirty = self.figures.dirty.get() + self.figures.writing.get() != 0;
+        for round in 0..MAX_WAITS {
+            // A transfer may end between the look at the queue and the wait.
+            let in_transit = self.figures.in_transit();
             let visits = 2 * self.queue.lock().groups.len();
             for _ in 0..visits {
                 let Some((ticket, (file, number))) = self.queue.lock().groups.pop_first() else {
                     break;
                 };
-                freed += file.upgrade().map_or(0, |file| file.visit(number, ticket));
+                freed += file.upgrade().map_or(0, |file| file.visit(number, ticket, round == 0));
                 if freed >= wanted {
                     break;
                 }
             }
-            if freed != 0 || !self.press(true) && !had_dirty {
+            if freed != 0 || round != 0 && in_transit == 0 {
                 break;
+            }
+            if !self.press(true) && self.figures.reading.get() != 0 {
+                // Reads are rarely all that stands in the way, so nothing announces their end.
+                crate::pause(READ_PAUSE);
             }
         }
         freed
@@ -169,13 +175,14 @@ impl Cache {
 }
 
 impl CachedFile {
-    /// Deals with a group that has left the front of the queue. Returns how many pages went.
-    fn visit(&self, number: u64, ticket: u64) -> u64 {
+    /// Deals with a group that has left the front of the queue. Returns how many pages went. Unless this
+    /// is `lenient`, having been used does not save them.
+    fn visit(&self, number: u64, ticket: u64, lenient: bool) -> u64 {
         let (cache, mut state) = (self.store.cache, self.state.lock());
         let Some(group) = state.groups.get_mut(&number).filter(|it| it.ticket == ticket) else {
             return 0;
         };
-        let (used, dirty) = (core::mem::take(&mut group.used), group.dirty != 0);
+        let (used, dirty) = (core::mem::take(&mut group.used) && lenient, group.dirty != 0);
         let freed = if used {
             self.withdraw(&mut state, number, u64::MAX, false);
             0

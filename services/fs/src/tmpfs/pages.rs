@@ -139,8 +139,10 @@ impl Pages {
         budget::admit_stored(0)?;
         self.space.pages.take(holes)?;
         self.charged += holes;
-        let mut filled = self.look_up(page, true, frames);
-        while filled == Err(Errno::ENOMEM) && self.space.cache.reclaim() {
+        let (mut filled, mut hopeful) = (self.look_up(page, true, frames), true);
+        while filled == Err(Errno::ENOMEM) && hopeful {
+            // Even if this frees nothing, another thread just may have.
+            hopeful = self.space.cache.reclaim();
             filled =
                 self.look_up(page, false, frames).and_then(|()| self.look_up(page, true, frames));
         }
