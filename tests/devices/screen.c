@@ -31,7 +31,7 @@ static char *draw(char *pixels, int shade) {
 
 static void have_host_look(int shade) {
     dprintf(1, "%u %u %u %d\n", mode.xres, mode.yres, mode.yoffset, shade);
-    STREQ(take(0), "seen\n");
+    STREQ(take(0), "done\n");
 }
 
 static char *map_screen(void) {

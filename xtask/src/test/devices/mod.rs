@@ -1,6 +1,8 @@
 //! The native drivers: the C cases in `tests/devices`, on each way of attaching a device.
 
+mod conversation;
 mod disks;
+mod link;
 mod screen;
 
 use std::path::PathBuf;
@@ -32,6 +34,9 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         }
         if target.board == Board::Pi4 && !target.is_linux() {
             jobs.push(Job::from_table("devices/screen", target, screen::CASES));
+        }
+        if !is_quick && target.board != Board::Pi4 {
+            jobs.push(Job::from_table("devices/link", target, link::CASES));
         }
         if !is_quick && disks::can_break(target)? {
             jobs.push(Job::from_table("devices/restart", target, disks::RESTART));
