@@ -1,16 +1,20 @@
 //! The per-user cache, which any number of runs and work trees may use at once.
 
+use std::cmp::Reverse;
 use std::fs::{self, File, FileTimes, Metadata, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-/// The most bytes that a folder of [bulky entries](bulky_entry) keeps besides its newest.
+/// The most bytes that a folder of [bulky entries](bulky_entry) keeps, unless they are in the two
+/// that were used last: a root may need both its archive and its image.
 const BULK: u64 = 4 << 30;
+/// A draft this old is that of a run that was interrupted.
+const ABANDONED: Duration = Duration::from_secs(6 * 3600);
 
 /// The cache's folder, which may not exist yet.
 pub fn root() -> Result<PathBuf> {
@@ -75,18 +79,22 @@ pub fn bulky_entry(kind: &str, name: &str, make: impl Fn(&Path) -> Result<()>) -
 }
 
 fn trim(kind: &str) -> Result<()> {
-    let describe = |entry: fs::DirEntry| {
-        let lock = entry.path().with_file_name(format!(".{}.lock", entry.file_name().display()));
-        let used = lock.metadata().ok()?.modified().ok()?;
-        Some((used, entry.metadata().ok()?.blocks() * 512, entry.path()))
-    };
-    let mut entries: Vec<_> = fs::read_dir(folder(kind)?)?.flatten().filter_map(describe).collect();
+    let mut entries = Vec::new();
+    // Another run may be removing the same files, so a failure is passed over.
+    for entry in fs::read_dir(folder(kind)?)?.flatten() {
+        let (path, Ok(about)) = (entry.path(), entry.metadata()) else { continue };
+        let lock = path.with_file_name(format!(".{}.lock", entry.file_name().display()));
+        if let Ok(lock) = lock.metadata() {
+            entries.push((Reverse(lock.modified()?), about.blocks() * 512, path));
+        } else if about.is_dir() && about.modified()?.elapsed().is_ok_and(|age| age > ABANDONED) {
+            let _ = fs::remove_dir_all(path);
+        }
+    }
     entries.sort();
-    let mut kept = 0;
-    for (_, size, path) in entries.into_iter().rev() {
-        kept += size;
-        if kept > BULK {
-            // Another run may have been quicker.
+    let mut total = 0;
+    for (index, (_, size, path)) in entries.into_iter().enumerate() {
+        total += size;
+        if total > BULK && index >= 2 {
             let _ = fs::remove_file(path);
         }
     }

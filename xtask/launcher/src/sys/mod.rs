@@ -23,6 +23,7 @@ impl fmt::Display for Errno {
             EPERM => "Operation not permitted",
             ENOENT => "No such file or directory",
             EIO => "Input/output error",
+            ENXIO => "No such device or address",
             E2BIG => "Argument list too long",
             ENOEXEC => "Exec format error",
             ENOMEM => "Cannot allocate memory",
