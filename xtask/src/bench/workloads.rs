@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::measure::{Cost, LINUX_SETTLE_SECONDS};
 use super::rows::{Flow, Workload};
 use crate::image::{Image, Streams};
-use crate::options::{Addition, Forward, Kernel, Network, Options, SystemOptions};
+use crate::options::{Addition, Forward, Kernel, Medium, Network, Options, SystemOptions};
 use crate::run::{Io, Monitor, Session};
 use crate::{cache, host, tools};
 
@@ -40,6 +40,8 @@ pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Re
     let machine = &mut options.machine;
     (machine.kernel, machine.timeout) = (kernel, Some(TIME_LIMIT));
     machine.icount = true;
+    // Paging programs in is no part of any row.
+    machine.devices.root_in = Some(Medium::Ram);
     machine.monitor = Some(socket.clone());
     machine.devices.disk = Some(disks.path().join("disk"));
     machine.devices.disk_size = Some(DISK_SIZE);

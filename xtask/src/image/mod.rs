@@ -81,7 +81,7 @@ impl Image {
         let Root { mut tree, base, mut packages } = Root::assemble(board.arch(), &contents)?;
 
         let hosted = streams != Streams::Console;
-        let reads_disks = machine.kernel == Kernel::Linux || layout.routes("disks");
+        let reads_disks = machine.kernel == Kernel::Linux || layout.served.contains("disks");
         let paged =
             hosted && reads_disks && machine.root_medium(board, tree.size()) == Medium::Disk;
         let on_disk = paged.then(|| std::mem::take(&mut tree));

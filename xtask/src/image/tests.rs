@@ -66,7 +66,15 @@ fn layout() -> Layout {
         domain("other", Class::Ic1, 3, "service"),
     ];
     let (name, features, contents, programs) = Default::default();
-    Layout { name, features, domains, devices: Vec::new(), contents, programs }
+    Layout {
+        name,
+        features,
+        domains,
+        devices: Vec::new(),
+        served: Default::default(),
+        contents,
+        programs,
+    }
 }
 
 fn items<T: FromBytes>(bundle: &[u8], span: Span) -> Vec<T> {

@@ -100,9 +100,11 @@ impl Machine {
     /// Where a root of `size` bytes goes, on a system that can read disks.
     pub fn root_medium(&self, board: Board, size: u64) -> Medium {
         let ram = self.ram(board);
-        let most = if self.icount { ram / 3 } else { LARGE_ROOT.min(ram / 4) };
-        let _usual = if size > most { Medium::Disk } else { Medium::Ram };
-        self.devices.root_in.unwrap_or(Medium::Ram)
+        // A disk would keep a counted run from repeating, and QEMU's SD card is slow.
+        let prefers_ram = self.icount || board == Board::Pi4;
+        let most = if prefers_ram { ram / 4 } else { LARGE_ROOT.min(ram / 4) };
+        let usual = if size > most { Medium::Disk } else { Medium::Ram };
+        self.devices.root_in.unwrap_or(usual)
     }
 
     /// Whether it has virtio's source of entropy, which also answers in host time.
@@ -132,7 +134,7 @@ impl Devices {
         ] {
             let name = &layout.name;
             ensure!(
-                !given || layout.routes(interface),
+                !given || layout.served.contains(interface),
                 "{option}: the system {name} has no `{interface}`"
             );
         }
@@ -160,6 +162,7 @@ impl Devices {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::options::SystemOptions;
 
     #[test]
     fn a_forward_is_two_ports_and_no_address() {
@@ -167,6 +170,31 @@ mod tests {
         for wrong in ["80", "0:80", "80:0", "65536:80", "0.0.0.0:80:80", "80:", "a:b"] {
             assert!(wrong.parse::<Forward>().is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_driver_counts_whether_or_not_it_is_coalesced() {
+        let forward = vec![Forward { host: 1, guest: 1 }];
+        let devices = Devices { disk: Some("disk".into()), forward, ..Devices::default() };
+        for system in ["phone", "strict"] {
+            let options = SystemOptions { system: Some(system.into()), ..SystemOptions::default() };
+            let mut layout = Layout::resolve(&options).unwrap();
+            devices.check_drivers(&layout).unwrap();
+            layout.served.remove("links");
+            assert!(devices.check_drivers(&layout).unwrap_err().to_string().contains("--forward"));
+        }
+    }
+
+    #[test]
+    fn a_root_goes_on_a_disk_when_it_is_large_or_crowds_ram() {
+        let medium = |board, mem: u64, size: u64| {
+            Machine { mem: mem << 20, ..Machine::default() }.root_medium(board, size << 20)
+        };
+        assert_eq!(medium(Board::Virt, 1024, 64), Medium::Ram);
+        assert_eq!(medium(Board::Virt, 1024, 65), Medium::Disk);
+        assert_eq!(medium(Board::Pc, 128, 33), Medium::Disk);
+        assert_eq!(medium(Board::Pi4, 2048, 240), Medium::Ram);
+        assert_eq!(medium(Board::Pi4, 2048, 241), Medium::Disk);
     }
 
     #[test]

@@ -70,12 +70,15 @@ pub fn resolve(
         });
     }
     let devices = devices::rules(&groups)?;
+    let served = system.services.iter().flat_map(|service| &service.serves);
+    let served = served.map(|interface| interface.value.clone()).collect();
     let Description { contents, programs, .. } = system;
     Ok(Layout {
         name,
         features: features.into_keys().collect(),
         domains,
         devices,
+        served,
         contents,
         programs,
     })

@@ -67,6 +67,8 @@ pub struct Layout {
     pub domains: Vec<Domain>,
     /// For the holder of the devices grant.
     pub devices: Vec<DeviceRule>,
+    /// The interfaces that some service serves.
+    pub served: BTreeSet<String>,
     pub contents: Contents,
     /// The argument lists of the programs to start at boot.
     pub programs: Vec<Vec<String>>,
@@ -100,11 +102,6 @@ impl Layout {
         let path = locate(options.system.as_deref().unwrap_or(DEFAULT), Path::new(""))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         layout::resolve(name, file::load(&path)?, options, cargo::packages()?)
-    }
-
-    /// Whether any service can call a server of `interface`.
-    pub fn routes(&self, interface: &str) -> bool {
-        self.domains.iter().flat_map(|domain| &domain.routes).any(|it| it.interface == interface)
     }
 
     /// Everything about the layout, routes included.
