@@ -2,7 +2,9 @@
 
 mod guest;
 mod relay;
+mod router;
 mod servers;
+mod station;
 mod transfer;
 
 use std::path::PathBuf;
@@ -31,7 +33,9 @@ const DRIVERS: &[(&str, Driver)] = &[
     ("calls", calls),
     ("lossy", transfer::lossy),
     ("nginx", servers::nginx),
+    ("packets", packets),
     ("redis", servers::redis),
+    ("router", router::forward),
     ("ssh", servers::ssh),
 ];
 
@@ -42,6 +46,8 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     for job in jobs.iter_mut().filter(|job| job.target.as_ref().is_some_and(Target::is_linux)) {
         // QEMU waits a second after many of its losses, and towards Linux that makes an hour.
         job.cases.retain(|case| case != "lossy/");
+        // Linux leaves DHCP to programs.
+        job.cases.retain(|case| case != "dhcp/");
     }
     // QEMU's Pi has no link.
     jobs.retain(|job| job.target.as_ref().is_some_and(|target| target.board != Board::Pi4));
@@ -77,11 +83,18 @@ fn compile(arch: Arch, sources: &[&str]) -> Result<PathBuf> {
     cc::compile(arch, &sources, Linking::Static, &apps::WARNINGS)
 }
 
+/// Builds the script's `subject` from cases like the ABI suite's.
+fn add_cases(options: &mut Options, cases: &str) -> Result<()> {
+    add_program(options, &[cases, "abi/harness.c", "abi/support.c", "abi/sockets_support.c"])
+}
+
+fn packets(mut options: Options) -> Result<()> {
+    add_cases(&mut options, "network/ip_calls.c").and_then(|()| script(options))
+}
+
 /// The guest calls out, and QEMU starts a peer on the host for each connection.
 fn calls(mut options: Options) -> Result<()> {
-    let sources =
-        ["network/tcp_calls.c", "abi/harness.c", "abi/support.c", "abi/sockets_support.c"];
-    add_program(&mut options, &sources)?;
+    add_cases(&mut options, "network/tcp_calls.c")?;
     let peer = compile(Arch::host()?, &["network/peer.c"])?;
     let rule = format!("netdev.net0.guestfwd=tcp:10.0.2.100:7-cmd:'{}'", peer.display());
     options.machine.devices.qemu_arg.extend(["-set".into(), rule.into()]);
