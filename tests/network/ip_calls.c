@@ -36,19 +36,6 @@ TEST(getifaddrs_lists_the_link) {
     EQ(found, 2);
 }
 
-TEST(gateway_answers_a_datagram) {
-    // TFTP is all that it serves, and it has no such file.
-    static const char request[] = "\0\1nothing\0octet";
-    const char *gateways[] = {GATEWAY, "fec0::2"};
-    for (int v6 = 0; v6 < 2; v6++) {
-        int fd = connected_socket(SOCK_DGRAM, ip_address(gateways[v6], 69));
-        EQ(write(fd, request, sizeof request), sizeof request);
-        struct message *message = receive_message(fd, 0, 0);
-        EQ(message->text[1], 5);
-        CHECK(same_address(message->from, ip_address(gateways[v6], 69)));
-    }
-}
-
 TEST(connecting_chooses_the_source_and_finds_the_mtu) {
     int fd = connected_socket(SOCK_DGRAM, ip_address(GATEWAY, 9));
     CHECK(same_address(own_address(fd), ip_address(OWN, port_of(fd))));

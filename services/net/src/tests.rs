@@ -13,9 +13,9 @@ use crate::Net;
 use crate::inet::address;
 use crate::queue::Queue;
 
-const ROOT: Caller =
+pub const ROOT: Caller =
     Caller { capabilities: !0, ids: Credentials { pid: 1, uid: 0, gid: 0 }, padding: 0 };
-const NOW: MessageFlags = MessageFlags::DONTWAIT;
+pub const NOW: MessageFlags = MessageFlags::DONTWAIT;
 
 fn pair(net: &Net, kind: u32) -> [SocketId; 2] {
     let mut pair = [SocketId::default(); 2];

@@ -238,10 +238,10 @@ impl Stack {
         change();
         let (is_up, is_running, has_ipv6) = state();
         self.change(|config| {
-            match (was_up, is_up) {
-                (false, true) => config.restore(interface),
-                (true, false) => config.withdraw(interface.index, |_| true),
-                _ => {}
+            if was_up && !is_up {
+                config.withdraw(interface.index, |_| true);
+            } else if is_up && (!was_up || has_ipv6 && !had_ipv6) {
+                config.restore(interface);
             }
             if !has_ipv6 {
                 config.withdraw(interface.index, |address| address.is_ipv6());

@@ -26,6 +26,8 @@ mod output;
 mod packet;
 mod path;
 pub mod routes;
+#[cfg(test)]
+pub mod tests;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

@@ -44,12 +44,13 @@ fn pass(stations: &mut [Station; 2], v6: bool) -> Result<()> {
         let nth = |n: u8, hops| {
             datagram(address(v6, from, 2), address(v6, to, 2), hops, &vec![n; 40 * usize::from(n)])
         };
-        for n in 1..32 {
-            stations[usize::from(from) - 1].send(&nth(n, 9))?;
-        }
-        for n in 1..32 {
-            let got = stations[usize::from(to) - 1].receive()?;
-            ensure!(got == nth(n, 8), "packet {n} from side {from} came as {got:02x?}");
+        // While Linux looks for a neighbour, later packets can overtake the first.
+        for burst in [0..1, 1..32] {
+            burst.clone().try_for_each(|n| stations[usize::from(from) - 1].send(&nth(n, 9)))?;
+            for n in burst {
+                let got = stations[usize::from(to) - 1].receive()?;
+                ensure!(got == nth(n, 8), "packet {n} from side {from} came as {got:02x?}");
+            }
         }
     }
     Ok(())
@@ -67,7 +68,8 @@ fn refuse(left: &mut Station, v6: bool) -> Result<()> {
         left.send(&sent)?;
         let got = left.receive()?;
         let (header, quoted) = contents(&got).1.split_at(8);
-        let is_right = header[..2] == causes[usize::from(v6)] && header[6..] == detail.to_be_bytes();
+        let is_right =
+            header[..2] == causes[usize::from(v6)] && header[6..] == detail.to_be_bytes();
         ensure!(is_right, "the error is {header:?}, not {causes:?} with {detail}");
         ensure!(contents(&sent).1.starts_with(contents(quoted).1), "it quotes {quoted:02x?}");
     }

@@ -39,7 +39,11 @@ pub fn packet(from: IpAddr, to: IpAddr, protocol: IpProtocol, hops: u8, payload:
 
 /// The protocol and the payload of a packet that has no options.
 pub fn contents(packet: &[u8]) -> (IpProtocol, &[u8]) {
-    if packet[0] >> 4 == 4 { (packet[9].into(), &packet[20..]) } else { (packet[6].into(), &packet[40..]) }
+    if packet[0] >> 4 == 4 {
+        (packet[9].into(), &packet[20..])
+    } else {
+        (packet[6].into(), &packet[40..])
+    }
 }
 
 /// Gives the guest one more link, and returns where QEMU will bring its other end.
@@ -49,7 +53,11 @@ pub fn add_link(options: &mut Options, folder: &Path, side: u8) -> Result<UnixLi
     let mac = hardware(side, GUEST).to_string().replace('-', ":");
     let netdev = format!("stream,id=side{side},server=off,addr.type=unix,addr.path={escaped}");
     let device = format!("virtio-net-pci,netdev=side{side},mac={mac},romfile=");
-    options.machine.devices.qemu_arg.extend(["-netdev", &netdev, "-device", &device].map(Into::into));
+    options
+        .machine
+        .devices
+        .qemu_arg
+        .extend(["-netdev", &netdev, "-device", &device].map(Into::into));
     Ok(UnixListener::bind(path)?)
 }
 
@@ -96,7 +104,9 @@ impl Station {
 
     fn answer_arp(&mut self, request: &[u8]) -> Result<()> {
         let request = ArpPacket::new_checked(request)?;
-        if IpAddr::from(<[u8; 4]>::try_from(request.target_protocol_addr())?) != address(false, self.side, HOST) {
+        if IpAddr::from(<[u8; 4]>::try_from(request.target_protocol_addr())?)
+            != address(false, self.side, HOST)
+        {
             return Ok(());
         }
         let mut reply = ArpPacket::new_unchecked(request.as_ref().to_vec());
@@ -109,7 +119,8 @@ impl Station {
     }
 
     fn answer_solicitation(&mut self, request: &Ipv6Packet<&[u8]>) -> Result<()> {
-        let (asker, target_addr) = (request.src_addr(), Icmpv6Packet::new_checked(request.payload())?.target_addr());
+        let (asker, target_addr) =
+            (request.src_addr(), Icmpv6Packet::new_checked(request.payload())?.target_addr());
         if target_addr != address(true, self.side, HOST) {
             return Ok(());
         }

@@ -1,0 +1,10 @@
+//! Whole stacks on mock links.
+
+pub mod card;
+mod configuration;
+mod frames;
+mod malformed;
+mod neighbours;
+mod packets;
+mod rig;
+mod routing;
