@@ -180,6 +180,20 @@ static void echo_over_tcp(long) {
     echo_over_sockets();
 }
 
+// One socket, connected to itself, is both ends.
+static void loop_over_udp(long) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *name = (struct sockaddr *)&address;
+    socklen_t len = sizeof address;
+    int fd = there[1] = back[0] = socket(AF_INET, SOCK_DGRAM, 0);
+    CHECK(bind(fd, name, len) == 0 && getsockname(fd, name, &len) == 0);
+    CHECK(connect(fd, name, len) == 0);
+}
+
+static void close_loop(void) {
+    CHECK(close(there[1]) == 0);
+}
+
 static void bounce_byte(long count) {
     char byte = 0;
     REPEAT(count) {
@@ -275,6 +289,7 @@ const struct operation operations[] = {
     {"pipe", bounce_byte, echo_over_pipes, stop_echo},
     {"socket-unix", bounce_byte, echo_over_unix, stop_echo},
     {"socket-tcp", bounce_byte, echo_over_tcp, stop_echo},
+    {"socket-udp", bounce_byte, loop_over_udp, close_loop},
     {"thread", create_and_join, 0, 0},
     {"fork", fork_and_wait, 0, 0},
     {"clock", read_clock, 0, 0},

@@ -19,7 +19,6 @@ mod service;
 mod shards;
 mod socket;
 mod stream;
-#[allow(dead_code)]
 mod tcp;
 #[cfg(test)]
 mod tests;

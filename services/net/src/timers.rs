@@ -73,9 +73,6 @@ type Queue = BTreeMap<(u64, usize), Weak<dyn Timed>>;
 pub struct Timers {
     queue: Mutex<Queue>,
     earlier: Condvar,
-    /// How far tests have moved the clock on.
-    #[cfg(test)]
-    pub skew: AtomicU64,
     /// Where tests have stopped the clock, unless it is 0.
     #[cfg(test)]
     pub stopped_at: AtomicU64,
@@ -87,7 +84,7 @@ impl Timers {
     pub fn now(&self) -> Instant {
         #[cfg(test)]
         return match self.stopped_at.load(SeqCst) {
-            0 => time::now().after(self.skew.load(SeqCst)),
+            0 => time::now(),
             at => Instant(at),
         };
         #[cfg(not(test))]

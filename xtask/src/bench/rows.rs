@@ -101,6 +101,7 @@ pub fn all(board: Board) -> Vec<Row> {
         ("pipe", 2_000),
         ("socket-unix", 2_000),
         ("socket-tcp", 2_000),
+        ("socket-udp", 4_000),
         ("thread", 500),
         ("fork", 200),
         ("clock", 50_000),
@@ -158,7 +159,9 @@ fn target(row: &str, board: Board) -> Option<Target> {
         ("rpc/ic2-ic2", Board::Virt) => Target::Instructions(350),
         ("linux/getppid", Board::Virt) => Target::Instructions(120),
         ("linux/pipe" | "linux/anonymous-page", Board::Virt) => Target::Linux,
-        ("linux/socket-unix" | "linux/socket-tcp", Board::Virt) => Target::Linux,
+        ("linux/socket-unix" | "linux/socket-tcp" | "linux/socket-udp", Board::Virt) => {
+            Target::Linux
+        }
         _ => return None,
     })
 }

@@ -191,7 +191,7 @@ impl<'a> Packet<'a> {
         };
         let covered = match udp.len().into() {
             0 => Some(self.payload),
-            ..UDP_HEADER_LEN => None,
+            1..UDP_HEADER_LEN => None,
             len => self.payload.get(..len),
         };
         udp.checksum() != 0 && covered.is_some_and(|covered| self.sums_up(covered))

@@ -15,12 +15,12 @@ use anyhow::Result;
 use super::apps;
 use super::job::Job;
 use super::matrix::{Matrix, Target};
-use super::roster::{Entry, Roster, one_by_one};
+use super::roster::{Entry, Roster, Tier, one_by_one};
 use crate::board::{Arch, Board};
-use crate::host;
 use crate::options::{Addition, Network, Options};
-use crate::run;
+use crate::system::Layout;
 use crate::tools::cc::{self, Linking};
+use crate::{cargo, host, run};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -51,7 +51,25 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     }
     // QEMU's Pi has no link.
     jobs.retain(|job| job.target.as_ref().is_some_and(|target| target.board != Board::Pi4));
+    for job in &mut jobs {
+        if !job.target.as_ref().map_or(Ok(false), has_net_alone)? {
+            job.cases.retain(|case| case != "restart/");
+        }
+    }
+    if matrix.includes_host() && matrix.tiers("network").iter().any(|tier| tier.1 > Tier::Quick) {
+        jobs.push(Job::new("network", None, vec!["malformed/".into()], |_| {
+            let mut test = cargo::command();
+            test.args(["test", "--quiet", "--package", "tessera-net", "--lib"]);
+            host::output(test.args(["--", "--ignored", "malformed"])).map(|_| vec![Ok(())])
+        }));
+    }
     Ok(jobs)
+}
+
+/// Only then can net's image be swapped for one that faults.
+fn has_net_alone(target: &Target) -> Result<bool> {
+    let layout = Layout::resolve(&target.options()?.system)?;
+    Ok(!target.is_linux() && layout.domains.iter().any(|domain| domain.name == "net"))
 }
 
 pub fn folder() -> PathBuf {
@@ -59,7 +77,10 @@ pub fn folder() -> PathBuf {
 }
 
 fn run(target: &Target, entry: &Entry) -> Result<()> {
-    let mut options = target.options()?;
+    let mut options = match &entry.name[..] {
+        "restart" => target.with_overlay("brittle-net")?.options()?,
+        _ => target.options()?,
+    };
     options.machine.timeout = Some(TIME_LIMIT);
     options.machine.devices.network = Some(Network::Restricted);
     apps::prepare(&mut options, folder(), entry);

@@ -18,7 +18,7 @@ use crate::options::{Opt, Value, decode, integer};
 /// Linux's `igmp_max_memberships`.
 const MAX_GROUPS: usize = 20;
 const ICMP: u32 = IPPROTO_ICMP as u32;
-const ICMPV6: u32 = IPPROTO_ICMPV6 as u32;
+const ICMPV6: u32 = IPPROTO_ICMPV6;
 /// `ICMP_FILTER`, at `SOL_RAW`, and `ICMP6_FILTER`.
 const FILTER: u32 = 1;
 

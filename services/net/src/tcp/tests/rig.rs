@@ -1,27 +1,24 @@
 //! Two stacks on one simulated link, and on a clock that moves only from event to event.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::net::*;
 use smoltcp::wire::{ETHERNET_HEADER_LEN, IpProtocol, TcpPacket};
 use tessera_interfaces::Result;
-use tessera_interfaces::links::{FrameHeader, LinkState, Links};
 use tessera_interfaces::sockets::*;
 use tessera_runtime::{Errno, Lease, LeaseMut, Service};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::Net;
 use crate::inet::address;
+use crate::ip::tests::card::Card;
 use crate::ip::{Assigned, Header, Name, Origin, Packet, checksum};
 use crate::tcp::segment::{self, Segment};
+pub use crate::tests::{NOW, ROOT};
 use crate::timers::{MILLISECOND, SECOND};
 
-pub const ROOT: Caller =
-    Caller { capabilities: !0, ids: Credentials { pid: 1, uid: 0, gid: 0 }, padding: 0 };
-pub const NOW: MessageFlags = MessageFlags::DONTWAIT;
 pub const PORT: u16 = 80;
 /// The hosts.
 pub const CLIENT: usize = 0;
@@ -30,42 +27,6 @@ pub const SERVER: usize = 1;
 const LINK: u32 = 2;
 /// 100 Mbit/s.
 const NANOS_PER_BYTE: u64 = 80;
-
-#[derive(Default)]
-struct Card {
-    number: u8,
-    sent: Mutex<Vec<Vec<u8>>>,
-    arrived: Mutex<VecDeque<Vec<u8>>>,
-}
-
-impl Links for Card {
-    fn state(&self, _: u32, into: &mut LinkState) -> Result<()> {
-        *into = LinkState { address: [2, 0, 0, 0, 0, self.number], mtu: 1500, carrier: 1 };
-        Ok(())
-    }
-
-    fn transmit(&self, _: u32, batch: Lease<'_>) -> Result<usize> {
-        let mut bytes = vec![0; batch.len()];
-        batch.read_exact(&mut bytes)?;
-        let (mut rest, mut count) = (&bytes[..], 0);
-        while let Ok((header, frame)) = FrameHeader::read_from_prefix(rest) {
-            self.sent.lock().unwrap().push(frame[..header.len.into()].to_vec());
-            (rest, count) = (rest.get(header.stride()..).unwrap_or_default(), count + 1);
-        }
-        Ok(count)
-    }
-
-    fn receive(&self, _: u32, mut batch: LeaseMut<'_>) -> Result<usize> {
-        let (mut bytes, mut arrived) = (Vec::new(), self.arrived.lock().unwrap());
-        while let Some(frame) = arrived.pop_front_if(|_| bytes.len() < 32 << 10) {
-            let (header, start) =
-                (FrameHeader { len: frame.len() as u16, ..Default::default() }, bytes.len());
-            bytes.extend([header.as_bytes(), &frame].concat());
-            bytes.resize(start + header.stride(), 0);
-        }
-        batch.write_all(&bytes).map(|()| bytes.len())
-    }
-}
 
 /// What the link does to TCP's packets. The first four are shares of them.
 #[derive(Clone, Copy, Default)]
@@ -134,7 +95,7 @@ impl Rig {
     pub fn between(addresses: [&str; 2], seed: u64) -> Self {
         let mut rig = Self {
             nets: [Net::new(), Net::new()],
-            cards: [1, 2].map(|number| &*Box::leak(Box::new(Card { number, ..Card::default() }))),
+            cards: [1, 2].map(|number| Card::new([2, 0, 0, 0, 0, number])),
             addresses: addresses.map(|text| text.parse().unwrap()),
             now: SECOND,
             weather: Weather { delay: MILLISECOND / 2, ..Weather::default() },
