@@ -163,6 +163,16 @@ pub fn take(reserve: usize) -> Option<Chunk> {
     Some(Chunk(index * 64 + bit))
 }
 
+/// Takes the chunk that holds `address`, if it is free.
+pub fn take_at(address: u64) -> Option<Chunk> {
+    let (mut ram, number) = (RAM.lock(), (address / CHUNK) as usize);
+    (number < MAX_CHUNKS && has(&ram.free, number)).then(|| {
+        ram.free[number / 64] &= !(1 << (number % 64));
+        ram.usage.free -= 1;
+        Chunk(number)
+    })
+}
+
 /// Frees a chunk that was taken, and is mapped nowhere.
 pub fn give_back(chunk: Chunk) {
     let mut ram = RAM.lock();

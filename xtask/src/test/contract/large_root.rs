@@ -14,7 +14,7 @@ use crate::board::Board;
 use crate::cli::FAILED;
 use crate::options::Contents;
 use crate::root::Root;
-use crate::test::disk::image::MIB;
+use crate::test::disk::image::{EXT4, Image, MIB};
 use crate::test::disk::partitions::Table;
 use crate::test::job::{Case, cases};
 use crate::test::matrix::Target;
@@ -29,6 +29,7 @@ pub const CASES: &[Case] = cases![
     changes_to_the_root_are_discarded,
     an_edit_rebuilds_the_image_and_an_addition_does_not,
     the_users_disk_is_mounted_beside_it,
+    devices_are_found_when_it_is_in_ram,
 ];
 
 pub const TESSERA_ONLY: &[Case] = cases![a_systems_programs_start_from_it];
@@ -134,6 +135,15 @@ fn the_users_disk_is_mounted_beside_it(target: &Target) -> Result<()> {
     let image = partitioned(Table::Gpt)?;
     let script = "echo kept >/data/note; echo >/elsewhere; stat -f -c %t /";
     sh(target, &[ON_DISK, &disk(image.path())], script)?.gives(0, "ef53\n")?;
+    holds_the_note(&image, 0)
+}
+
+/// QEMU puts the device tree straight after an image of over 128 MiB.
+fn devices_are_found_when_it_is_in_ram(target: &Target) -> Result<()> {
+    let (image, large) = (Image::whole(EXT4, 16 * MIB)?, tempfile::NamedTempFile::new()?);
+    large.as_file().set_len(140 * MIB)?;
+    let options = ["--root-in=ram", &add(large.path(), "/large"), &disk(image.path())];
+    sh(target, &options, "echo kept >/data/note")?.gives(0, "")?;
     holds_the_note(&image, 0)
 }
 

@@ -23,7 +23,7 @@ use crate::device::keep_description;
 use crate::kernel::{tessera_boot, tessera_secondary};
 use crate::paging::{self, Owner};
 use crate::physical::{CORE_AREA, EARLY_SPAN, Registers, pool_frame};
-use crate::ram::{Image, overlap};
+use crate::ram::{self, Image, overlap};
 use crate::{Cpu, Machine, Pte, Shield, cpu_count};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
@@ -139,6 +139,8 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
 
     set_up_devices(tree);
     add_ram(tree, &image);
+    // After a large image, the tree is in the very chunk that the heap would take first.
+    let held = [0, tree.data().len() as u64 - 1].map(|at| ram::take_at(tree_address + at));
     let domains = image.header.domains.of::<bundle::Domain>(image.bundle).unwrap_or_default();
     let board = BOARD.call_once(|| Board {
         psci: tree.find_node("/psci").map(|node| match bytes(node, "method") {
@@ -162,6 +164,7 @@ extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
     (0..).zip(offered.unwrap_or_default()).for_each(|(at, byte)| seed[at % 32] ^= byte);
     keep_description(trimmed(tree.data()));
     map_tree(None);
+    held.into_iter().flatten().for_each(ram::give_back);
     tessera_boot(Machine {
         bundle: image.bundle,
         root: image.root_frames(),
