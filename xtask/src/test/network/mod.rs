@@ -31,6 +31,7 @@ type Driver = fn(Options) -> Result<()>;
 const DRIVERS: &[(&str, Driver)] = &[
     ("brief", transfer::brief),
     ("calls", calls),
+    ("linux", transfer::with_linux),
     ("lossy", transfer::lossy),
     ("nginx", servers::nginx),
     ("packets", packets),

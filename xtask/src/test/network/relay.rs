@@ -28,8 +28,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Puts a relay on the link of the machine in `options`. It drops `share` of the frames each way.
-    pub fn attach(options: &mut Options, share: f64, seed: u64) -> Result<Self> {
+    /// Puts a relay on a netdev of the machine in `options`. It drops `share` of the frames each way.
+    pub fn attach(options: &mut Options, netdev: &str, share: f64, seed: u64) -> Result<Self> {
         let relay = Self { folder: tempfile::tempdir()?, tallies: Default::default() };
         let mut add = |option: &str, value: String| {
             options.machine.devices.qemu_arg.extend([option.into(), value.into()]);
@@ -44,7 +44,7 @@ impl Relay {
             let ends = format!("outdev={queue}-out,indev={queue}-in");
             add(
                 "-object",
-                format!("filter-redirector,id={queue},netdev=net0,queue={queue},{ends}"),
+                format!("filter-redirector,id={queue},netdev={netdev},queue={queue},{ends}"),
             );
             let (from, to) = (from?, to?);
             thread::spawn(move || carry(from.accept()?.0, to.accept()?.0, share, seed, &tally));

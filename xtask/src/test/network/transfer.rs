@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::relay::Relay;
-use super::{add_program, guest};
-use crate::options::Options;
+use super::{add_program, guest, script};
+use crate::options::{Kernel, Options};
 
 const PORT: u16 = 5001;
 const LOSS: f64 = 0.02;
@@ -34,7 +34,7 @@ pub fn brief(options: Options) -> Result<()> {
 
 fn both_ways(mut options: Options, len: usize) -> Result<()> {
     add_program(&mut options, &["network/transfer.c"])?;
-    let relay = Relay::attach(&mut options, LOSS, SEED)?;
+    let relay = Relay::attach(&mut options, "net0", LOSS, SEED)?;
     guest::serve(options, PORT, |port| {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_read_timeout(Some(Duration::from_secs(120)))?;
@@ -53,15 +53,39 @@ fn both_ways(mut options: Options, len: usize) -> Result<()> {
             );
         }
         ensure!(stream.read(&mut got)? == 0, "the guest's stream is too long");
-        let (outward, counts) = (started.elapsed() - inward, relay.counts());
-        println!(
-            "     {len} bytes in {inward:.1?}, out {outward:.1?}; (dropped, frames): {counts:?}"
-        );
-        for (dropped, frames) in counts {
-            ensure!(frames > len / SEGMENT, "only {frames} frames went through the relay");
-            let share = dropped as f64 / frames as f64;
-            ensure!((share / LOSS - 1.0).abs() < 0.5, "it dropped {dropped} of {frames} frames");
-        }
-        Ok(())
+        println!("     {len} bytes: in {inward:.1?}, out {:.1?}", started.elapsed() - inward);
+        check_drops(&relay, len)
     })
+}
+
+/// Checks that `len` bytes went through the relay each way, and that it dropped its share.
+fn check_drops(relay: &Relay, len: usize) -> Result<()> {
+    for (dropped, frames) in relay.counts() {
+        ensure!(frames > len / SEGMENT, "only {frames} frames went through the relay");
+        let share = dropped as f64 / frames as f64;
+        ensure!((share / LOSS - 1.0).abs() < 0.5, "it dropped {dropped} of {frames} frames");
+    }
+    Ok(())
+}
+
+/// The caller is a second guest, which runs Linux and the same script.
+pub fn with_linux(mut options: Options) -> Result<()> {
+    add_program(&mut options, &["network/transfer.c"])?;
+    let (folder, mut caller) = (tempfile::tempdir()?, options.clone());
+    (caller.machine.kernel, caller.machine.smp) = (Kernel::Linux, 1);
+    let path = folder.path().join("link").display().to_string().replace(',', ",,");
+    for (options, side, serves) in [(&mut options, 1, "on"), (&mut caller, 2, "off")] {
+        let netdev = format!("stream,id=pair,server={serves},addr.type=unix,addr.path={path}");
+        let card = format!(
+            "virtio-net-pci,netdev=pair,mac=02:00:00:00:00:0{side},disable-legacy=on,romfile="
+        );
+        options
+            .machine
+            .devices
+            .qemu_arg
+            .extend(["-netdev", &netdev, "-device", &card].map(Into::into));
+    }
+    let relay = Relay::attach(&mut options, "pair", LOSS, SEED)?;
+    guest::serve(options, PORT, |_| script(caller))?;
+    check_drops(&relay, 16_000_000)
 }
