@@ -194,7 +194,7 @@ impl Controller {
 
     fn moved(&mut self, len: usize) {
         self.left -= len;
-        if self.left % 512 == 0 {
+        if self.left.is_multiple_of(512) {
             *self.at(PRESENT) &= !(CAN_READ | CAN_WRITE);
         }
         if self.left == 0 {

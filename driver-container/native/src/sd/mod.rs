@@ -82,11 +82,11 @@ impl<R: Mmio, W: Wiring> Slot<R, W> {
                 self.card = card.filter(|card| card.is_same(&self.card)).ok_or(Errno::EREMOTEIO)?;
                 self.lost = false;
             }
-            let Err(errno) = self.card.exchange(&mut self.host, piece.offset, piece.len, is_write)
+            let Err(errno) = self.card.exchange(&self.host, piece.offset, piece.len, is_write)
             else {
                 return Ok(());
             };
-            self.lost = self.card.stop(&mut self.host).is_err() || attempt == 1;
+            self.lost = self.card.stop(&self.host).is_err() || attempt == 1;
             if attempt == 2 {
                 log!("the SD card fails at byte {}: {errno:?}", piece.offset);
             }

@@ -1,6 +1,7 @@
 //! The whole service against a model of the core and an fs that has one file.
 
 mod limits;
+mod shadows;
 mod tracking;
 
 use std::sync::{Mutex as StdMutex, OnceLock};
