@@ -182,3 +182,6 @@ tessera_boot_tables:
     .space  (3 + {EARLY_TABLES}) * 4096
     .space  32768
 boot_stack_top:
+
+// Whatever assembly the compiler puts next starts in this section.
+.text

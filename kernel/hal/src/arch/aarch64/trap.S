@@ -254,3 +254,6 @@ tessera_run_user:
 .balign 4096
     .space  16384
 emergency_stack_top:
+
+// Whatever assembly the compiler puts next starts in this section.
+.text
