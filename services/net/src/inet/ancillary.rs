@@ -89,6 +89,7 @@ impl Overrides {
 }
 
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub struct Header {
     pub from: SocketAddr,
     pub to: SocketAddr,

@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use linux_raw_sys::netlink::{RTN_UNICAST, rt_scope_t};
 use tessera_interfaces::Result;
@@ -89,13 +89,13 @@ impl Stack {
     pub(super) fn change<R>(&self, change: impl FnOnce(&mut Config) -> R) -> R {
         let mut config = self.config.lock();
         let result = change(&mut config);
-        self.generation.fetch_add(1, Relaxed);
         let is_up = self.interface(LOOPBACK).is_ok_and(Interface::is_up);
         for (plain, usual) in self.plain_loopback.iter().zip(LOOPBACK_ADDRESSES) {
             let is_usual =
                 |own: &Assigned| own.interface == LOOPBACK && (own.local, own.subnet.len) == usual;
             plain.store(is_up && config.addresses.iter().any(is_usual), Relaxed);
         }
+        self.generation.fetch_add(1, Release);
         self.timers.set(&self.config_timer, config.next_expiry());
         result
     }

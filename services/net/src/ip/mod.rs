@@ -31,7 +31,7 @@ pub mod tests;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use tessera_runtime::random;
@@ -101,6 +101,12 @@ fn random_word() -> u32 {
 }
 
 impl Stack {
+    /// Changes whenever a lookup might give another answer.
+    #[inline]
+    pub fn generation(&self) -> u32 {
+        self.generation.load(Acquire)
+    }
+
     pub fn is_forwarding(&self, v6: bool) -> bool {
         self.forwarding[usize::from(v6)].load(Relaxed)
     }

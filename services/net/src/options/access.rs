@@ -150,6 +150,7 @@ pub fn set(
             require(!options.has(Opt::Device) || by.is_capable(CAP_NET_RAW), Errno::EPERM)?;
             require(index >= 0, Errno::EINVAL)?;
             options.store(Opt::Device, index);
+            socket.configure(Opt::Device);
         }
         (SOL_SOCKET, SO_SNDBUFFORCE | SO_RCVBUFFORCE, _) => {
             require(by.is_capable(CAP_NET_ADMIN), Errno::EPERM)?;

@@ -79,7 +79,9 @@ impl Datagram {
     }
 
     fn amend<R>(&self, change: impl FnOnce(&mut Choices) -> R) -> R {
-        change(self.state.lock().choices.get_or_insert_default())
+        let mut state = self.state.lock();
+        state.habit = None;
+        change(state.choices.get_or_insert_default())
     }
 
     fn is_raw(&self, family: u32, protocol: u32) -> bool {

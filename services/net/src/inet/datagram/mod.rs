@@ -20,7 +20,7 @@ use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
 use tessera_runtime::transfer::Retries;
 
 use self::choices::Choices;
-use self::send::Heading;
+use self::send::{Habit, Heading};
 use super::ancillary::{Header, Overrides, Trouble};
 use super::ports::Ports;
 use super::{Binding, address};
@@ -47,6 +47,8 @@ struct State {
     troubles: Queue<(Trouble, Timestamp)>,
     /// A datagram to which more is to be added.
     corked: Option<Box<(Heading, Vec<u8>)>>,
+    /// Whatever changes an address or an option forgets it.
+    habit: Option<Habit>,
     /// Made when the first of them is set.
     choices: Option<Box<Choices>>,
     shut: Shut,
@@ -67,8 +69,9 @@ impl Datagram {
             (_, SOL_UDP | SOL_UDPLITE) => Kind::Udp,
             _ => Kind::Echo,
         };
-        let (inbox, troubles, corked, choices, shut) = Default::default();
-        let state = State { binding: Binding::new(&base), inbox, troubles, corked, choices, shut };
+        let (inbox, troubles, corked, habit, choices, shut) = Default::default();
+        let state =
+            State { binding: Binding::new(&base), inbox, troubles, corked, habit, choices, shut };
         let socket =
             Arc::new(Self { base, kind, state: Mutex::new(state), readable: Condvar::new() });
         if kind != Kind::Udp {
@@ -186,7 +189,8 @@ impl Socket for Datagram {
     }
 
     fn bind(self: Arc<Self>, net: &Net, address: &Address, caller: &Caller) -> Result<()> {
-        let binding = &mut self.state.lock().binding;
+        let State { binding, habit, .. } = &mut *self.state.lock();
+        *habit = None;
         if self.kind == Kind::Raw {
             let mut asked = net.check_own(&self.base, address)?;
             asked.set_port(binding.asked.port());
@@ -213,6 +217,7 @@ impl Socket for Datagram {
         _: MessageFlags,
     ) -> Result<()> {
         let mut state = self.state.lock();
+        state.habit = None;
         if to.family()? == AF_UNSPEC {
             state.binding.disconnect();
             return Ok(());
@@ -296,6 +301,10 @@ impl Socket for Datagram {
 
     fn choose(&self, net: &Net, level: u32, name: u32, value: &[u8]) -> Option<Result<()>> {
         self.set_choice(net, level, name, value)
+    }
+
+    fn configure(&self, _: Opt) {
+        self.state.lock().habit = None;
     }
 
     fn flush(&self, net: &Net) -> Result<()> {

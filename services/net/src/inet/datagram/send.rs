@@ -1,7 +1,9 @@
 //! Sending a datagram: straight into a local receiver's queue, or as a packet.
 
+use alloc::borrow::ToOwned;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 
 use linux_raw_sys::net::*;
@@ -28,12 +30,21 @@ const ECHO_HEADER_LEN: usize = 8;
 
 /// Where a datagram goes, and how.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub struct Heading {
     header: Header,
     cast: Cast,
     path: Option<Path>,
     /// IPv6's option of that name.
     dont_fragment: bool,
+}
+
+/// The heading of the last datagram that had no control messages.
+pub struct Habit {
+    /// The address that it was sent to, as it was given. It is empty for the peer.
+    to: Vec<u8>,
+    generation: u32,
+    heading: Heading,
 }
 
 impl Datagram {
@@ -66,7 +77,31 @@ impl Datagram {
         self.permit(net.route_by(&self.base, own, target, device)?)
     }
 
+    /// Most datagrams go the way that the last one went.
     #[inline]
+    fn head_as_usual(
+        &self,
+        net: &Net,
+        state: &mut State,
+        message: &Outgoing<'_>,
+    ) -> Result<Heading> {
+        if !message.control.is_empty() {
+            return self.head(net, state, message);
+        }
+        let (to, generation) = (message.to.map_or(&[][..], |to| to.bytes()), net.ip.generation());
+        match &state.habit {
+            Some(habit) if habit.generation == generation && habit.to == to => Ok(habit.heading),
+            _ => {
+                let heading = self.head(net, state, message)?;
+                let mut kept = state.habit.take().map(|habit| habit.to).unwrap_or_default();
+                to.clone_into(&mut kept);
+                state.habit = Some(Habit { to: kept, generation, heading });
+                Ok(heading)
+            }
+        }
+    }
+
+    #[inline(never)]
     fn head(&self, net: &Net, state: &State, message: &Outgoing<'_>) -> Result<Heading> {
         let named = message.to.map(|to| address::decode_target(self.base.class.family, to));
         let target = match named.transpose()?.flatten() {
@@ -106,7 +141,7 @@ impl Datagram {
         let was_corked = state.corked.is_some();
         let heading = match &state.corked {
             Some(corked) => corked.0,
-            None => self.head(net, &state, message)?,
+            None => self.head_as_usual(net, &mut state, message)?,
         };
         self.check_length(&heading.header, data.len())?;
         self.take_error(&state)?;

@@ -43,6 +43,26 @@ fn the_answers_to_a_batch_leave_as_one() {
 }
 
 #[test]
+fn a_datagram_follows_changes_since_the_last() {
+    let (host, socket) = host();
+    let next = || {
+        host.send(socket, b"x", at("192.0.2.1", 9))?;
+        let header = inside(&host.sent()[0]).header;
+        Ok((header.source, header.hops))
+    };
+    host.add_default("10.0.0.9");
+    assert_eq!(next(), Ok((ip("10.0.0.1"), 64)));
+    host.set(socket, SOL_IP, IP_TTL, 5);
+    assert_eq!(next(), Ok((ip("10.0.0.1"), 5)));
+    host.set(socket, SOL_SOCKET, SO_BINDTOIFINDEX, 1);
+    assert_eq!(next(), Err(Errno::ENETUNREACH));
+    host.set(socket, SOL_SOCKET, SO_BINDTOIFINDEX, 0);
+    assert!(next().is_ok());
+    host.net.ip.remove_route(|route| route.to.len == 0).unwrap();
+    assert_eq!(next(), Err(Errno::ENETUNREACH));
+}
+
+#[test]
 fn a_damaged_datagram_is_dropped_and_counted() {
     let (host, socket) = host();
     for [peer, own] in PAIRS {
