@@ -48,7 +48,6 @@ pub struct Fd(pub usize, pub SocketId);
 #[derive(Clone)]
 pub struct Sent {
     pub from: usize,
-    pub at: u64,
     pub packet: Vec<u8>,
 }
 
@@ -128,8 +127,7 @@ impl Rig {
             frame[12..],
             [8, 0, _, _, _, _, _, _, _, _, _, 6, ..] | [0x86, 0xdd, _, _, _, _, _, _, 6, ..]
         ) {
-            let mut sent =
-                Sent { from, at: self.now, packet: frame.split_off(ETHERNET_HEADER_LEN) };
+            let mut sent = Sent { from, packet: frame.split_off(ETHERNET_HEADER_LEN) };
             self.log.push(sent.clone());
             if let Some(filter) = &mut self.filter {
                 if !filter(&mut sent) {
