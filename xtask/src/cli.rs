@@ -22,7 +22,7 @@ pub const FAILED: u8 = 125;
 #[command(bin_name = "cargo xtask")]
 enum Cli {
     /// Boot a system and run a command, or a shell
-    Run(Options),
+    Run(Box<Options>),
     /// Build a bootable kernel and print its path
     Build {
         /// Where to write it

@@ -122,7 +122,9 @@ impl Guest {
         let operations = long.1 - short.1;
         let more = operations > 0.0 && long.0.instructions > short.0.instructions;
         ensure!(more, "the long pass of {workload:?} did no more than the short one");
-        Ok(long.0.beyond(short.0, operations))
+        // The host's noise would swamp a difference of two wall times.
+        let wall_nanoseconds = long.0.wall_nanoseconds / long.1;
+        Ok(Cost { wall_nanoseconds, ..long.0.beyond(short.0, operations) })
     }
 
     fn pass(&mut self, workload: &Workload, count: u32) -> Result<Pass> {

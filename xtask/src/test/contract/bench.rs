@@ -17,6 +17,8 @@ pub const CASES: &[Case] = cases![
     a_filter_that_matches_nothing_lists_the_rows,
 ];
 
+pub const WORKLOADS: &[Case] = cases![a_real_program_is_measured_on_both_kernels];
+
 /// Measures the row `name` alone, and returns its JSON.
 fn row(target: &Target, name: &str) -> Result<Value> {
     let folder = tempfile::tempdir()?;
@@ -57,6 +59,14 @@ fn an_rpc_is_measured_with_its_traps_and_switches(target: &Target) -> Result<()>
     // Once on the way there, and once on the way back.
     for figure in ["traps", "space_switches"] {
         ensure!(rounded(&row, "tessera", figure)? == 2, "{row:#}");
+    }
+    Ok(())
+}
+
+fn a_real_program_is_measured_on_both_kernels(target: &Target) -> Result<()> {
+    let row = row(target, "sqlite/bulk-insert")?;
+    for kernel in ["tessera", "linux"] {
+        ensure!(rounded(&row, kernel, "instructions")? > 0, "{row:#}");
     }
     Ok(())
 }

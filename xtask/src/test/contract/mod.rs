@@ -43,6 +43,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         ("cli/large-root", sampled, part(large_root::CASES), false),
         ("cli/programs", one, large_root::TESSERA_ONLY, true),
         ("cli/bench", one, bench::CASES, true),
+        ("cli/workloads", one, if bare { &[] } else { bench::WORKLOADS }, true),
     ] {
         let mut targets = matrix.on_boards(boards);
         targets.retain(|target| group != "cli/links" || target.board != Board::Pi4);
