@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod arch;
 pub mod budget;
+pub mod checksum;
 pub mod handles;
 #[doc(hidden)]
 pub mod heap;

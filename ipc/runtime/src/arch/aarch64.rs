@@ -81,3 +81,28 @@ macro_rules! entry {
         );
     };
 }
+
+/// The instructions are optional in Armv8.0, but every Cortex-A core has them, and IC2 cannot ask.
+pub fn has_crc32c() -> bool {
+    true
+}
+
+#[inline(always)]
+pub fn crc32c_word(mut sum: u32, word: u64) -> u32 {
+    // SAFETY: it touches only its registers.
+    unsafe {
+        asm!(".arch_extension crc", "crc32cx {0:w}, {0:w}, {1:x}", inout(reg) sum, in(reg) word,
+            options(pure, nomem, nostack, preserves_flags));
+    }
+    sum
+}
+
+#[inline(always)]
+pub fn crc32c_byte(mut sum: u32, byte: u8) -> u32 {
+    // SAFETY: it touches only its registers.
+    unsafe {
+        asm!(".arch_extension crc", "crc32cb {0:w}, {0:w}, {1:w}", inout(reg) sum, in(reg) byte,
+            options(pure, nomem, nostack, preserves_flags));
+    }
+    sum
+}

@@ -47,3 +47,15 @@ pub fn ticks() -> u64 {
     static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
     START.elapsed().as_nanos() as u64
 }
+
+pub fn has_crc32c() -> bool {
+    true
+}
+
+pub fn crc32c_word(sum: u32, word: u64) -> u32 {
+    word.to_le_bytes().into_iter().fold(sum, crc32c_byte)
+}
+
+pub fn crc32c_byte(sum: u32, byte: u8) -> u32 {
+    (0..8).fold(sum ^ u32::from(byte), |sum, _| (sum >> 1) ^ ((sum & 1) * 0x82f6_3b78))
+}

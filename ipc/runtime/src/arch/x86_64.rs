@@ -84,3 +84,28 @@ macro_rules! entry {
         );
     };
 }
+
+/// It is part of SSE4.2.
+pub fn has_crc32c() -> bool {
+    core::arch::x86_64::__cpuid(1).ecx & 1 << 20 != 0
+}
+
+#[inline(always)]
+pub fn crc32c_word(mut sum: u32, word: u64) -> u32 {
+    // SAFETY: it touches only its registers, and ignores the upper half of the first.
+    unsafe {
+        asm!("crc32 {0:r}, {1}", inout(reg) sum, in(reg) word,
+            options(pure, nomem, nostack, preserves_flags));
+    }
+    sum
+}
+
+#[inline(always)]
+pub fn crc32c_byte(mut sum: u32, byte: u8) -> u32 {
+    // SAFETY: it touches only its registers.
+    unsafe {
+        asm!("crc32 {0:e}, {1}", inout(reg) sum, in(reg_byte) byte,
+            options(pure, nomem, nostack, preserves_flags));
+    }
+    sum
+}

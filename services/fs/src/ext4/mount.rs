@@ -76,6 +76,9 @@ fn open(
     let usual = (info().ram / 128).clamp(2 << 20, 16 << 20) as usize;
     let cache_bytes = if budget::is_tight() { 1 << 20 } else { usual };
     budget::admit_stored(1 << 20).map_err(|_| Errno::ENOMEM)?;
+    if let Some(crc32c) = tessera_runtime::checksum::crc32c() {
+        tessera_journal::accelerate_crc32c(crc32c);
+    }
     let disk = Arc::new(Device::new(device.clone()));
     if !tessera_ext4::suits_version(&*disk, version)? {
         return Err(Errno::EINVAL.into());
