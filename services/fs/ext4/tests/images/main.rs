@@ -1,5 +1,6 @@
 //! Images that e2fsprogs makes, worked on with the library, and checked by e2fsprogs again.
 
+mod damage;
 mod data;
 mod directories;
 mod foreign;
@@ -7,6 +8,7 @@ mod image;
 mod inodes;
 mod model;
 mod mounting;
+mod power_cuts;
 mod random;
 mod space;
 mod xattrs;
