@@ -50,6 +50,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("apps", apps::plan),
     ("devices", devices::plan),
     ("disk", disk::plan),
+    ("crash", disk::crash::plan),
     ("network", network::plan),
 ];
 /// Every suite, on a larger matrix.

@@ -46,16 +46,29 @@ impl Image {
 
     /// With a partition of `size` bytes for each format.
     pub fn partitioned(table: Table, formats: &[&str], size: u64) -> Result<Self> {
-        let starts: Vec<_> = (0..formats.len() as u64).map(|index| MIB + index * size).collect();
-        // An SD card's size is a power of two, and a GPT has a copy at the very end.
-        let total = (2 * MIB + size * starts.len() as u64).next_power_of_two();
-        let (mut image, file) = Self::blank(total)?;
-        table.write(&file, total, &starts, size)?;
+        let mut image = Self::holding(table, formats.iter().map(|_| Vec::new()), size)?;
+        let starts = std::mem::take(&mut image.offsets);
         formats.iter().zip(starts).try_for_each(|(format, at)| image.format(format, at, size))?;
         Ok(image)
     }
 
-    fn format(&mut self, format: &str, offset: u64, size: u64) -> Result<()> {
+    /// With a partition of `size` bytes that begins with each of `volumes`.
+    pub fn holding(
+        table: Table,
+        volumes: impl IntoIterator<Item = Vec<u8>, IntoIter: ExactSizeIterator>,
+        size: u64,
+    ) -> Result<Self> {
+        let volumes = volumes.into_iter();
+        let starts: Vec<_> = (0..volumes.len() as u64).map(|index| MIB + index * size).collect();
+        // An SD card's size is a power of two, and a GPT has a copy at the very end.
+        let total = (2 * MIB + size * starts.len() as u64).next_power_of_two();
+        let (image, file) = Self::blank(total)?;
+        table.write(&file, total, &starts, size)?;
+        volumes.zip(&starts).try_for_each(|(bytes, &at)| file.write_all_at(&bytes, at))?;
+        Ok(Self { offsets: starts, ..image })
+    }
+
+    pub fn format(&mut self, format: &str, offset: u64, size: u64) -> Result<()> {
         let mut mke2fs = e2fs::command("mke2fs")?;
         mke2fs.args(["-qF", "-E", &format!("offset={offset},nodiscard,lazy_journal_init=1")]);
         host::output(
@@ -134,19 +147,20 @@ impl Image {
 
     /// Every file system must have been left clean, and give `e2fsck -fn` nothing to ask about.
     pub fn check(&self) -> Result<()> {
-        for index in 0..self.offsets.len() {
-            let done = e2fs::command("e2fsck")?.args(["-fn", &self.volume(index)]).output()?;
-            let (said, number) = ([done.stdout, done.stderr].concat(), index + 1);
-            let asked = String::from_utf8_lossy(&said).contains("? no");
-            ensure!(done.status.success() && !asked, "e2fsck, volume {number}:\n{}", tail(&said));
-            let header =
-                host::output(e2fs::command("dumpe2fs")?.args(["-h", &self.volume(index)]))?;
-            let clean = |line: &str| line.split_whitespace().eq(["Filesystem", "state:", "clean"]);
-            ensure!(
-                header.lines().any(clean) && !header.contains("needs_recovery"),
-                "volume {number} was not left clean"
-            );
-        }
+        (0..self.offsets.len()).try_for_each(|index| self.check_volume(index))
+    }
+
+    pub fn check_volume(&self, index: usize) -> Result<()> {
+        let done = e2fs::command("e2fsck")?.args(["-fn", &self.volume(index)]).output()?;
+        let (said, number) = ([done.stdout, done.stderr].concat(), index + 1);
+        let asked = String::from_utf8_lossy(&said).contains("? no");
+        ensure!(done.status.success() && !asked, "e2fsck, volume {number}:\n{}", tail(&said));
+        let header = host::output(e2fs::command("dumpe2fs")?.args(["-h", &self.volume(index)]))?;
+        let clean = |line: &str| line.split_whitespace().eq(["Filesystem", "state:", "clean"]);
+        ensure!(
+            header.lines().any(clean) && !header.contains("needs_recovery"),
+            "volume {number} was not left clean"
+        );
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Files on disks: the C cases in `tests/disk`, the ABI cases with their directory on ext4, and
 //! cases for which the host makes an image and judges it afterwards.
 
+pub mod crash;
 mod exchange;
 mod failures;
 pub(super) mod image;
