@@ -1,5 +1,6 @@
 // Holes in files, and limits on their size.
 #include "support.h"
+#include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
@@ -20,7 +21,23 @@ TEST(holes_take_no_blocks_and_can_be_found) {
     OK(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, far, PAGE));
     FAILS(lseek(fd, PAGE, SEEK_DATA), ENXIO);
     EQ(stat_of("file").st_blocks, PAGE / 512);
-    FAILS(fallocate(fd, FALLOC_FL_ZERO_RANGE, 0, PAGE), EOPNOTSUPP);
+}
+
+TEST(only_a_disk_can_zero_a_range) {
+    int fd = make_file("file", "head");
+    struct statfs volume;
+    OK(fstatfs(fd, &volume));
+    if (volume.f_type == TMPFS_MAGIC) {
+        FAILS(fallocate(fd, FALLOC_FL_ZERO_RANGE, 0, PAGE), EOPNOTSUPP);
+        return;
+    }
+    OK(fallocate(fd, FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE, 2, 3 * PAGE));
+    STREQ(contents("file"), "he");
+    EQ(stat_of("file").st_size, 4);
+    OK(fallocate(fd, FALLOC_FL_ZERO_RANGE, 0, 5 * PAGE));
+    STREQ(contents("file"), "");
+    EQ(stat_of("file").st_size, 5 * PAGE);
+    EQ(stat_of("file").st_blocks, 5 * PAGE / 512);
 }
 
 TEST(pages_reserved_past_the_end_stay_while_the_file_grows) {

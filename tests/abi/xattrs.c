@@ -67,10 +67,10 @@ static int set_flags(int fd, int flags) {
 GUEST_TEST(inode_flags_protect_a_file_from_root) {
     int fd = make_file("file", ""), flags;
     struct statx status;
-    FAILS(set_flags(fd, FS_COMPR_FL), EOPNOTSUPP);
+    FAILS(set_flags(fd, FS_CASEFOLD_FL), EOPNOTSUPP);
     OK(set_flags(fd, FS_IMMUTABLE_FL));
     OK(ioctl(fd, FS_IOC_GETFLAGS, &flags));
-    EQ(flags, FS_IMMUTABLE_FL);
+    EQ(flags & ~FS_EXTENT_FL, FS_IMMUTABLE_FL);
     OK(statx(fd, "", AT_EMPTY_PATH, 0, &status));
     EQ(status.stx_attributes & status.stx_attributes_mask, STATX_ATTR_IMMUTABLE);
     FAILS(open("file", O_WRONLY | O_APPEND), EPERM);

@@ -13,13 +13,15 @@ static long write_all_space(int fd) {
 }
 
 static void run_out_of_blocks(void) {
-    int fd = OK(creat("filler", 0666));
     struct statfs empty = volume_status();
+    OK(chmod(".", 0777));
     IN_CHILD(child) {
         become(USER);
-        write_all_space(fd);
+        write_all_space(OK(creat("filler", 0644)));
     }
     EXITS(child, 0);
+    int fd = OK(open("filler", O_WRONLY));
+    OK(lseek(fd, 0, SEEK_END));
     // What is left is root's.
     CHECK(write_all_space(fd) >= (long)(empty.f_bfree - empty.f_bavail) * empty.f_bsize / 2);
     long size = stat_of("filler").st_size;
@@ -92,15 +94,28 @@ PROGRAM(meet_bad_sectors) {
     leave_volume();
 }
 
+// Linux 6.12 stops reading a volume too, and gives EIO for everything.
+static void check_stopped(void) {
+    bool is_linux = !strcmp(arguments[0], "linux");
+    CHECK(mkdir("directory", 0755) == -1 && (errno == EROFS || (is_linux && errno == EIO)));
+    if (!is_linux) {
+        CHECK(strstr(mount_options(), ",ro,") && volume_status().f_flags & ST_RDONLY);
+        FAILS(mount(NULL, DATA, NULL, MS_REMOUNT, NULL), EROFS);
+        int fd = OK(open("earlier", O_RDONLY));
+        STREQ(take(fd), "earlier");
+        OK(close(fd));
+    }
+}
+
+// The argument names the kernel.
 PROGRAM(lose_the_journal) {
     enter_volume(0, 0, "errors=remount-ro");
     int fd = make_file("doomed", "text");
     FAILS(fsync(fd), EIO);
-    FAILS(mkdir("directory", 0755), EROFS);
+    check_stopped();
     CHECK(fsync(fd) == -1 && (errno == EIO || errno == EROFS));
     OK(close(fd));
-    STREQ(contents("earlier"), "earlier");
-    power_off();
+    leave_volume();
 }
 
 // Each argument stands for a partition: it is `refused` altogether, or is `readable` only.
@@ -125,16 +140,16 @@ PROGRAM(try_volumes) {
 }
 
 // On each partition, something on the way to the first byte of `folder/victim` is damaged.
+// The arguments are the kernel's name and the number of partitions.
 PROGRAM(meet_damage) {
-    for (int partition = 1; partition <= atoi(arguments[0]); partition++) {
+    for (int partition = 1; partition <= atoi(arguments[1]); partition++) {
         enter_volume(partition, 0, "errors=remount-ro");
         int fd = open("folder/victim", O_RDONLY);
         CHECK(fd == -1 || read(fd, &(char){0}, 1) == -1);
         if (errno != EUCLEAN && errno != EBADMSG && errno != EIO)
             FAIL("partition %d gave %s", partition, strerrorname_np(errno));
         close(fd);
-        FAILS(mkdir("directory", 0755), EROFS);
-        OK(access("earlier", R_OK));
+        check_stopped();
         leave_volume();
     }
 }

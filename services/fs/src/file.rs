@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use linux_raw_sys::general::{
-    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FS_APPEND_FL, FS_IMMUTABLE_FL, FS_NOATIME_FL,
-    MS_NOATIME, MS_NODIRATIME, MS_RDONLY, MS_STRICTATIME, SEEK_CUR, SEEK_DATA, SEEK_END, SEEK_HOLE,
-    SEEK_SET,
+    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE, FS_APPEND_FL, FS_IMMUTABLE_FL,
+    FS_NOATIME_FL, MS_NOATIME, MS_NODIRATIME, MS_RDONLY, MS_STRICTATIME, SEEK_CUR, SEEK_DATA,
+    SEEK_END, SEEK_HOLE, SEEK_SET,
 };
 use linux_raw_sys::ioctl::{FIONREAD, FIOQSIZE, FS_IOC_GETFLAGS};
 use tessera_interfaces::Result;
@@ -398,7 +398,6 @@ impl OpenFile {
     }
 
     pub fn allocate(&self, mode: u32, offset: u64, len: u64, limit: u64) -> Result<()> {
-        const PUNCH: u32 = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
         if offset > MAX_SIZE || len > MAX_SIZE || len == 0 {
             return Err(Errno::EINVAL);
         }
@@ -410,14 +409,25 @@ impl OpenFile {
             _ => return Err(Errno::ENODEV),
         };
         self.place.mount.check_writable()?;
-        self.place.inode.refuse_if(if mode == PUNCH { PROTECTED } else { FS_IMMUTABLE_FL })?;
+        self.place.inode.refuse_if(if mode & !FALLOC_FL_KEEP_SIZE == 0 {
+            FS_IMMUTABLE_FL
+        } else {
+            PROTECTED
+        })?;
         let end = Some(offset + len).filter(|&end| end <= MAX_SIZE).ok_or(Errno::EFBIG)?;
-        match mode {
-            0 | FALLOC_FL_KEEP_SIZE if end > limit && end > self.place.inode.node.size().bytes => {
+        let keep_size = mode & FALLOC_FL_KEEP_SIZE != 0;
+        match mode & !FALLOC_FL_KEEP_SIZE {
+            0 | FALLOC_FL_ZERO_RANGE if end > limit && end > self.place.inode.node.size().bytes => {
                 return Err(Errno::EFBIG);
             }
-            0 | FALLOC_FL_KEEP_SIZE => data.allocate(offset, end, mode != 0)?,
-            PUNCH => data.punch(offset, end)?,
+            0 => data.allocate(offset, end, keep_size)?,
+            FALLOC_FL_PUNCH_HOLE if keep_size => data.punch(offset, end)?,
+            FALLOC_FL_ZERO_RANGE if self.place.mount.is_on_disk() => {
+                // Allocating first leaves the data alone if the volume cannot do that.
+                data.allocate(offset, end, true)?;
+                data.punch(offset, end)?;
+                data.allocate(offset, end, keep_size)?;
+            }
             _ => return Err(Errno::EOPNOTSUPP),
         }
         self.mark_written();

@@ -21,7 +21,7 @@ use crate::devices::Builtin;
 use crate::file::{Backing, OpenFile};
 use crate::filesystem::Data;
 use crate::inode::{Kind, Use};
-use crate::mount::Place;
+use crate::mount::{Mount, Place};
 
 /// What names a file to mem.
 pub fn new_key() -> u64 {
@@ -38,6 +38,8 @@ struct Attached {
     count: u64,
     /// `exec` has mapped it, so it cannot be written until its last mapping goes.
     running: bool,
+    /// It has been mapped through a file that was open for writing.
+    writable: bool,
 }
 
 impl Drop for Attached {
@@ -59,6 +61,12 @@ impl Attachments {
         self.0.lock().get(&key).map(|attached| attached.place.clone())
     }
 
+    /// Whether a file could be written through a mapping, and a mount that `picks` accepts.
+    pub fn any_writable(&self, picks: impl Fn(&Mount) -> bool) -> bool {
+        let stored = |it: &&Attached| it.place.inode.kind == Kind::Regular;
+        self.0.lock().values().filter(stored).any(|it| it.writable && picks(&it.place.mount))
+    }
+
     fn add(&self, key: u64, file: &OpenFile) {
         let mut all = self.0.lock();
         let new = || Attached {
@@ -67,9 +75,11 @@ impl Attachments {
             _device: file.block_device().cloned(),
             count: 0,
             running: false,
+            writable: false,
         };
         let attached = all.entry(key).or_insert_with(new);
         attached.count += 1;
+        attached.writable |= file.access & WRITE != 0;
         if file.usage == Some(Use::Running) && !attached.running {
             attached.running = file.place.inode.begin_use(Use::Running).is_ok();
         }

@@ -16,7 +16,7 @@ use super::tree::{require_attached, subtree};
 use super::{KINDS, Mount, OWN_READ_ONLY, Place, Volume, propagation};
 use crate::context::WRITE;
 use crate::copy::unpadded;
-use crate::file::Backing;
+use crate::file::{Backing, OpenFile};
 use crate::inode::Kind;
 use crate::{Fs, ext4};
 
@@ -109,12 +109,11 @@ impl Fs {
         let affected = |other: &Mount| {
             other.id == mount.id || whole && other.volume.device == mount.volume.device
         };
-        if read_only
-            && self.files.any(|file| {
-                let writes = file.access & WRITE != 0 && matches!(file.backing, Backing::Stored);
-                writes && affected(&file.place.mount)
-            })
-        {
+        let writes = |file: &Arc<OpenFile>| {
+            let stored = matches!(file.backing, Backing::Stored);
+            stored && file.access & WRITE != 0 && affected(&file.place.mount)
+        };
+        if read_only && (self.files.any(writes) || self.attachments.any_writable(affected)) {
             return Err(Errno::EBUSY);
         }
         if whole && read_only {

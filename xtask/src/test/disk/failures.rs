@@ -27,6 +27,10 @@ fn a_full_disk_gives_enospc(target: &Target) -> Result<()> {
     image.check()
 }
 
+fn kernel(target: &Target) -> &'static str {
+    if target.is_linux() { "linux" } else { "tessera" }
+}
+
 /// The options for a step, on a disk that fails each `read` or `write` that covers an offset.
 fn with_faults(
     target: &Target,
@@ -47,7 +51,7 @@ fn with_faults(
     let rules = image.beside("rules", &rules.collect::<String>())?;
     let file = format!("blkdebug:{}:{}", rules.display(), image.path().display());
     let drive = format!("if=none,id=faulty,format=raw,werror=report,file={file}");
-    let mut options = step_options(target, None, &[name])?;
+    let mut options = step_options(target, None, &[name, kernel(target)])?;
     let device = "virtio-blk-pci,drive=faulty,disable-legacy=on,romfile=";
     options.machine.devices.qemu_arg = ["-drive", &drive, "-device", device].map(Into::into).into();
     Ok(options)
@@ -77,7 +81,7 @@ fn a_failed_commit_stops_all_writing(target: &Target) -> Result<()> {
     let image = Image::whole(EXT4, 64 * MIB)?;
     image.add_file(0, "earlier", "earlier")?;
     let faults = [("write", image.locate(0, "<8>", 2)?)];
-    until_power_off(&with_faults(target, &image, "lose_the_journal", &faults)?)?;
+    succeed(&with_faults(target, &image, "lose_the_journal", &faults)?)?;
     image.replay()?;
     // Linux records the error, which asks for a check.
     image.debug(0, "ssv state 1")?;
@@ -127,7 +131,7 @@ fn damage_gives_errors_and_stops_all_writing(target: &Target) -> Result<()> {
     image.debug(1, "sif folder/victim block[0] 0x1234")?;
     image.debug(2, "sif folder/victim links_count 0")?;
     image.debug(3, "sif folder/victim block[0] 0x7fffffff")?;
-    step(target, &image, &["meet_damage", "4"]).map(drop)
+    step(target, &image, &["meet_damage", kernel(target), "4"]).map(drop)
 }
 
 fn a_power_cut_spares_what_was_synced_or_left_for_a_while(target: &Target) -> Result<()> {

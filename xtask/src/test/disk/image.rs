@@ -153,7 +153,9 @@ impl Image {
     pub fn check_volume(&self, index: usize) -> Result<()> {
         let done = e2fs::command("e2fsck")?.args(["-fn", &self.volume(index)]).output()?;
         let (said, number) = ([done.stdout, done.stderr].concat(), index + 1);
-        let asked = String::from_utf8_lossy(&said).contains("? no");
+        // It also offers to tidy what is sound, such as an extent tree that has shrunk.
+        let asks = |line: &str| line.ends_with("? no") && !line.contains("Optimize?");
+        let asked = String::from_utf8_lossy(&said).lines().any(asks);
         ensure!(done.status.success() && !asked, "e2fsck, volume {number}:\n{}", tail(&said));
         let header = host::output(e2fs::command("dumpe2fs")?.args(["-h", &self.volume(index)]))?;
         let clean = |line: &str| line.split_whitespace().eq(["Filesystem", "state:", "clean"]);
