@@ -135,18 +135,23 @@ TEST(renames_and_exchanges_outlast_the_mount) {
     }
 }
 
-// Far more names than a cache of them holds.
-TEST(files_in_use_keep_their_identity_when_names_are_evicted) {
+// It makes far more names than fs caches on a small machine. The host runs it there.
+PROGRAM(evict_names) {
+    enter_volume(0, 0, NULL);
     OK(mkdir("watched", 0755));
+    OK(close(make_file("idle", "dirty")));
     int fd = make_file("watched/file", "first"), events = OK(inotify_init1(IN_NONBLOCK));
     OK(flock(fd, LOCK_EX));
-    for (int i = 0; i < 70000; i++)
+    for (int i = 0; i < 20000; i++)
         FAILS(access(text("missing-%d", i), F_OK), ENOENT);
     OK(inotify_add_watch(events, "watched", IN_MODIFY));
     EQ(pwrite(fd, "F", 1, 0), 1);
     STREQ(take(events) + sizeof(struct inotify_event), "file");
     FAILS(flock(OK(open("watched/file", O_RDONLY)), LOCK_EX | LOCK_NB), EWOULDBLOCK);
     STREQ(contents("watched/file"), "First");
+    STREQ(contents("idle"), "dirty");
+    OK(close_range(3, 99, 0));
+    leave_volume();
 }
 
 enum { WORKERS = 4, ROUNDS = 25 };

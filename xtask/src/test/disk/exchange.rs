@@ -4,11 +4,16 @@ use anyhow::{Result, ensure};
 
 use super::image::{EXT2_1K, EXT3, EXT4, EXT4_1K, Image, MIB};
 use super::partitions::Table;
-use super::step;
+use super::{step_options, succeed};
+use crate::run::Outcome;
 use crate::test::job::{Case, cases};
 use crate::test::matrix::Target;
 
-pub const CASES: &[Case] = cases![each_kernel_reads_what_the_other_wrote];
+pub const CASES: &[Case] =
+    cases![each_kernel_reads_what_the_other_wrote, files_in_use_outlast_the_eviction_of_names];
+
+/// Too little for Tessera to keep the large directories' inodes in memory.
+const SMALL_RAM: u64 = 192 * MIB;
 
 /// A partition for each, and the number of entries in its large directory.
 const VOLUMES: [(&str, &str); 4] =
@@ -42,12 +47,26 @@ fn agree(depth: Depth, first: (&Descriptions, &str), second: (&Descriptions, &st
     Ok(())
 }
 
+fn step_in_little_memory(target: &Target, image: &Image, words: &[&str]) -> Result<Outcome> {
+    let mut options = step_options(target, Some(image), words)?;
+    if !target.is_linux() {
+        options.machine.mem = SMALL_RAM;
+    }
+    succeed(&options)
+}
+
+fn files_in_use_outlast_the_eviction_of_names(target: &Target) -> Result<()> {
+    let image = Image::whole(EXT4, 64 * MIB)?;
+    step_in_little_memory(target, &image, &["evict_names"])?;
+    image.check()
+}
+
 fn each_kernel_reads_what_the_other_wrote(target: &Target) -> Result<()> {
     let formats = VOLUMES.map(|(format, _)| format!("{format} -N 110000"));
     let image = Image::partitioned(Table::Gpt, &formats.each_ref().map(|it| &**it), 250 * MIB)?;
     let boot = |target: &Target, actions: &[&str]| -> Result<_> {
         let words = [&["exchange"], &VOLUMES.map(|(_, crowd)| crowd)[..], actions].concat();
-        let printed = step(target, &image, &words)?.stdout;
+        let printed = step_in_little_memory(target, &image, &words)?.stdout;
         image.check().map_err(|error| error.context(format!("after {actions:?} on {target}")))?;
         Ok(Descriptions(String::from_utf8(printed)?))
     };
