@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # BusyBox's tools show and change the link's addresses, routes and neighbours.
 own6=fec0::5054:ff:fe12:3456
 eventually sh -c "ip -6 address | grep $own6 | grep -qv tentative"

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Two megabytes each way, with frames dropped.
 subject 5001 >result &
 eventually grep -q listening result

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC3045 # BusyBox and dash both have `ulimit -n`.
 # nginx holds 10,000 connections at once, and answers on each of them twice.
 ulimit -n 20000
 mkdir pages

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # The link has a lease, gets it again after being down, and keeps what is set by hand.
 addresses() { ip -o -4 address show dev eth0 | awk '{ print $4 }' | xargs; }
 same lease "$(addresses)" 10.0.2.15/24

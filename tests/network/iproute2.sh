@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Debian's ip and ping.
 shown() { ip "$@" | sed 's/ *$//'; }
 refused() {

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Two guests share a second link, which drops frames. The second is Linux, which unlike QEMU has
 # selective acknowledgements and shifted windows. It calls over IPv4 and then over IPv6.
 card=$(grep '^02:00:00:00:00:0' /sys/class/net/*/address)

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Two hundred megabytes each way, with frames dropped.
 subject 5001 >result &
 eventually grep -q listening result

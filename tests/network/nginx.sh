@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Debian's nginx, as it is configured, for the host's curl.
 nginx
 serve

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Debian's Redis, for the host's redis-benchmark and redis-cli.
 redis-server --protected-mode no --save '' >log &
 eventually grep -q 'Ready to accept' log

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # The link serves again after its driver, or net, has faulted: see tests/systems/brittle-net.toml.
 for _ in 1 2 3; do
     ip address add 192.168.7.1/24 dev eth0

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Forwards between two links, behind each of which the host plays one machine.
 for side in 1 2; do
     link=$(grep -l "02:00:00:00:0$side:01" /sys/class/net/*/address | cut -d/ -f5)

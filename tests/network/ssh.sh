@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Debian's sshd, as it is configured, for the host's ssh and scp. The host supplies the keys.
 /usr/sbin/sshd -E "$PWD/log"
 eventually grep -q 'listening on 0.0.0.0' log

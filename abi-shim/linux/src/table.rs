@@ -124,7 +124,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_renameat => name::renameat;
     __NR_renameat2 => name::renameat2;
 
-    __NR_mount => mount::mount, lacks "devices, mounting on files in procfs and sysfs";
+    __NR_mount => mount::mount, lacks "mounting on files in procfs and sysfs";
     __NR_umount2 => mount::umount2, lacks "MNT_EXPIRE";
     __NR_pivot_root => mount::pivot_root;
 
