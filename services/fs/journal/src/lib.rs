@@ -18,14 +18,14 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
-#[cfg(any(test, feature = "std"))]
+#[cfg(any(test, all(feature = "std", not(target_os = "none"))))]
 extern crate std;
 
 mod cache;
 mod crc;
 mod disk;
 mod error;
-#[cfg(any(test, feature = "std"))]
+#[cfg(any(test, all(feature = "std", not(target_os = "none"))))]
 pub mod host;
 mod jbd2;
 mod store;
