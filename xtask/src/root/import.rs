@@ -21,8 +21,8 @@ pub fn tar(tree: &mut Tree, path: &Path) -> Result<()> {
     file.read_exact_at(&mut magic, 0).context("it is not a tar archive")?;
     if magic == [0x1f, 0x8b] {
         let unpack = |plain: &Path| {
-            let mut packed = flate2::bufread::MultiGzDecoder::new(BufReader::new(&file));
             (&file).rewind()?;
+            let mut packed = flate2::bufread::MultiGzDecoder::new(BufReader::new(&file));
             io::copy(&mut packed, &mut File::create(plain)?).context("its gzip data is damaged")?;
             Ok(())
         };
