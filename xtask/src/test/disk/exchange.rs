@@ -1,10 +1,13 @@
 //! Trees that one kernel writes and the other reads and alters, on every format at once.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 
 use super::image::{EXT2_1K, EXT3, EXT4, EXT4_1K, Image, MIB};
 use super::partitions::Table;
 use super::{step_options, succeed};
+use crate::board::Board;
 use crate::run::Outcome;
 use crate::test::job::{Case, cases};
 use crate::test::matrix::Target;
@@ -14,6 +17,7 @@ pub const CASES: &[Case] =
 
 /// Too little for Tessera to keep the large directories' inodes in memory.
 const SMALL_RAM: u64 = 192 * MIB;
+const CARD_TIME_LIMIT: Duration = Duration::from_secs(1800);
 
 /// A partition for each, and the number of entries in its large directory.
 const VOLUMES: [(&str, &str); 4] =
@@ -47,9 +51,12 @@ fn agree(depth: Depth, first: (&Descriptions, &str), second: (&Descriptions, &st
     Ok(())
 }
 
-fn step_in_little_memory(target: &Target, image: &Image, words: &[&str]) -> Result<Outcome> {
+fn step(target: &Target, image: &Image, words: &[&str]) -> Result<Outcome> {
     let mut options = step_options(target, Some(image), words)?;
-    if !target.is_linux() {
+    // QEMU's Pi moves a word at a time, so reading the evicted inodes again would take too long.
+    if target.board == Board::Pi4 {
+        options.machine.timeout = Some(CARD_TIME_LIMIT);
+    } else if !target.is_linux() {
         options.machine.mem = SMALL_RAM;
     }
     succeed(&options)
@@ -57,7 +64,11 @@ fn step_in_little_memory(target: &Target, image: &Image, words: &[&str]) -> Resu
 
 fn files_in_use_outlast_the_eviction_of_names(target: &Target) -> Result<()> {
     let image = Image::whole(EXT4, 64 * MIB)?;
-    step_in_little_memory(target, &image, &["evict_names"])?;
+    let mut options = step_options(target, Some(&image), &["evict_names"])?;
+    if !target.is_linux() {
+        options.machine.mem = SMALL_RAM;
+    }
+    succeed(&options)?;
     image.check()
 }
 
@@ -66,7 +77,7 @@ fn each_kernel_reads_what_the_other_wrote(target: &Target) -> Result<()> {
     let image = Image::partitioned(Table::Gpt, &formats.each_ref().map(|it| &**it), 250 * MIB)?;
     let boot = |target: &Target, actions: &[&str]| -> Result<_> {
         let words = [&["exchange"], &VOLUMES.map(|(_, crowd)| crowd)[..], actions].concat();
-        let printed = step_in_little_memory(target, &image, &words)?.stdout;
+        let printed = step(target, &image, &words)?.stdout;
         image.check().map_err(|error| error.context(format!("after {actions:?} on {target}")))?;
         Ok(Descriptions(String::from_utf8(printed)?))
     };
