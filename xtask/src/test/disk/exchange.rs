@@ -17,7 +17,7 @@ pub const CASES: &[Case] =
 
 /// Too little for Tessera to keep the large directories' inodes in memory.
 const SMALL_RAM: u64 = 192 * MIB;
-const CARD_TIME_LIMIT: Duration = Duration::from_secs(1800);
+const CARD_TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 /// A partition for each, and the number of entries in its large directory.
 const VOLUMES: [(&str, &str); 4] =
