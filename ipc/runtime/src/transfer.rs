@@ -13,6 +13,13 @@ pub fn room_for<T>(len: usize) -> Result<Vec<T>> {
     Ok(room)
 }
 
+/// As [`room_for`], but full of zeros.
+pub fn zeroes(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = room_for(len)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}
+
 /// The result of a transfer that `errno` stopped after `done` bytes.
 #[inline]
 pub fn partial(done: usize, errno: Errno) -> Result<usize> {

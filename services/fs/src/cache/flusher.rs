@@ -4,6 +4,7 @@
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 
+use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
 use tessera_runtime::{Instant, Wait, thread, time};
 
@@ -12,8 +13,6 @@ use super::{Cache, CachedFile, EVERYTHING};
 
 /// How long a page may stay dirty, in nanoseconds. Those half as old go along with it.
 const MAX_AGE: u64 = 5_000_000_000;
-/// The lowest of those for services' own threads.
-const PRIORITY: u8 = 112;
 
 pub struct Dirty {
     pub file: Arc<CachedFile>,
@@ -54,7 +53,7 @@ impl Cache {
         let mut list = self.flusher.list.lock();
         list.files.insert(file.key, Dirty { file, since: time::now() });
         if !list.has_thread {
-            list.has_thread = thread::spawn(PRIORITY, || self.serve()).is_ok();
+            list.has_thread = thread::spawn(SERVICE_PRIORITY, || self.serve()).is_ok();
         } else if core::mem::take(&mut list.idle) {
             self.flusher.work.notify_all();
         }

@@ -8,14 +8,12 @@ use core::time::Duration;
 use tessera_ext4::{Sealed, Tid, Writer};
 use tessera_interfaces::Result;
 use tessera_journal::Progress;
+use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
 use tessera_runtime::{Errno, Instant, Wait, log, thread, time};
 
 use super::mounted::{Metadata, Mounted, Outcome};
 use crate::inode::NANOS_PER_SECOND;
-
-/// The lowest of those for services' own threads.
-const PRIORITY: u8 = 112;
 
 #[derive(Default)]
 struct Pen {
@@ -175,7 +173,7 @@ impl Mounted {
         let mut alarm = self.commits.alarm.lock();
         if !alarm.has_thread {
             let this = self.clone();
-            thread::spawn(PRIORITY, move || this.serve())?;
+            thread::spawn(SERVICE_PRIORITY, move || this.serve())?;
             alarm.has_thread = true;
         }
         drop(alarm);

@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +11,7 @@ use tessera_interfaces::hardware::{Export, LinkList};
 use tessera_interfaces::links::{LinkState, Links};
 use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::sync::Mutex;
-use tessera_runtime::transfer::room_for;
+use tessera_runtime::transfer::zeroes;
 use tessera_runtime::{Errno, LeaseMut, Peer, Wait, log, thread, time};
 
 use super::output::Outbox;
@@ -40,12 +39,6 @@ pub struct Link {
     pub router_timer: Arc<Chore>,
 }
 
-fn empty_batch() -> Result<Vec<u8>> {
-    let mut batch = room_for(BATCH_SIZE)?;
-    batch.resize(BATCH_SIZE, 0);
-    Ok(batch)
-}
-
 impl Stack {
     #[inline]
     pub(super) fn link(&self, index: u32) -> Option<(&Interface, &Link)> {
@@ -65,7 +58,7 @@ impl Stack {
             unit,
             address: EthernetAddress(state.address),
             max_mtu: state.mtu.clamp(68, u16::MAX - 32).into(),
-            outbox: Mutex::new(Outbox::new(empty_batch()?)),
+            outbox: Mutex::new(Outbox::new(zeroes(BATCH_SIZE)?)),
             dhcp: Mutex::default(),
             solicitations: 0.into(),
             neighbour_timer: Chore::new(Net::age_neighbours, index),
@@ -109,7 +102,7 @@ impl Net {
         let mut export = Export::default();
         LINK_LIST.link(nth, wait, &mut export)?;
         let name = Name::new(&export.name);
-        let adopted = empty_batch().and_then(|mut batch| {
+        let adopted = zeroes(BATCH_SIZE).and_then(|mut batch| {
             let driver = Peer::<dyn Links>::in_domain(export.domain).ok_or(Errno::EPERM)?;
             let index = self.ip.attach(name, driver, export.index)?.index;
             thread::spawn(SERVICE_PRIORITY, move || {

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use smoltcp::wire::{ETHERNET_HEADER_LEN, EthernetAddress, EthernetFrame, EthernetProtocol};
 use tessera_interfaces::Result;
 use tessera_interfaces::links::{FRAME_ALIGN, FrameHeader};
-use tessera_runtime::transfer::room_for;
+use tessera_runtime::transfer::{room_for, zeroes};
 use tessera_runtime::{Errno, Lease};
 use zerocopy::IntoBytes;
 
@@ -34,9 +34,7 @@ pub fn ether_type(address: IpAddr) -> EthernetProtocol {
 }
 
 pub fn zeroed(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = room_for(len).map_err(|_| Errno::ENOBUFS)?;
-    bytes.resize(len, 0);
-    Ok(bytes)
+    zeroes(len).map_err(|_| Errno::ENOBUFS)
 }
 
 pub fn copy(bytes: &[u8]) -> Result<Vec<u8>> {

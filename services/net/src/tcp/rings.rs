@@ -20,7 +20,7 @@ use smoltcp::wire::{
     TcpSeqNumber,
 };
 use tessera_interfaces::Result;
-use tessera_runtime::transfer::room_for;
+use tessera_runtime::transfer::{room_for, zeroes};
 use tessera_runtime::{Errno, budget};
 
 use super::segment::{self, BLANK, Origin, Position, Segment};
@@ -171,12 +171,6 @@ pub struct Rings {
     edge: Position,
     /// Data that has come after a gap, if any has: the latest, or else the first.
     pub island: Option<Range<Position>>,
-}
-
-fn zeroes(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = room_for(len)?;
-    bytes.resize(len, 0);
-    Ok(bytes)
 }
 
 impl Rings {
