@@ -118,6 +118,38 @@ pub trait Hardware {
     /// Names something, and registers it with fs or offers it to net. Returns its number. The container
     /// must already serve it: fs reads a disk's partitions during this call.
     fn export(&self, role: Role, export: &Export) -> Result<DeviceNumber>;
+    /// Writes 1, 2 or 4 aligned bytes of a PCI function's configuration space. Where its registers lie
+    /// and how it interrupts stay devmgr's: a write to a BAR puts back the address that devmgr chose,
+    /// and one to the MSI or MSI-X capability gives `EPERM`. The command register's bit for bus
+    /// mastering means what [`allow_dma`](Self::allow_dma) does.
+    fn write_config(&self, _unit: Unit, _offset: u32, _size: u32, _value: u32) -> Result<()> {
+        Err(tessera_runtime::Errno::ENOSYS)
+    }
+    /// As [`connect`](Self::connect), for one vector of plain MSI. Returns its bit. A function keeps the
+    /// bits of each of the three kinds, and the last call decides which kind is on, and sets it up again.
+    fn connect_message(&self, _unit: Unit) -> Result<u32> {
+        Err(tessera_runtime::Errno::ENOSYS)
+    }
+    /// The `nth` property of a device's node in the device tree: its name, a NUL byte, and its value.
+    /// Returns their length. `ENOENT` past the last, and `E2BIG` for one that does not fit.
+    fn property(&self, _unit: Unit, _nth: u32, _into: &mut [u8]) -> Result<usize> {
+        Err(tessera_runtime::Errno::ENOSYS)
+    }
+    /// Waits until mem runs short. The caller then releases what it can, and calls this again: mem waits
+    /// a bounded time for that.
+    fn await_pressure(&self) -> Result<()> {
+        Err(tessera_runtime::Errno::ENOSYS)
+    }
+    /// Gives up one 2 MiB chunk of the DMA memory, counted from its start. The caller and its devices
+    /// can then no longer reach it, even after a restart.
+    fn release_dma(&self, _chunk: u32) -> Result<()> {
+        Err(tessera_runtime::Errno::ENOSYS)
+    }
+    /// Takes a chunk back, zeroed, at the same addresses. It does nothing to one that was not released.
+    /// `ENOMEM` while another has it.
+    fn regain_dma(&self, _chunk: u32) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Served by devmgr, for net.
