@@ -11,7 +11,7 @@ use tessera_launch_protocol::{
 
 use crate::board::Board;
 use crate::cargo;
-use crate::options::{Kernel, Network, Options};
+use crate::options::{Controller, Kernel, Network, Options};
 use crate::root::{Node, Tree};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -74,8 +74,12 @@ fn disk_names(options: &Options, root_on_disk: bool) -> [String; 2] {
     if options.system.board == Board::Pi4 {
         return [if root_on_disk { "mmcblk0p2" } else { "mmcblk0" }, "mmcblk0p1"].map(Into::into);
     }
-    let before_root = usize::from(devices.disk.is_some()) + devices.extra_disks();
-    ["vda".into(), format!("vd{}", ('a'..='z').nth(before_root).unwrap_or('z'))]
+    let data_is_virtio = devices.disk.is_some() && devices.controller() == Controller::Virtio;
+    let before_root = usize::from(data_is_virtio) + devices.extra_disks();
+    [
+        devices.controller().node().into(),
+        format!("vd{}", ('a'..='z').nth(before_root).unwrap_or('z')),
+    ]
 }
 
 fn link(options: &Options) -> Link {

@@ -11,13 +11,14 @@ use tessera_launch_protocol::MODULE_PREFIX;
 use crate::board::Board;
 use crate::cache;
 use crate::debian::Package;
-use crate::options::{Machine, Network};
+use crate::options::{Controller, Machine, Network};
 use crate::root::{Content, Kind, Node, Tree};
 
 // Each comes after those that it needs. One that a kernel has built in is not in its package.
 const EXT4: [&str; 5] = ["crc32c_generic", "crc16", "mbcache", "jbd2", "ext4"];
 const CARD: [&str; 3] = ["sdhci", "sdhci-pltfm", "sdhci-iproc"];
 const DISK: [&str; 1] = ["virtio_blk"];
+const AHCI: [&str; 6] = ["scsi_common", "scsi_mod", "sd_mod", "libata", "libahci", "ahci"];
 const LINK: [&str; 3] = ["failover", "net_failover", "virtio_net"];
 const ENTROPY: [&str; 1] = ["virtio-rng"];
 
@@ -25,7 +26,8 @@ fn wanted(board: Board, machine: &Machine, root_on_disk: bool) -> Vec<&'static s
     let (devices, pci) = (&machine.devices, board != Board::Pi4);
     let disk = root_on_disk || devices.disk.is_some() || devices.extra_disks() > 0;
     let link = machine.network(board) != Network::None || devices.extra("virtio-net") > 0;
-    let groups: [(bool, &[&str]); 5] = [
+    let groups: [(bool, &[&str]); 6] = [
+        (devices.controller() == Controller::Ahci, &AHCI),
         (disk && !pci, &CARD),
         (disk && pci, &DISK),
         (disk, &EXT4),
@@ -55,7 +57,7 @@ pub fn install(
 
 /// A folder with every module that a machine may want. An emulated CPU is slow to decompress them.
 fn unpacked(kernel: &Package) -> Result<PathBuf> {
-    let names = [&EXT4[..], &CARD, &DISK, &LINK, &ENTROPY].concat();
+    let names = [&EXT4[..], &CARD, &DISK, &AHCI, &LINK, &ENTROPY].concat();
     let key = cache::key(names.iter().chain([&&*kernel.sha256]));
     cache::entry("linux", &format!("{key}.modules"), |folder: &Path| {
         fs::create_dir(folder)?;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 
-use super::{Machine, parse_size};
+use super::{Controller, Machine, parse_size};
 use crate::board::Board;
 use crate::system::Layout;
 
@@ -22,6 +22,9 @@ pub struct Devices {
     /// The size of the disk, if it has to be made [default: 8G]
     #[arg(long, value_name = "SIZE", requires = "disk", value_parser = parse_size)]
     pub disk_size: Option<u64>,
+    /// What the disk hangs on [default: virtio]
+    #[arg(long, value_enum, value_name = "KIND", requires = "disk")]
+    pub disk_controller: Option<Controller>,
     /// Attach the disk, and leave mounting it to the command
     #[arg(long, requires = "disk", hide = true)]
     pub no_mount: bool,
@@ -45,6 +48,7 @@ impl Default for Devices {
         Self {
             disk: None,
             disk_size: None,
+            disk_controller: None,
             no_mount: false,
             forward: Vec::new(),
             network: Some(Network::None),
@@ -114,6 +118,10 @@ impl Machine {
 }
 
 impl Devices {
+    pub fn controller(&self) -> Controller {
+        self.disk_controller.unwrap_or_default()
+    }
+
     /// How many of the `--qemu-arg`s mention `word`.
     pub fn extra(&self, word: &str) -> usize {
         self.qemu_arg.iter().filter(|arg| arg.to_string_lossy().contains(word)).count()
@@ -138,11 +146,22 @@ impl Devices {
                 "{option}: the system {name} has no `{interface}`"
             );
         }
+        if let Some(controller) = self.disk_controller {
+            let (vendor, product) = controller.pci_id();
+            let id = u32::from(product) << 16 | u32::from(vendor);
+            ensure!(
+                layout.devices.iter().any(|rule| rule.pci_id == id),
+                "--disk-controller {controller}: no service of {} has `{}` in its `devices`",
+                layout.name,
+                controller.pattern()
+            );
+        }
         Ok(())
     }
 
     pub(super) fn check(&self, board: Board) -> Result<()> {
         if board == Board::Pi4 {
+            ensure!(self.disk_controller.is_none(), "--disk-controller: pi4's disk is its SD card");
             const WHY: &str = "QEMU's pi4 has no network device; use --board virt or pc";
             ensure!(self.forward.is_empty(), "--forward: {WHY}");
             ensure!(matches!(self.network, None | Some(Network::None)), "--network: {WHY}");
@@ -183,6 +202,15 @@ mod tests {
             layout.served.remove("links");
             assert!(devices.check_drivers(&layout).unwrap_err().to_string().contains("--forward"));
         }
+    }
+
+    #[test]
+    fn a_controller_needs_a_service_that_names_it() {
+        let layout = Layout::resolve(&SystemOptions::default()).unwrap();
+        let on = |controller| Devices { disk_controller: Some(controller), ..Devices::default() };
+        on(Controller::Virtio).check_drivers(&layout).unwrap();
+        let refusal = on(Controller::Nvme).check_drivers(&layout).unwrap_err();
+        assert!(refusal.to_string().contains("pci:1b36:0010"));
     }
 
     #[test]

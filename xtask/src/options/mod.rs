@@ -1,5 +1,6 @@
 //! What to build and how to run it, as the command line gives it.
 
+mod controller;
 mod devices;
 
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tessera_abi::layout::MAX_CPUS;
 
+pub use self::controller::Controller;
 pub use self::devices::{Devices, Forward, Medium, Network};
 use crate::board::Board;
 use crate::system::Class;
@@ -177,6 +179,12 @@ impl Machine {
         );
         ensure!(board != Board::Pi4 || self.mem <= 2 << 30, "--mem: pi4 has only 2G");
         ensure!(!self.trace || self.kernel == Kernel::Tessera, "--trace needs --kernel tessera");
+        let controller = self.devices.controller();
+        ensure!(
+            self.kernel == Kernel::Tessera
+                || matches!(controller, Controller::Virtio | Controller::Nvme | Controller::Ahci),
+            "--disk-controller {controller}: Debian's Linux for virtual machines has no such driver"
+        );
         self.devices.check(board)
     }
 }

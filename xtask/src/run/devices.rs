@@ -15,7 +15,7 @@ use super::disk::Disk;
 use super::qemu::escape;
 use crate::board::Board;
 use crate::image::{Image, Input};
-use crate::options::{Devices, Forward, Network};
+use crate::options::{Controller, Devices, Forward, Network};
 
 /// Virtio 1.0 only, with no option ROM.
 const MODERN: &str = "disable-legacy=on,romfile=";
@@ -39,7 +39,8 @@ impl Attached {
             }
         } else {
             if let Some(disk) = &disk {
-                add_disk(qemu, "data", &format!("format=raw,file={}", escape(&disk.path)));
+                let source = format!("format=raw,file={}", escape(&disk.path));
+                add_disk(qemu, "data", &source, machine.devices.controller());
             }
             add_link(qemu, machine.network(board), &machine.devices.forward)?;
             if machine.has_entropy(board) {
@@ -54,7 +55,12 @@ impl Attached {
         // Last, so that the other disks have the same names wherever the root is.
         if let Some(root) = image.root.as_ref().filter(|_| board != Board::Pi4) {
             let file = escape(&snapshot.insert(root.snapshot()?).path());
-            add_disk(qemu, "root", &format!("format=qcow2,cache=unsafe,file={file}"));
+            add_disk(
+                qemu,
+                "root",
+                &format!("format=qcow2,cache=unsafe,file={file}"),
+                Controller::Virtio,
+            );
         }
         Ok(Self { disk, _card: card, _snapshot: snapshot })
     }
@@ -73,12 +79,11 @@ pub fn claim(devices: &Devices) -> Result<Option<Disk>> {
     Disk::claim(devices)
 }
 
-fn add_disk(qemu: &mut Command, id: &str, source: &str) {
+fn add_disk(qemu: &mut Command, id: &str, source: &str, controller: Controller) {
     qemu.args(["-drive", &format!("if=none,id={id},werror=report,{source}")]);
-    qemu.args([
-        "-device",
-        &format!("virtio-blk-pci,id={id}-device,drive={id},serial={id},{MODERN}"),
-    ]);
+    for device in controller.devices(id) {
+        qemu.args(["-device", &device]);
+    }
 }
 
 fn add_link(qemu: &mut Command, network: Network, forwards: &[Forward]) -> Result<()> {

@@ -18,7 +18,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use tessera_abi::bundle::{DeviceRule, Grants};
 
-pub use self::overlay::overlay;
+pub use self::overlay::{extend, overlay};
 use crate::options::{Contents, SystemOptions};
 use crate::{cargo, host};
 

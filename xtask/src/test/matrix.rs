@@ -8,7 +8,7 @@ use clap::Parser;
 
 use super::roster::Tier;
 use crate::board::Board;
-use crate::options::{Kernel, Network, Options, Placement};
+use crate::options::{Controller, Kernel, Network, Options, Placement, SystemOptions};
 use crate::system::Layout;
 
 const SYSTEMS: [&str; 2] = ["phone", "strict"];
@@ -90,6 +90,7 @@ pub struct Target {
     system: Option<Vec<String>>,
     smp: usize,
     gic: Option<u8>,
+    controller: Option<Controller>,
 }
 
 impl Target {
@@ -110,18 +111,35 @@ impl Target {
     fn new(board: Board, system: Option<Vec<String>>) -> Self {
         // On several emulated x86 cores, Linux has been seen to stall for good on a missed timer.
         let smp = if system.is_none() && board == Board::Pc { 1 } else { 4 };
-        Self { board, system, smp, gic: None }
+        Self { board, system, smp, gic: None, controller: None }
     }
 
     pub fn is_linux(&self) -> bool {
         self.system.is_none()
     }
 
-    /// The same, with the services of the file `name` in `tests/systems` added.
+    /// The same, with the services of the file `name` in `tests/systems` added. Linux stays as it is.
     pub fn with_overlay(&self, name: &str) -> Result<Self> {
-        let file = crate::system::overlay(name, &self.options()?.system)?.system;
-        let changes = self.system.iter().flatten().skip(1).cloned();
-        Ok(Self { system: Some(file.into_iter().chain(changes).collect()), ..self.clone() })
+        Ok(self.with_system(crate::system::overlay(name, &self.options()?.system)?))
+    }
+
+    /// Likewise with `tables`, which are part of a system file; see [`crate::system::extend`].
+    #[allow(dead_code)]
+    pub fn with_services(&self, tables: &str) -> Result<Self> {
+        Ok(self.with_system(crate::system::extend("test", tables, &self.options()?.system)?))
+    }
+
+    fn with_system(&self, options: SystemOptions) -> Self {
+        let changed = |words: &Vec<String>| {
+            options.system.into_iter().chain(words[1..].iter().cloned()).collect()
+        };
+        Self { system: self.system.as_ref().map(changed), ..self.clone() }
+    }
+
+    /// The same, with its `--disk` on `controller`. The system must have a driver for that.
+    #[allow(dead_code)]
+    pub fn with_controller(&self, controller: Controller) -> Self {
+        Self { controller: Some(controller), ..self.clone() }
     }
 
     /// The options that `build` also takes.
@@ -153,6 +171,7 @@ impl Target {
         let mut options = Line::try_parse_from(self.arguments())?.options;
         options.machine.timeout = Some(TIME_LIMIT);
         options.machine.devices.network = Some(Network::None);
+        options.machine.devices.disk_controller = self.controller;
         Ok(options)
     }
 }
@@ -188,6 +207,13 @@ impl Matrix {
     /// Whether the user named no suite and no test, and so gets a sample of the longer ones.
     pub fn is_bare(&self) -> bool {
         self.suite.is_none() && self.filter.is_empty()
+    }
+
+    /// Whether the user named `suite`, or some of its tests, or asked for everything.
+    pub fn asks_for(&self, suite: &str) -> bool {
+        self.full
+            || self.suite.as_deref() == Some(suite)
+            || self.filter.starts_with(&format!("{suite}/"))
     }
 
     /// Host tests run unless the user has said something about the guest.

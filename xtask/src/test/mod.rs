@@ -6,6 +6,7 @@ mod apps;
 mod contract;
 mod devices;
 mod disk;
+mod drivers;
 mod host_tests;
 mod invoke;
 mod isolation;
@@ -52,6 +53,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("disk", disk::plan),
     ("crash", disk::crash::plan),
     ("network", network::plan),
+    ("drivers", drivers::plan),
 ];
 /// Every suite, on a larger matrix.
 const FULL: &str = "full";
