@@ -12,7 +12,7 @@ use crate::board::Board;
 use crate::image::{Image, Streams};
 use crate::options::{Contents, Options, SystemOptions};
 use crate::system::Layout;
-use crate::{bench, cargo, check, doctor, host, linux_abi, run, size, test, tools};
+use crate::{bench, cargo, check, doctor, host, linux, linux_abi, run, size, test, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -49,6 +49,9 @@ enum Cli {
     /// Print a system's domains, grants and routes
     #[command(hide = true)]
     Layout(SystemOptions),
+    /// Build Linux for a system's driver containers, and print the kernels' paths
+    #[command(hide = true)]
+    Linux(linux::Arguments),
     /// Write docs/linux-abi.md from the shim's tables
     #[command(hide = true)]
     LinuxAbi,
@@ -87,6 +90,7 @@ impl Cli {
                 print!("{}", Layout::resolve(&system)?.details());
                 Ok(0)
             }
+            Self::Linux(arguments) => linux::command(&arguments),
             Self::LinuxAbi => linux_abi::write_page().map(|()| 0),
             Self::GuestCc(Tool { board, args }) => exec(tools::cc::command(board.arch())?, &args),
             Self::Cargo(Tool { board, args }) => {

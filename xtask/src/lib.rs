@@ -10,6 +10,7 @@ pub mod debian;
 pub mod doctor;
 pub mod host;
 pub mod image;
+pub mod linux;
 pub mod linux_abi;
 pub mod options;
 pub mod root;

@@ -6,16 +6,20 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use object::Object;
 use tessera_abi::bundle::{self, Header, MAX_CONFIG, Name, PROGRAM_END, Span};
-use tessera_abi::layout::{IC2_BASE, IMAGE_OFFSET, slot_base};
+use tessera_abi::layout::{IC2_BASE, IMAGE_OFFSET, INFO_OFFSET, slot_base};
 use zerocopy::{Immutable, IntoBytes};
 
-use super::elf::Elf;
+use super::elf::{Elf, Segment};
 use crate::board::Board;
+use crate::linux::Kernel;
 use crate::options::Options;
 use crate::system::{Class, Domain, Layout, Restart};
 
 /// The start of 2025, which is also where QEMU's clock starts under `--icount`.
 const FIXED_EPOCH: u64 = 1_735_689_600;
+
+/// Where Linux starts in a driver container. The base lies below it.
+const LINUX_BASE: u64 = IC2_BASE + (2 << 20);
 
 /// The parts of the header that describe the machine and the moment.
 pub fn header(options: &Options, hosted: bool) -> Result<Header> {
@@ -58,10 +62,12 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// `images` holds each domain's ELF file, and `programs` what init is to start.
+    /// `images` holds each domain's ELF file, `kernels` each container's Linux, and `programs`
+    /// what init is to start.
     pub fn new(
         layout: &Layout,
         images: &BTreeMap<String, Vec<u8>>,
+        kernels: &BTreeMap<String, Kernel>,
         programs: &[Vec<String>],
     ) -> Result<Self> {
         let mut config = Vec::new();
@@ -77,11 +83,12 @@ impl Bundle {
             let config = match index {
                 1 => &config[..],
                 _ if domain.grants.contains(bundle::Grants::DEVICES) => layout.devices.as_bytes(),
-                _ => &[],
+                _ => domain.linux.as_ref().map_or(&[][..], |linux| linux.parameters.as_bytes()),
             };
+            let linux = kernels.get(&domain.name).map(|it| Elf::parse(&it.elf)).transpose()?;
             let mut add = |domain: &Domain| {
                 Elf::parse(&images[&domain.image])
-                    .and_then(|elf| bundle.domain(domain, &elf, config))
+                    .and_then(|elf| bundle.domain(domain, &elf, linux.as_ref(), config))
                     .with_context(|| format!("cannot load the image {}", domain.image))
             };
             let added = add(domain)?;
@@ -116,12 +123,24 @@ impl Bundle {
         })
     }
 
-    fn domain(&mut self, domain: &Domain, elf: &Elf, config: &[u8]) -> Result<bundle::Domain> {
+    fn domain(
+        &mut self,
+        domain: &Domain,
+        elf: &Elf,
+        linux: Option<&Elf>,
+        config: &[u8],
+    ) -> Result<bundle::Domain> {
         let name = |name| Name::new(name).context("a name is too long");
         let (base, service) = (base(domain), domain.class != Class::Ic0);
 
+        let mut loaded = if service { elf.relocate(base)? } else { Vec::new() };
+        let mut functions = elf.functions(base);
+        if let Some(linux) = linux {
+            join(&mut loaded, linux)?;
+            functions.extend(linux.functions(0));
+        }
         let mut segments = Vec::new();
-        for segment in if service { elf.relocate(base)? } else { Vec::new() } {
+        for segment in loaded {
             segments.push(bundle::Segment {
                 address: segment.address,
                 size: segment.size,
@@ -141,7 +160,7 @@ impl Bundle {
             routes.push(bundle::Route { interface, domain, server: name(&route.server)? });
         }
         let mut symbols = Vec::new();
-        for function in elf.functions(base) {
+        for function in functions {
             let name = self.push(function.name.as_bytes());
             symbols.push(bundle::Symbol {
                 address: function.address,
@@ -167,4 +186,15 @@ impl Bundle {
             config: self.push(config),
         })
     }
+}
+
+/// Adds Linux's segments to those of the base.
+fn join(segments: &mut Vec<Segment>, linux: &Elf) -> Result<()> {
+    let end = segments.last().map_or(0, |last| last.address + last.size);
+    ensure!(end <= LINUX_BASE, "it ends at {end:#x}, past the start of Linux at {LINUX_BASE:#x}");
+    let added = linux.segments(0, IC2_BASE + INFO_OFFSET).context("cannot load Linux")?;
+    let start = added.first().map_or(0, |first| first.address);
+    ensure!(start == LINUX_BASE, "Linux starts at {start:#x}, not {LINUX_BASE:#x}");
+    segments.extend(added);
+    Ok(())
 }

@@ -77,17 +77,13 @@ impl<'a> Elf<'a> {
         functions
     }
 
-    /// The segments of a static PIE, as they are with address 0 at `base`.
-    pub fn relocate(&self, base: u64) -> Result<Vec<Segment>> {
-        ensure!(self.0.elf_header().e_type(LE) == elf::ET_DYN, "it is not position-independent");
+    /// Its segments with address 0 at `base`. In the file they must end by `limit`.
+    pub fn segments(&self, base: u64, limit: u64) -> Result<Vec<Segment>> {
         let mut segments: Vec<Segment> = Vec::new();
         for header in self.headers(elf::PT_LOAD) {
             let (start, flags) = (header.p_vaddr(LE), header.p_flags(LE));
             let end = start.saturating_add(header.p_memsz(LE));
-            ensure!(
-                end <= INFO_OFFSET - IMAGE_OFFSET,
-                "it ends at {end:#x}, past the room for an image"
-            );
+            ensure!(end <= limit, "it ends at {end:#x}, past the room for an image");
             let lead = start % PAGE;
             let segment = Segment {
                 address: base + start - lead,
@@ -105,6 +101,13 @@ impl<'a> Elf<'a> {
             ensure!(apart, "the segment at {start:#x} shares a page with the one before");
             segments.push(segment);
         }
+        Ok(segments)
+    }
+
+    /// The segments of a static PIE, as they are with address 0 at `base`.
+    pub fn relocate(&self, base: u64) -> Result<Vec<Segment>> {
+        ensure!(self.0.elf_header().e_type(LE) == elf::ET_DYN, "it is not position-independent");
+        let mut segments = self.segments(base, INFO_OFFSET - IMAGE_OFFSET)?;
 
         let sections = self.0.elf_section_table().iter();
         for section in sections.filter(|s| s.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0) {

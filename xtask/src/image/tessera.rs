@@ -15,6 +15,7 @@ use super::bundle::{self, Bundle};
 use super::elf::Elf;
 use super::pad_to;
 use crate::board::Arch;
+use crate::linux::Kernel;
 use crate::root::Tree;
 use crate::root::archive::Archive;
 use crate::system::{KERNEL, Layout};
@@ -30,13 +31,22 @@ pub struct Programs {
     pub(super) arch: Arch,
     /// By image name.
     pub(super) files: BTreeMap<String, Vec<u8>>,
+    /// Each driver container's Linux, by domain name.
+    pub kernels: BTreeMap<String, Kernel>,
 }
 
 impl Programs {
     pub fn build(arch: Arch, layout: &Layout) -> Result<Self> {
         let wanted =
             layout.domains.iter().map(|domain| (&*domain.package, &*domain.image)).collect();
-        Ok(Self { arch, files: cargo::build(arch, &wanted, &layout.features)? })
+        let files = cargo::build(arch, &wanted, &layout.features)?;
+        let mut kernels = BTreeMap::new();
+        for domain in &layout.domains {
+            if let Some(recipe) = &domain.linux {
+                kernels.insert(domain.name.clone(), Kernel::build(arch, recipe)?);
+            }
+        }
+        Ok(Self { arch, files, kernels })
     }
 
     /// The bytes of an image in memory: code, constants, and data.
@@ -87,7 +97,8 @@ impl Programs {
         tree: &Tree,
         out: &mut (impl Write + Seek),
     ) -> Result<()> {
-        let (bundle, root) = (Bundle::new(layout, &self.files, programs)?, Archive::new(tree)?);
+        let (bundle, root) =
+            (Bundle::new(layout, &self.files, &self.kernels, programs)?, Archive::new(tree)?);
         let kernel = Elf::parse(&self.files[KERNEL.1])?;
         let address = kernel.symbol("__bundle").context("cannot use the kernel")?;
         ensure!(address % PAGE == 0, "the kernel's __bundle, {address:#x}, is not page-aligned");

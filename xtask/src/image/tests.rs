@@ -59,6 +59,7 @@ fn layout() -> Layout {
         package: String::new(),
         image: image.into(),
         routes: vec![Route { interface: "echo".into(), server: "other".into(), domain: 2 }],
+        linux: None,
     };
     let domains = vec![
         domain("core", Class::Ic0, 0, "tessera"),
@@ -110,7 +111,7 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
         tree.insert("/a", Node::file("a", 0o644)).unwrap();
         let header = bundle::header(&Options::default(), true).unwrap();
         let programs = [vec!["/a".to_owned(), "b".to_owned()]];
-        Programs { arch, files }
+        Programs { arch, files, kernels: BTreeMap::new() }
             .write_image(&layout(), header, &programs, &tree, &mut image)
             .unwrap();
 

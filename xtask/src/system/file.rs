@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use tessera_abi::bundle::Grants;
+use tessera_abi::bundle::{Grants, MAX_CONFIG};
 use toml::Spanned;
 
-use super::{Class, Restart, grant_name, locate, suggest};
+use super::{Class, Restart, container, grant_name, locate, suggest};
+use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
 
 const FORMAT: i64 = 1;
@@ -51,6 +52,7 @@ pub struct Service {
     pub grants: Grants,
     pub devices: Vec<At<String>>,
     pub dma: Option<At<String>>,
+    pub linux: Option<At<Recipe>>,
 }
 
 type Names = Vec<Spanned<String>>;
@@ -102,6 +104,15 @@ struct ServiceTable {
     grants: Names,
     devices: Names,
     dma: Option<Spanned<String>>,
+    linux: Option<Spanned<LinuxTable>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct LinuxTable {
+    config: Names,
+    sources: Names,
+    parameters: Option<Spanned<String>>,
 }
 
 pub fn load(path: &Path) -> Result<Description> {
@@ -114,6 +125,7 @@ pub fn load(path: &Path) -> Result<Description> {
         programs: Vec::new(),
     };
     Source::read(path)?.apply(&mut description, &mut Vec::new())?;
+    description.services.iter_mut().for_each(container::complete);
     Ok(description)
 }
 
@@ -271,6 +283,31 @@ impl Source {
                 );
             };
             service.grants |= grant;
+        }
+        if let Some(At { value: table, origin }) = table.linux.map(|table| self.at(table)) {
+            let linux = service.linux.get_or_insert(At { value: Recipe::default(), origin });
+            self.linux(&mut linux.value, table)?;
+        }
+        Ok(())
+    }
+
+    fn linux(&self, recipe: &mut Recipe, table: LinuxTable) -> Result<()> {
+        for At { value, origin } in self.all(table.config) {
+            let value = value.parse().map_err(|why| anyhow!("{origin}: {why}"))?;
+            recipe.config.push(At { value, origin });
+        }
+        for At { value, origin } in self.all(table.sources) {
+            let value = self.folder().join(value);
+            linux::check_driver(&value).with_context(|| origin.clone())?;
+            recipe.sources.push(At { value, origin });
+        }
+        if let Some(At { value, origin }) = table.parameters.map(|text| self.at(text)) {
+            ensure!(!value.contains('\0'), "{origin}: `parameters` holds a NUL byte");
+            ensure!(
+                value.len() <= MAX_CONFIG,
+                "{origin}: `parameters` takes over {MAX_CONFIG} bytes"
+            );
+            recipe.parameters = value;
         }
         Ok(())
     }

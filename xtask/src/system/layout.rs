@@ -9,7 +9,8 @@ use tessera_abi::layout::{MAX_DOMAINS, MAX_IC1_DOMAINS};
 use super::file::{At, Description, Service};
 use super::place::{self, Group};
 use super::{
-    Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, devices, features, list, suggest,
+    Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, container, devices, features, list,
+    suggest,
 };
 use crate::cargo::Package;
 use crate::options::SystemOptions;
@@ -34,6 +35,7 @@ pub fn resolve(
         package: KERNEL.0.to_owned(),
         image: KERNEL.1.to_owned(),
         routes: routes(&groups, 0)?,
+        linux: None,
     }];
     for (index, group) in groups.iter().enumerate().skip(1) {
         let (name, origin) = (group.joined("+"), &group.0[0].origin);
@@ -48,6 +50,7 @@ pub fn resolve(
             MAX_DOMAINS - 1
         );
         let class = group.class(&options.place)?;
+        container::check(group, &class)?;
         let ic1: Vec<_> =
             domains.iter().filter(|d| d.class == Class::Ic1).map(|d| &d.name).collect();
         ensure!(
@@ -67,6 +70,7 @@ pub fn resolve(
             package,
             image,
             routes: routes(&groups, index)?,
+            linux: group.0[0].linux.clone().map(|table| table.value),
         });
     }
     let devices = devices::rules(&groups)?;

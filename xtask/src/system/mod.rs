@@ -1,6 +1,7 @@
 //! System files: which services exist, where each runs and what each may reach.
 //! `docs/system-files.md` describes the format.
 
+mod container;
 mod devices;
 mod features;
 mod file;
@@ -18,7 +19,9 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use tessera_abi::bundle::{DeviceRule, Grants};
 
+pub use self::file::At;
 pub use self::overlay::{extend, overlay};
+use crate::linux::Recipe;
 use crate::options::{Contents, SystemOptions};
 use crate::{cargo, host};
 
@@ -86,6 +89,8 @@ pub struct Domain {
     pub package: String,
     pub image: String,
     pub routes: Vec<Route>,
+    /// The Linux that is joined to its image, in a driver container.
+    pub linux: Option<Recipe>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,13 +112,22 @@ impl Layout {
     /// Everything about the layout, routes included.
     pub fn details(&self) -> String {
         let mut text = format!("{self}\n");
-        for Domain { name, class, slot, restart, grants, package, image, routes } in &self.domains {
+        for domain in &self.domains {
+            let Domain { name, class, slot, restart, grants, package, image, routes, linux } =
+                domain;
             let grants: Vec<_> = grants.iter_names().map(|(name, _)| grant_name(name)).collect();
             let routes: Vec<_> =
                 routes.iter().map(|r| format!("{}.{}", r.server, r.interface)).collect();
             text +=
                 &format!("{name}: {class}, slot {slot}, {package}/{image}, on a fault {restart}\n");
             text += &format!("  grants: {}\n  routes: {}\n", grants.join(" "), routes.join(" "));
+            if let Some(Recipe { config, sources, parameters }) = linux {
+                let config = list(config.iter().map(|setting| setting.value.to_string()));
+                let sources = list(sources.iter().map(|folder| folder.value.to_string_lossy()));
+                text += &format!(
+                    "  linux: config {config}; sources {sources}; parameters {parameters:?}\n"
+                );
+            }
         }
         text
     }

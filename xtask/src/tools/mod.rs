@@ -3,6 +3,7 @@
 pub mod cc;
 pub mod clients;
 pub mod e2fs;
+pub mod kbuild;
 pub mod qemu;
 pub mod rust;
 
