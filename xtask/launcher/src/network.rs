@@ -2,7 +2,7 @@
 
 use core::net::Ipv4Addr;
 
-use linux_raw_sys::errno::{EAFNOSUPPORT, ENODEV, ENOSYS, ETIMEDOUT};
+use linux_raw_sys::errno::{EAFNOSUPPORT, ENOSYS, ETIMEDOUT};
 use linux_raw_sys::ioctl::{SIOCGIFADDR, SIOCGIFFLAGS, SIOCSIFADDR, SIOCSIFFLAGS, SIOCSIFNETMASK};
 use linux_raw_sys::net::net_device_flags::{IFF_RUNNING, IFF_UP};
 use tessera_launch_protocol::Link;
@@ -15,7 +15,10 @@ const LINK: &str = "eth0";
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
 const MASK: Ipv4Addr = Ipv4Addr::new(255, 255, 255, 0);
 const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
-const PATIENCE_MILLIS: u32 = 5_000;
+/// For the link to appear, and again for its carrier: a USB device is found after boot, and
+/// Ethernet takes seconds to agree on a speed.
+const HARDWARE_MILLIS: u32 = 30_000;
+const LEASE_MILLIS: u32 = 5_000;
 
 pub fn start(link: Link) -> Result<(), Failure> {
     let socket = match Fd::inet_socket() {
@@ -24,15 +27,25 @@ pub fn start(link: Link) -> Result<(), Failure> {
         socket => socket.step("make a socket")?,
     };
     raise(&socket, "lo").step("bring up lo")?;
-    match link {
-        Link::None => Ok(()),
-        Link::Leased => await_lease(&socket).step("get an address for eth0 by DHCP"),
-        Link::Fixed => configure(&socket).step("configure eth0"),
-        Link::Routed => {
-            configure(&socket).step("configure eth0")?;
-            socket.add_default_route(GATEWAY).step("add the default route")
-        }
+    if link == Link::None {
+        return Ok(());
     }
+    wait(HARDWARE_MILLIS, || flags(&socket, LINK).is_ok()).step("find eth0")?;
+    if link != Link::Leased {
+        configure(&socket).step("configure eth0")?;
+    }
+    let running = || flags(&socket, LINK).is_ok_and(|flags| flags & IFF_RUNNING as u16 != 0);
+    wait(HARDWARE_MILLIS, running).step("get a carrier on eth0")?;
+    let leased = || socket.interface(SIOCGIFADDR, Interface::new(LINK)).is_ok();
+    match link {
+        Link::Leased => wait(LEASE_MILLIS, leased).step("get an address for eth0 by DHCP"),
+        Link::Routed => socket.add_default_route(GATEWAY).step("add the default route"),
+        Link::Fixed | Link::None => Ok(()),
+    }
+}
+
+fn wait(millis: u32, done: impl FnMut() -> bool) -> sys::Result<()> {
+    if setup::retry(millis, done) { Ok(()) } else { Err(Errno(ETIMEDOUT)) }
 }
 
 fn flags(socket: &Fd, name: &str) -> sys::Result<u16> {
@@ -44,19 +57,8 @@ fn raise(socket: &Fd, name: &str) -> sys::Result<()> {
     socket.interface(SIOCSIFFLAGS, raised).map(drop)
 }
 
-fn await_lease(socket: &Fd) -> sys::Result<()> {
-    // A system may have no driver for it.
-    let settled = || {
-        let address = socket.interface(SIOCGIFADDR, Interface::new(LINK));
-        matches!(address, Ok(_) | Err(Errno(ENODEV)))
-    };
-    if setup::retry(PATIENCE_MILLIS, settled) { Ok(()) } else { Err(Errno(ETIMEDOUT)) }
-}
-
 fn configure(socket: &Fd) -> sys::Result<()> {
     socket.interface(SIOCSIFADDR, Interface::new(LINK).with_address(ADDRESS))?;
     socket.interface(SIOCSIFNETMASK, Interface::new(LINK).with_address(MASK))?;
-    raise(socket, LINK)?;
-    let running = || flags(socket, LINK).is_ok_and(|flags| flags & IFF_RUNNING as u16 != 0);
-    if setup::retry(PATIENCE_MILLIS, running) { Ok(()) } else { Err(Errno(ETIMEDOUT)) }
+    raise(socket, LINK)
 }

@@ -50,7 +50,7 @@ impl WindowSize {
 /// How `eth0` gets its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
-    /// There is no link.
+    /// There is no link, or nothing drives it.
     None,
     /// The kernel asks a DHCP server.
     Leased,

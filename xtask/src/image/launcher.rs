@@ -13,6 +13,7 @@ use crate::board::Board;
 use crate::cargo;
 use crate::options::{Controller, Kernel, Network, Options};
 use crate::root::{Node, Tree};
+use crate::system::Layout;
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -28,6 +29,7 @@ pub struct Duties<'a> {
 pub fn install(
     tree: &mut Tree,
     options: &Options,
+    layout: &Layout,
     streams: Streams,
     duties: Duties,
 ) -> Result<String> {
@@ -42,7 +44,7 @@ pub fn install(
     let request = Request {
         streams,
         keep_tmp: !root.below("/tmp").is_empty(),
-        link: link(options),
+        link: link(options, layout),
         data: (devices.disk.is_some() && !devices.no_mount).then_some(&data_name),
         root: duties.root.map(|_| &*root_name),
         programs: &duties.programs.iter().flat_map(program).collect::<Vec<_>>(),
@@ -82,9 +84,13 @@ fn disk_names(options: &Options, root_on_disk: bool) -> [String; 2] {
     ]
 }
 
-fn link(options: &Options) -> Link {
-    match (options.machine.network(options.system.board), options.machine.kernel) {
+fn link(options: &Options, layout: &Layout) -> Link {
+    let (board, machine) = (options.system.board, &options.machine);
+    let is_driven = layout.served.contains("links")
+        && machine.adapter(board).is_some_and(|it| layout.gives_out(it.pattern(board)));
+    match (machine.network(board), machine.kernel) {
         (Network::None, _) => Link::None,
+        (_, Kernel::Tessera) if !is_driven => Link::None,
         (_, Kernel::Tessera) => Link::Leased,
         // QEMU names no router on a restricted network.
         (Network::Restricted, Kernel::Linux) => Link::Fixed,

@@ -15,13 +15,11 @@ use crate::options::{Kernel, Machine};
 const FAIR: &str = "mitigations=off nokaslr randomize_kstack_offset=off init_on_alloc=0 \
                     hardened_usercopy=off audit=0 lsm=capability";
 
-fn package(board: Board) -> Result<Package> {
-    let flavour = match board {
-        Board::Virt => "linux-image-cloud-arm64",
-        Board::Pc => "linux-image-cloud-amd64",
-        Board::Pi4 => "linux-image-arm64",
-    };
-    let name = debian::backported_dependency(board.arch(), flavour)?;
+/// The kernel for clouds is much the smaller, but has few drivers beyond virtio's.
+fn package(board: Board, for_clouds: bool) -> Result<Package> {
+    let kind = if for_clouds { "cloud-" } else { "" };
+    let flavour = format!("linux-image-{kind}{}", board.arch().debian());
+    let name = debian::backported_dependency(board.arch(), &flavour)?;
     let mut fetched = Selection::new(board.arch(), [&name]).backports().alone().fetch()?;
     fetched.pop().with_context(|| format!("Debian has no {name}"))
 }
@@ -40,8 +38,8 @@ fn extract(package: &Package, prefix: &str) -> Result<Vec<u8>> {
     bail!("{} has no {prefix}", package.name)
 }
 
-pub fn kernel(board: Board) -> Result<(Package, PathBuf)> {
-    let package = package(board)?;
+pub fn kernel(board: Board, machine: &Machine) -> Result<(Package, PathBuf)> {
+    let package = package(board, super::modules::suits_a_cloud(board, machine))?;
     let make = |path: &Path| Ok(fs::write(path, extract(&package, "vmlinuz-")?)?);
     let kernel = cache::entry("linux", &format!("{}.vmlinuz", package.sha256), make)?;
     Ok((package, kernel))
@@ -61,19 +59,24 @@ pub fn pi4_device_tree(kernel: Kernel) -> Result<PathBuf> {
     // QEMU's card is on the controller that a real board uses for Wi-Fi. Linux would wait for ever
     // for the radio's power, and the other controller might take the name `mmcblk0`.
     const POWER: &str = "mmc-pwrseq\0";
+    // The USB port is described as a device's, since a real board takes its power there.
+    const USB_ROLE: &str = "dr_mode\0";
+    let renamed = [POWER].into_iter().chain((kernel == Kernel::Linux).then_some(USB_ROLE));
     let for_linux = (kernel == Kernel::Linux).then_some("mmc@7e340000");
     let removed = REMOVED.into_iter().chain(for_linux);
-    let package = package(Board::Pi4)?;
-    let key = cache::key(removed.clone().chain([POWER, &*package.sha256]));
+    let package = package(Board::Pi4, false)?;
+    let key = cache::key(removed.clone().chain(renamed.clone()).chain([&*package.sha256]));
     cache::entry("linux", &format!("{key}.dtb"), |path| {
         let mut tree = extract(&package, "bcm2711-rpi-4-b.dtb")?;
         for name in removed {
             remove_leaf(&mut tree, name)
                 .with_context(|| format!("the Pi's device tree has no {name}"))?;
         }
-        // The names of properties come last. Under another name, this one means nothing.
-        let name = memchr::memmem::rfind(&tree, POWER.as_bytes());
-        tree[name.context("the Pi's device tree has no mmc-pwrseq")?] = b'_';
+        // The names of properties come last. Under other names, these mean nothing.
+        for name in renamed {
+            let at = memchr::memmem::rfind(&tree, name.as_bytes());
+            tree[at.with_context(|| format!("the Pi's device tree has no {name:?}"))?] = b'_';
+        }
         Ok(fs::write(path, tree)?)
     })
 }

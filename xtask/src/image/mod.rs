@@ -94,7 +94,8 @@ impl Image {
         };
         if programs.is_empty() || hosted || !options.command.is_empty() {
             let duties = launcher::Duties { root: on_disk.as_ref(), programs: deferred };
-            programs.insert(0, vec![launcher::install(&mut tree, options, streams, duties)?]);
+            let launcher = launcher::install(&mut tree, options, &layout, streams, duties)?;
+            programs.insert(0, vec![launcher]);
         }
         let (mut initrd, mut command_line, mut gdb_script) = (None, None, None);
         let kernel = match machine.kernel {
@@ -109,7 +110,7 @@ impl Image {
                     layout.programs.is_empty(),
                     "--kernel linux cannot start a system's `programs`"
                 );
-                let (package, kernel) = linux::kernel(board)?;
+                let (package, kernel) = linux::kernel(board, machine)?;
                 modules::install(&mut tree, &package, board, machine, paged)?;
                 initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
                 command_line = Some(linux::command_line(board, machine, &programs[0][0]));

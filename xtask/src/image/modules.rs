@@ -11,7 +11,7 @@ use tessera_launch_protocol::MODULE_PREFIX;
 use crate::board::Board;
 use crate::cache;
 use crate::debian::Package;
-use crate::options::{Controller, Machine, Network};
+use crate::options::{Adapter, Controller, Machine};
 use crate::root::{Content, Kind, Node, Tree};
 
 // Each comes after those that it needs. One that a kernel has built in is not in its package.
@@ -21,17 +21,42 @@ const DISK: [&str; 1] = ["virtio_blk"];
 const AHCI: [&str; 6] = ["scsi_common", "scsi_mod", "sd_mod", "libata", "libahci", "ahci"];
 const LINK: [&str; 3] = ["failover", "net_failover", "virtio_net"];
 const ENTROPY: [&str; 1] = ["virtio-rng"];
+const E1000E: [&str; 1] = ["e1000e"];
+const IGB: [&str; 3] = ["i2c-algo-bit", "dca", "igb"];
+const USB: [&str; 2] = ["usb-common", "usbcore"];
+const XHCI: [&str; 2] = ["xhci-hcd", "xhci-pci"];
+const DWC2: [&str; 3] = ["udc-core", "phy-generic", "dwc2"];
+const USB_LINK: [&str; 3] = ["mii", "usbnet", "cdc_ether"];
+const USB_INPUT: [&str; 4] = ["evdev", "hid", "hid-generic", "usbhid"];
+
+fn has_usb_input(machine: &Machine) -> bool {
+    ["usb-kbd", "usb-mouse", "usb-tablet"].iter().any(|word| machine.devices.extra(word) > 0)
+}
+
+/// Whether Debian's kernel for clouds has all that the machine needs.
+pub fn suits_a_cloud(board: Board, machine: &Machine) -> bool {
+    let is_virtio = machine.adapter(board).is_none_or(|adapter| adapter == Adapter::Virtio);
+    board != Board::Pi4 && is_virtio && !has_usb_input(machine)
+}
 
 fn wanted(board: Board, machine: &Machine, root_on_disk: bool) -> Vec<&'static str> {
     let (devices, pci) = (&machine.devices, board != Board::Pi4);
     let disk = root_on_disk || devices.disk.is_some() || devices.extra_disks() > 0;
-    let link = machine.network(board) != Network::None || devices.extra("virtio-net") > 0;
-    let groups: [(bool, &[&str]); 6] = [
+    let has = |adapter| machine.adapter(board) == Some(adapter);
+    let usb = has(Adapter::Usb) || has_usb_input(machine);
+    let groups: [(bool, &[&str]); _] = [
         (devices.controller() == Controller::Ahci, &AHCI),
         (disk && !pci, &CARD),
         (disk && pci, &DISK),
         (disk, &EXT4),
-        (link, &LINK),
+        (has(Adapter::E1000e), &E1000E),
+        (has(Adapter::Igb), &IGB),
+        (usb, &USB),
+        (has(Adapter::Usb), &USB_LINK),
+        (has_usb_input(machine), &USB_INPUT),
+        (usb && pci, &XHCI),
+        (usb && !pci, &DWC2),
+        (has(Adapter::Virtio) || devices.extra("virtio-net") > 0, &LINK),
         (machine.has_entropy(board), &ENTROPY),
     ];
     groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied().collect()
@@ -57,7 +82,8 @@ pub fn install(
 
 /// A folder with every module that a machine may want. An emulated CPU is slow to decompress them.
 fn unpacked(kernel: &Package) -> Result<PathBuf> {
-    let names = [&EXT4[..], &CARD, &DISK, &AHCI, &LINK, &ENTROPY].concat();
+    let usb = [&USB[..], &XHCI, &DWC2, &USB_LINK, &USB_INPUT].concat();
+    let names = [&EXT4[..], &CARD, &DISK, &AHCI, &LINK, &ENTROPY, &E1000E, &IGB, &usb].concat();
     let key = cache::key(names.iter().chain([&&*kernel.sha256]));
     cache::entry("linux", &format!("{key}.modules"), |folder: &Path| {
         fs::create_dir(folder)?;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 
-use super::{Controller, Machine, parse_size};
+use super::{Adapter, Controller, Machine, parse_size};
 use crate::board::Board;
 use crate::system::Layout;
 
@@ -34,6 +34,9 @@ pub struct Devices {
     /// What the guest's link reaches [default: restricted]
     #[arg(long, value_enum)]
     pub network: Option<Network>,
+    /// The link's hardware [default: virtio, or usb on pi4]
+    #[arg(long, value_enum)]
+    pub adapter: Option<Adapter>,
     /// Where the root is, whatever its size
     #[arg(long, value_enum, hide = true)]
     pub root_in: Option<Medium>,
@@ -52,6 +55,7 @@ impl Default for Devices {
             no_mount: false,
             forward: Vec::new(),
             network: Some(Network::None),
+            adapter: None,
             root_in: None,
             qemu_arg: Vec::new(),
         }
@@ -95,10 +99,15 @@ impl Machine {
     /// What the machine's link reaches on `board`.
     pub fn network(&self, board: Board) -> Network {
         // Frames arrive in host time, so a run with a link does not repeat exactly.
-        let unwanted = self.icount && self.devices.forward.is_empty();
-        let usual =
-            if board == Board::Pi4 || unwanted { Network::None } else { Network::Restricted };
+        let unwanted = (self.icount || board == Board::Pi4) && self.devices.link_option().is_none();
+        let usual = if unwanted { Network::None } else { Network::Restricted };
         self.devices.network.unwrap_or(usual)
+    }
+
+    /// The hardware of its link on `board`, if it has one.
+    pub fn adapter(&self, board: Board) -> Option<Adapter> {
+        let adapter = self.devices.adapter.unwrap_or(Adapter::usual(board));
+        (self.network(board) != Network::None).then_some(adapter)
     }
 
     /// Where a root of `size` bytes goes, on a system that can read disks.
@@ -132,13 +141,22 @@ impl Devices {
         ["virtio-blk-pci", "if=virtio", "if=sd"].map(|word| self.extra(word)).iter().sum()
     }
 
+    /// An option that asks for a link, if one was given.
+    fn link_option(&self) -> Option<&'static str> {
+        let options = [
+            ("--forward", !self.forward.is_empty()),
+            ("--adapter", self.adapter.is_some()),
+            ("--network", self.network.is_some_and(|it| it != Network::None)),
+        ];
+        options.into_iter().find_map(|(option, given)| given.then_some(option))
+    }
+
     /// Refuses a device that no service of the system drives.
-    pub fn check_drivers(&self, layout: &Layout) -> Result<()> {
+    pub fn check_drivers(&self, layout: &Layout, board: Board) -> Result<()> {
         for (option, given, interface) in [
             ("--disk", self.disk.is_some(), "disks"),
             ("--root-in disk", self.root_in == Some(Medium::Disk), "disks"),
-            ("--forward", !self.forward.is_empty(), "links"),
-            ("--network", self.network.is_some_and(|it| it != Network::None), "links"),
+            (self.link_option().unwrap_or_default(), self.link_option().is_some(), "links"),
         ] {
             let name = &layout.name;
             ensure!(
@@ -147,13 +165,20 @@ impl Devices {
             );
         }
         if let Some(controller) = self.disk_controller {
-            let (vendor, product) = controller.pci_id();
-            let id = u32::from(product) << 16 | u32::from(vendor);
             ensure!(
-                layout.devices.iter().any(|rule| rule.pci_id == id),
+                layout.gives_out(&controller.pattern()),
                 "--disk-controller {controller}: no service of {} has `{}` in its `devices`",
                 layout.name,
                 controller.pattern()
+            );
+        }
+        if let Some(option) = self.link_option() {
+            let adapter = self.adapter.unwrap_or(Adapter::usual(board));
+            let (pattern, name, other) = (adapter.pattern(board), &layout.name, adapter.system());
+            ensure!(
+                layout.gives_out(pattern),
+                "{option}: nothing in the system {name} drives the {adapter} adapter of {board}; \
+                 use --system {other}, or give a service the device `{pattern}`"
             );
         }
         Ok(())
@@ -162,14 +187,16 @@ impl Devices {
     pub(super) fn check(&self, board: Board) -> Result<()> {
         if board == Board::Pi4 {
             ensure!(self.disk_controller.is_none(), "--disk-controller: pi4's disk is its SD card");
-            const WHY: &str = "QEMU's pi4 has no network device; use --board virt or pc";
-            ensure!(self.forward.is_empty(), "--forward: {WHY}");
-            ensure!(matches!(self.network, None | Some(Network::None)), "--network: {WHY}");
+            let adapter = self.adapter.unwrap_or(Adapter::Usb);
+            ensure!(
+                adapter == Adapter::Usb,
+                "--adapter {adapter}: QEMU's pi4 has no PCI; use `usb`"
+            );
         }
-        ensure!(
-            self.forward.is_empty() || self.network != Some(Network::None),
-            "--forward needs a link, which --network none leaves out"
-        );
+        if let Some(option) = self.link_option() {
+            let has_link = self.network != Some(Network::None);
+            ensure!(has_link, "{option} needs a link, which --network none leaves out");
+        }
         for (index, Forward { host, .. }) in self.forward.iter().enumerate() {
             let again = self.forward[..index].iter().any(|earlier| earlier.host == *host);
             ensure!(!again, "--forward: the host's port {host} is given twice");
@@ -198,9 +225,26 @@ mod tests {
         for system in ["phone", "strict"] {
             let options = SystemOptions { system: Some(system.into()), ..SystemOptions::default() };
             let mut layout = Layout::resolve(&options).unwrap();
-            devices.check_drivers(&layout).unwrap();
+            devices.check_drivers(&layout, Board::Virt).unwrap();
             layout.served.remove("links");
-            assert!(devices.check_drivers(&layout).unwrap_err().to_string().contains("--forward"));
+            let refusal = devices.check_drivers(&layout, Board::Virt).unwrap_err();
+            assert!(refusal.to_string().contains("--forward"));
+        }
+    }
+
+    #[test]
+    fn an_adapter_needs_a_service_that_is_given_it() {
+        let phone = Layout::resolve(&SystemOptions::default()).unwrap();
+        for (board, adapter, hint) in [
+            (Board::Pi4, None, "`dt:brcm,bcm2835-usb`"),
+            (Board::Virt, Some(Adapter::Usb), "`pci:1b36:000d`"),
+            (Board::Pc, Some(Adapter::E1000e), "`pci:8086:10d3`"),
+        ] {
+            let unasked = Devices { network: None, ..Devices::default() };
+            unasked.check_drivers(&phone, board).unwrap();
+            let devices = Devices { adapter, network: Some(Network::Open), ..unasked };
+            let refusal = devices.check_drivers(&phone, board).unwrap_err().to_string();
+            assert!(refusal.contains(hint), "{refusal}");
         }
     }
 
@@ -208,8 +252,8 @@ mod tests {
     fn a_controller_needs_a_service_that_names_it() {
         let layout = Layout::resolve(&SystemOptions::default()).unwrap();
         let on = |controller| Devices { disk_controller: Some(controller), ..Devices::default() };
-        on(Controller::Virtio).check_drivers(&layout).unwrap();
-        let refusal = on(Controller::Nvme).check_drivers(&layout).unwrap_err();
+        on(Controller::Virtio).check_drivers(&layout, Board::Virt).unwrap();
+        let refusal = on(Controller::Nvme).check_drivers(&layout, Board::Virt).unwrap_err();
         assert!(refusal.to_string().contains("pci:1b36:0010"));
     }
 
@@ -235,5 +279,6 @@ mod tests {
         assert_eq!(machine.network(Board::Pc), Network::None);
         machine.devices.forward.push(Forward { host: 1, guest: 1 });
         assert_eq!(machine.network(Board::Pc), Network::Restricted);
+        assert_eq!(machine.adapter(Board::Pi4), Some(Adapter::Usb));
     }
 }

@@ -1,5 +1,6 @@
 //! What to build and how to run it, as the command line gives it.
 
+mod adapter;
 mod controller;
 mod devices;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tessera_abi::layout::MAX_CPUS;
 
+pub use self::adapter::Adapter;
 pub use self::controller::Controller;
 pub use self::devices::{Devices, Forward, Medium, Network};
 use crate::board::Board;

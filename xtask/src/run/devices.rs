@@ -15,7 +15,7 @@ use super::disk::Disk;
 use super::qemu::escape;
 use crate::board::Board;
 use crate::image::{Image, Input};
-use crate::options::{Controller, Devices, Forward, Network};
+use crate::options::{Adapter, Controller, Devices, Forward, Machine, Network};
 
 /// Virtio 1.0 only, with no option ROM.
 const MODERN: &str = "disable-legacy=on,romfile=";
@@ -37,12 +37,13 @@ impl Attached {
             if let Some(Card { source, .. }) = &card {
                 qemu.args(["-drive", &format!("if=sd,id=data,{source}")]);
             }
+            add_link(qemu, board, machine)?;
         } else {
             if let Some(disk) = &disk {
                 let source = format!("format=raw,file={}", escape(&disk.path));
                 add_disk(qemu, "data", &source, machine.devices.controller());
             }
-            add_link(qemu, machine.network(board), &machine.devices.forward)?;
+            add_link(qemu, board, machine)?;
             if machine.has_entropy(board) {
                 qemu.args(["-device", &format!("virtio-rng-pci,id=rng0,{MODERN}")]);
             }
@@ -86,18 +87,24 @@ fn add_disk(qemu: &mut Command, id: &str, source: &str, controller: Controller) 
     }
 }
 
-fn add_link(qemu: &mut Command, network: Network, forwards: &[Forward]) -> Result<()> {
-    let mut user = match network {
-        Network::Restricted => "user,id=net0,restrict=on",
-        Network::Open => "user,id=net0,restrict=off",
-        Network::None => return Ok(()),
-    }
-    .to_owned();
-    for Forward { host, guest } in forwards {
+fn add_link(qemu: &mut Command, board: Board, machine: &Machine) -> Result<()> {
+    let Some(adapter) = machine.adapter(board) else { return Ok(()) };
+    let restrict = if machine.network(board) == Network::Open { "off" } else { "on" };
+    let mut user = format!("user,id=net0,restrict={restrict}");
+    for Forward { host, guest } in &machine.devices.forward {
         write!(user, ",hostfwd=tcp:127.0.0.1:{host}-:{guest}")?;
     }
     qemu.args(["-netdev", &user]);
-    qemu.args(["-device", &format!("virtio-net-pci,id=net0-device,netdev=net0,{MODERN}")]);
+    let device = match adapter {
+        Adapter::Virtio => format!("virtio-net-pci,{MODERN}"),
+        Adapter::E1000e | Adapter::Igb => format!("{adapter},romfile="),
+        Adapter::Usb if board == Board::Pi4 => "usb-net".to_owned(),
+        Adapter::Usb => {
+            qemu.args(["-device", "qemu-xhci,id=net0-usb"]);
+            "usb-net,bus=net0-usb.0".to_owned()
+        }
+    };
+    qemu.args(["-device", &format!("{device},id=net0-device,netdev=net0")]);
     Ok(())
 }
 

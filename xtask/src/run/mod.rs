@@ -66,7 +66,7 @@ pub fn announce(options: &Options) -> Result<Layout> {
     options.machine.check(board)?;
     if options.machine.kernel == Kernel::Tessera {
         host::note(format_args!("{} on {board}: {layout}", layout.name));
-        options.machine.devices.check_drivers(&layout)?;
+        options.machine.devices.check_drivers(&layout, board)?;
     }
     Ok(layout)
 }

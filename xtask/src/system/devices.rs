@@ -5,6 +5,7 @@ use tessera_abi::bundle::{DeviceRule, Grants, MAX_CONFIG};
 use tessera_abi::layout::CHUNK_SIZE;
 use zerocopy::FromZeros;
 
+use super::Layout;
 use super::file::{At, Service};
 use super::place::Group;
 
@@ -40,6 +41,14 @@ fn parse(pattern: &str) -> Option<DeviceRule> {
         _ => return None,
     };
     Some(DeviceRule { place: place.unwrap_or(Some(DeviceRule::ANYWHERE))?, ..rule })
+}
+
+impl Layout {
+    /// Whether some service is given devices of the kind that `pattern` names.
+    pub fn gives_out(&self, pattern: &str) -> bool {
+        let kind = |rule: &DeviceRule| (rule.name, rule.pci_id);
+        parse(pattern).is_some_and(|wanted| self.devices.iter().any(|it| kind(it) == kind(&wanted)))
+    }
 }
 
 fn dma_chunks(service: &Service) -> Result<u64> {

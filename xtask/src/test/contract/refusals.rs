@@ -104,7 +104,12 @@ fn forward_that_cannot_be_made(target: &Target) -> Result<()> {
     let option = format!("--forward={port}:80");
     refused(target, &option, &[&format!("127.0.0.1:{port}"), "in use"])?;
     refused(target, "--forward=80", &["HOST:GUEST"])?;
-    for (other, why) in [("--board=pi4", "pi4"), ("--network=none", "none"), (&option, "twice")] {
+    for (other, why) in [
+        ("--board=pi4", "drives the usb adapter of pi4"),
+        ("--adapter=igb", "`pci:8086:10c9`"),
+        ("--network=none", "none"),
+        (&option, "twice"),
+    ] {
         run_with(&[&option, other])?.gives(FAILED, "")?.says(&["--forward", why])?;
     }
     Ok(())

@@ -1,0 +1,49 @@
+//! The kinds of network adapter that a machine can have.
+
+use std::fmt;
+
+use crate::board::Board;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Adapter {
+    /// Virtio 1.0
+    Virtio,
+    /// Intel's 82574L
+    E1000e,
+    /// Intel's 82576
+    Igb,
+    /// CDC Ethernet, on an xHCI controller or on the Pi's own
+    Usb,
+}
+
+impl Adapter {
+    pub fn usual(board: Board) -> Self {
+        if board == Board::Pi4 { Self::Usb } else { Self::Virtio }
+    }
+
+    /// What a service has to name among its `devices` in order to drive it.
+    pub fn pattern(self, board: Board) -> &'static str {
+        match (self, board) {
+            (Self::Virtio, _) => "pci:1af4:1041",
+            (Self::E1000e, _) => "pci:8086:10d3",
+            (Self::Igb, _) => "pci:8086:10c9",
+            (Self::Usb, Board::Pi4) => "dt:brcm,bcm2835-usb",
+            (Self::Usb, _) => "pci:1b36:000d",
+        }
+    }
+
+    /// A standard system that drives it.
+    pub fn system(self) -> &'static str {
+        match self {
+            Self::Virtio => "phone",
+            Self::E1000e | Self::Igb => "phone-ethernet",
+            Self::Usb => "phone-usb",
+        }
+    }
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
