@@ -108,7 +108,7 @@ pub struct Domain {
     pub symbols: Span,
     /// At most [`MAX_CONFIG`] bytes for the service itself. init's lists the programs to start: each
     /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
-    /// of the devices grant is an array of [`DeviceRule`].
+    /// of the devices grant is an array of up to [`MAX_DEVICE_RULES`] [`DeviceRule`]s, which may be longer.
     pub config: Span,
 }
 
@@ -118,6 +118,7 @@ pub const ON_FAULT_RESTART: u16 = 2;
 
 pub const MAX_ROUTES: usize = 32;
 pub const MAX_CONFIG: usize = 2048;
+pub const MAX_DEVICE_RULES: usize = 256;
 /// Never part of UTF-8 text.
 pub const PROGRAM_END: u8 = 0xff;
 
@@ -155,8 +156,11 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct DeviceRule {
     pub domain: u32,
-    /// The product in the upper half and the vendor in the lower, if there is no name.
+    /// The product in the upper half and the vendor in the lower, if there is no name or class.
     pub pci_id: u32,
+    /// PCI's class, subclass and programming interface, and the bits of them that must match, if any.
+    pub class: u32,
+    pub class_mask: u32,
     /// A PCI function's bus, slot and number, or the address of another device's first registers.
     pub place: u64,
     /// The size of the domain's DMA memory.

@@ -264,6 +264,8 @@ operations! {
         BindMessages,
         /// Domain, start and end of a range of I/O ports.
         GivePorts,
+        /// Domain, mask. Takes those bits off their wired lines, and clears them.
+        UnbindLines,
     }
 }
 

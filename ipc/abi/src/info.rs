@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::FromZeros;
 
 use crate::Frame;
-use crate::bundle::{MAX_CONFIG, MAX_ROUTES, Route};
+use crate::bundle::{MAX_ROUTES, Route};
 use crate::token::Table;
 
 #[repr(C)]
@@ -39,9 +39,9 @@ pub struct Info {
     pub root: Frame,
     pub root_frames: u32,
     pub route_count: u32,
+    /// How many bytes there are at [`CONFIG_OFFSET`](crate::layout::CONFIG_OFFSET).
     pub config_len: u32,
     pub routes: [Route; MAX_ROUTES],
-    pub config: [u8; MAX_CONFIG],
 }
 
 const _: () = assert!(size_of::<Info>() <= crate::layout::PAGE_SIZE);

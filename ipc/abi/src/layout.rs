@@ -35,6 +35,8 @@ pub const fn slot_base(slot: u8) -> u64 {
 pub const IMAGE_OFFSET: u64 = 0x1_0000;
 /// Offset of the read-only page that describes the domain to itself.
 pub const INFO_OFFSET: u64 = 32 << 20;
+/// Offset of the read-only bytes that the system file gives a service.
+pub const CONFIG_OFFSET: u64 = INFO_OFFSET + PAGE_SIZE as u64;
 /// Offset of the token tables, which are [`TOKEN_SPAN`] apart.
 pub const TOKENS_OFFSET: u64 = 40 << 20;
 pub const TOKEN_SPAN: u64 = 2 << 20;

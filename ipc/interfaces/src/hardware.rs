@@ -106,7 +106,8 @@ pub trait Hardware {
     fn claim(&self, unit: Unit, into: &mut Claim) -> Result<()>;
     /// Gives the device bits in the caller's [interrupt word](tessera_runtime::native::interrupts).
     /// Returns the first, and how many MSI-X vectors, up to `vectors`, follow one another from there.
-    /// If that is 0, the one bit is a wired line, which other devices may share.
+    /// If that is 0, the one bit is a wired line, which other devices may share. The first call that gets
+    /// vectors fixes the most that the function can have. `EIO` if it is in a low-power state.
     fn connect(&self, unit: Unit, vectors: u32) -> Result<(u32, u32)>;
     /// Makes a PCI function a bus master. Reset it first: it may still hold an earlier driver's queues.
     fn allow_dma(&self, unit: Unit) -> Result<()>;
@@ -120,21 +121,17 @@ pub trait Hardware {
     fn export(&self, role: Role, export: &Export) -> Result<DeviceNumber>;
     /// Writes 1, 2 or 4 aligned bytes of a PCI function's configuration space. Where its registers lie
     /// and how it interrupts stay devmgr's: a write to a BAR puts back the address that devmgr chose,
-    /// and one to the MSI or MSI-X capability gives `EPERM`. The command register's bit for bus
-    /// mastering means what [`allow_dma`](Self::allow_dma) does.
-    fn write_config(&self, _unit: Unit, _offset: u32, _size: u32, _value: u32) -> Result<()> {
-        Err(tessera_runtime::Errno::ENOSYS)
-    }
+    /// and one to the MSI or MSI-X capability gives `EPERM`, as for SR-IOV, ATS and their like. Its ROM
+    /// and its ports stay off, and so does its line unless that is connected. The command register's bit
+    /// for bus mastering means what [`allow_dma`](Self::allow_dma) does. `EIO` if the function does not
+    /// keep its addresses, as during a reset.
+    fn write_config(&self, unit: Unit, offset: u32, size: u32, value: u32) -> Result<()>;
     /// As [`connect`](Self::connect), for one vector of plain MSI. Returns its bit. A function keeps the
     /// bits of each of the three kinds, and the last call decides which kind is on, and sets it up again.
-    fn connect_message(&self, _unit: Unit) -> Result<u32> {
-        Err(tessera_runtime::Errno::ENOSYS)
-    }
+    fn connect_message(&self, unit: Unit) -> Result<u32>;
     /// The `nth` property of a device's node in the device tree: its name, a NUL byte, and its value.
     /// Returns their length. `ENOENT` past the last, and `E2BIG` for one that does not fit.
-    fn property(&self, _unit: Unit, _nth: u32, _into: &mut [u8]) -> Result<usize> {
-        Err(tessera_runtime::Errno::ENOSYS)
-    }
+    fn property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize>;
     /// Waits until mem runs short. The caller then releases what it can, and calls this again: mem waits
     /// a bounded time for that.
     fn await_pressure(&self) -> Result<()> {

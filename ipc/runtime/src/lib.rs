@@ -39,7 +39,9 @@ pub use word::Word;
 
 /// The `config` bytes that the system file gives this domain.
 pub fn config() -> &'static [u8] {
-    &info().config[..info().config_len as usize]
+    let start = arch::area() + abi::layout::CONFIG_OFFSET;
+    // SAFETY: the core maps that many bytes there before it first enters the domain, and never changes them.
+    unsafe { core::slice::from_raw_parts(start as *const u8, info().config_len as usize) }
 }
 
 /// Prints a line on the console, under the domain's name.

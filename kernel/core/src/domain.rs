@@ -120,7 +120,6 @@ impl Domain {
         (info.gate, info.route_count, info.config_len) =
             (gate, routes.len() as u32, config.len() as u32);
         info.routes[..routes.len()].copy_from_slice(routes);
-        info.config[..config.len()].copy_from_slice(config);
 
         let grants = Grants::from_bits_truncate(spec.grants);
         let domain = Box::leak(Box::new(Self {
@@ -140,6 +139,11 @@ impl Domain {
             heap_len: AtomicU64::new(0),
         }));
         domain.map(INFO_OFFSET, info_frame, Access::READ)?;
+        for (bytes, offset) in config.chunks(PAGE_SIZE).zip((CONFIG_OFFSET..).step_by(PAGE_SIZE)) {
+            let mut page = Page::zeroed()?;
+            page.bytes()[..bytes.len()].copy_from_slice(bytes);
+            domain.map(offset, page.into_frame(), Access::READ)?;
+        }
         DOMAINS[id + 1].set(Some(domain));
         Some(domain)
     }

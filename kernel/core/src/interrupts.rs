@@ -26,6 +26,7 @@ struct Binding {
     source: Source,
     domain: &'static Domain,
     bit: u64,
+    wired: bool,
 }
 
 /// A wired line may have several. The lock comes before a wait bucket's.
@@ -46,6 +47,7 @@ fn bind<T>(
     domain: &'static Domain,
     first: u64,
     count: u64,
+    wired: bool,
     connect: impl FnOnce() -> Option<(Source, T)>,
 ) -> Result<T> {
     let mut bindings = BINDINGS.lock();
@@ -60,12 +62,21 @@ fn bind<T>(
         source: Source(source + n as u16),
         domain,
         bit: 1 << (first + n),
+        wired,
     }));
     Ok(found)
 }
 
 pub fn bind_line(domain: &'static Domain, bit: u64, line: u32, edge: bool) -> Result<()> {
-    bind(domain, bit, 1, || Some((device::connect_line(line, edge)?, ())))
+    bind(domain, bit, 1, true, || Some((device::connect_line(line, edge)?, ())))
+}
+
+/// A line that the domain kept masked is unmasked for those who share it.
+pub fn unbind_lines(domain: &Domain, mask: u64) {
+    let mut bindings = BINDINGS.lock();
+    domain.interrupts.raised.fetch_and(!mask, SeqCst);
+    let_go(&bindings, domain, mask);
+    bindings.retain(|it| !(it.wired && it.domain.id == domain.id && it.bit & mask != 0));
 }
 
 pub fn bind_messages(
@@ -74,7 +85,7 @@ pub fn bind_messages(
     count: u64,
     requester: u32,
 ) -> Result<Messages> {
-    bind(domain, first, count, || {
+    bind(domain, first, count, false, || {
         device::connect_messages(requester, count as u32).map(|messages| (messages.first, messages))
     })
 }
@@ -94,12 +105,16 @@ pub fn raise(domain: &Domain, mask: u64) {
     wait::wake(key(domain), usize::MAX, fold(mask));
 }
 
-/// The domain has served these bits. A line is unmasked once all who share it have.
+/// The domain has served these bits, but for any that are raised again.
 #[cold]
 fn release(domain: &Domain, mask: u64) {
-    let (bindings, word) = (BINDINGS.lock(), &domain.interrupts);
-    let served = word.held.load(Relaxed) & mask & !word.raised.load(SeqCst);
-    word.held.fetch_and(!served, Relaxed);
+    let bindings = BINDINGS.lock();
+    let_go(&bindings, domain, mask & !domain.interrupts.raised.load(SeqCst));
+}
+
+/// A line is unmasked once all who share it have let go.
+fn let_go(bindings: &[Binding], domain: &Domain, mask: u64) {
+    let served = domain.interrupts.held.fetch_and(!mask, Relaxed) & mask;
     let holds = |binding: &Binding| binding.domain.interrupts.held.load(Relaxed) & binding.bit != 0;
     for own in bindings.iter().filter(|own| own.domain.id == domain.id && own.bit & served != 0) {
         if !bindings.iter().any(|other| other.source == own.source && holds(other)) {

@@ -6,10 +6,12 @@ use core::ops::Range;
 use tessera_interfaces::Result;
 use tessera_interfaces::hardware::{Claim, DmaMemory, Unit};
 use tessera_runtime::abi::layout::CHUNK_SIZE;
-use tessera_runtime::native::devices;
 use tessera_runtime::{Errno, Frame, log};
 
-use crate::device::{Device, Line, Policy};
+use crate::device::{Device, Policy};
+use crate::interrupts::{Messages, Word};
+use crate::kernel;
+use crate::pci::Control;
 
 /// The only device whose firmware lends memory.
 const MAILBOX: &[u8] = b"brcm,bcm2835-mbox\0";
@@ -17,8 +19,9 @@ const MAILBOX: &[u8] = b"brcm,bcm2835-mbox\0";
 struct Held {
     device: Device,
     mapped: bool,
-    /// The answer to `connect`.
-    interrupts: Option<(u32, u32)>,
+    /// If it is a PCI function.
+    control: Option<Control>,
+    messages: Messages,
 }
 
 pub struct Container {
@@ -27,16 +30,13 @@ pub struct Container {
     dma_len: u64,
     /// The DMA memory's address and first frame.
     dma: Option<(u64, Frame)>,
-    /// Bits of its interrupt word that are taken.
-    bits: u32,
-    /// Devices that share a line share a bit, so that one which is left unused does not keep it masked.
-    lines: Vec<(Line, u32)>,
+    word: Word,
     /// Firmware's memory, and its address.
     borrowed: Vec<(Range<u64>, u64)>,
 }
 
 fn share_a_page(a: &Device, b: &Device) -> bool {
-    let pages = |device| Device::registers(device).map(|range| devices::pages(&range));
+    let pages = |device| Device::registers(device).map(|range| kernel::pages(&range));
     pages(a).any(|a| pages(b).any(|b| a.start < b.end && b.start < a.end))
 }
 
@@ -56,7 +56,13 @@ pub fn share_out(policy: &Policy, found: Vec<Device>) -> Vec<Container> {
             all.push(Container::new(device.owner, policy));
             all.len() - 1
         });
-        all[index].held.push(Held { device, mapped: false, interrupts: None });
+        let control = device.function.map(|function| Control::new(function, &device.claim.regions));
+        all[index].held.push(Held {
+            device,
+            mapped: false,
+            control,
+            messages: Messages::default(),
+        });
     }
     all
 }
@@ -65,12 +71,22 @@ impl Container {
     fn new(domain: u32, policy: &Policy) -> Self {
         let rule = policy.0.iter().find(|rule| rule.domain == domain);
         let dma_len = rule.map_or(0, |rule| rule.dma_chunks * CHUNK_SIZE as u64);
-        let (held, lines, borrowed) = Default::default();
-        Self { domain, held, dma_len, dma: None, bits: 0, lines, borrowed }
+        let (held, borrowed) = Default::default();
+        Self { domain, held, dma_len, dma: None, word: Word::new(domain), borrowed }
     }
 
     pub fn device(&self, unit: Unit) -> Result<&Device> {
         self.held.get(unit.0 as usize).map(|held| &held.device).ok_or(Errno::ENODEV)
+    }
+
+    /// `EINVAL` for a device that is not a PCI function.
+    fn control(&mut self, unit: Unit) -> Result<&mut Control> {
+        self.held
+            .get_mut(unit.0 as usize)
+            .ok_or(Errno::ENODEV)?
+            .control
+            .as_mut()
+            .ok_or(Errno::EINVAL)
     }
 
     /// Memory that suits all of its devices.
@@ -80,19 +96,17 @@ impl Container {
                 || self.held.iter().filter(|it| !it.device.has_ports).map(|it| it.device.dma);
             let limit = views().map(|view| view.limit).min().unwrap_or(u64::MAX);
             let coherent = views().all(|view| view.coherent);
-            self.dma = Some(devices::create_dma(self.domain, self.dma_len, limit, coherent)?);
+            self.dma = Some(kernel::create_dma(self.domain, self.dma_len, limit, coherent)?);
         }
         Ok(self.dma)
     }
 
     pub fn claim(&mut self, unit: Unit) -> Result<Claim> {
         let dma = if self.device(unit)?.has_ports { None } else { self.dma()? };
-        let Held { device, mapped, .. } = &mut self.held[unit.0 as usize];
-        if let Some(function) = &device.function {
-            function.set_master(false);
-        }
+        let Held { device, mapped, control, .. } = &mut self.held[unit.0 as usize];
+        control.iter().try_for_each(|control| control.set_master(false))?;
         if !*mapped {
-            map(self.domain, device)?;
+            map(self.domain, device, control.as_ref().and_then(Control::message_table))?;
             *mapped = true;
         }
         if let Some((address, first)) = dma {
@@ -102,37 +116,33 @@ impl Container {
         Ok(device.claim)
     }
 
-    pub fn connect(&mut self, unit: Unit, vectors: u32) -> Result<(u32, u32)> {
-        let Device { function, claim, line, .. } = *self.device(unit)?;
-        if let Some(answer) = self.held[unit.0 as usize].interrupts {
-            return Ok(answer);
-        }
-        let (first, most) = (self.bits, vectors.min(u64::BITS - self.bits));
-        let messages = function.filter(|_| most != 0).and_then(|function| {
-            let bind =
-                |count| devices::bind_messages(self.domain, first..first + count, claim.location);
-            function.enable_messages(&function.message_table(&claim.regions)?, most, bind).ok()
-        });
-        let answer = if let Some(count) = messages {
-            self.bits += count;
-            (first, count)
-        } else {
-            let bit = self.bind_line(line.ok_or(Errno::ENXIO)?)?;
-            function.inspect(|function| function.enable_line());
-            (bit, 0)
-        };
-        self.held[unit.0 as usize].interrupts = Some(answer);
-        Ok(answer)
+    pub fn write_config(&mut self, unit: Unit, offset: u32, size: u32, value: u32) -> Result<()> {
+        self.control(unit)?.write(offset, size, value)?;
+        if Control::asks_for_dma(offset, value) { self.allow_dma(unit) } else { Ok(()) }
     }
 
-    fn bind_line(&mut self, line: Line) -> Result<u32> {
-        if let Some(&(_, bit)) = self.lines.iter().find(|(bound, _)| *bound == line) {
-            return Ok(bit);
+    /// Nothing else turns bus mastering on.
+    pub fn allow_dma(&mut self, unit: Unit) -> Result<()> {
+        let held = self.held.get(unit.0 as usize).ok_or(Errno::ENODEV)?;
+        held.control.iter().try_for_each(|control| control.set_master(true))
+    }
+
+    pub fn connect(&mut self, unit: Unit, vectors: u32) -> Result<(u32, u32)> {
+        let unit = unit.0 as usize;
+        let Held { device, control, messages, .. } =
+            self.held.get_mut(unit).ok_or(Errno::ENODEV)?;
+        if let Some(control) = control
+            && let Some(answer) = self.word.use_table(unit, control, messages, vectors)?
+        {
+            return Ok(answer);
         }
-        devices::bind_line(self.domain, self.bits, line.number, line.edge)?;
-        self.lines.push((line, self.bits));
-        self.bits += 1;
-        Ok(self.bits - 1)
+        self.word.use_line(unit, device, control.as_mut()).map(|bit| (bit, 0))
+    }
+
+    pub fn connect_message(&mut self, unit: Unit) -> Result<u32> {
+        let unit = unit.0 as usize;
+        let Held { control, messages, .. } = self.held.get_mut(unit).ok_or(Errno::ENODEV)?;
+        self.word.use_plain_message(unit, control.as_mut().ok_or(Errno::ENXIO)?, messages)
     }
 
     /// The core refuses RAM, and the bus's limit keeps out other devices' registers.
@@ -149,22 +159,20 @@ impl Container {
         if let Some((mapped, address)) = self.borrowed.iter().find(|(mapped, _)| covers(mapped)) {
             return Ok(address + (range.start - mapped.start));
         }
-        let address = devices::map_memory(self.domain, &range)?;
+        let address = kernel::map_memory(self.domain, &range)?;
         self.borrowed.push((range, address));
         Ok(address)
     }
 }
 
 /// A container never sees an MSI-X table, through which it could raise others' interrupts.
-fn map(domain: u32, device: &mut Device) -> Result<()> {
-    let table = device.function.and_then(|function| function.message_table(&device.claim.regions));
+fn map(domain: u32, device: &mut Device, table: Option<Range<u64>>) -> Result<()> {
     for region in device.claim.regions.iter_mut().filter(|it| it.len != 0 && it.address == 0) {
         let range = region.physical..region.physical + region.len;
         if device.has_ports {
-            devices::give_ports(domain, &range)?;
+            kernel::give_ports(domain, &range)?;
         } else {
-            region.address =
-                devices::map_registers(domain, &range, &table.clone().unwrap_or(0..0))?;
+            region.address = kernel::map_registers(domain, &range, &table.clone().unwrap_or(0..0))?;
         }
     }
     Ok(())

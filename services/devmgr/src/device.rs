@@ -3,7 +3,9 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use tessera_interfaces::Result;
 use tessera_interfaces::hardware::Claim;
+use tessera_runtime::Errno;
 use tessera_runtime::abi::bundle::DeviceRule;
 use zerocopy::FromZeros;
 
@@ -42,6 +44,8 @@ pub struct Device {
     pub line: Option<Line>,
     pub dma: DmaView,
     pub function: Option<Function>,
+    /// Those of its node in the device tree: each a name, a NUL byte and a value.
+    pub properties: Vec<Vec<u8>>,
 }
 
 impl Device {
@@ -51,7 +55,22 @@ impl Device {
         for (region, range) in claim.regions.iter_mut().zip(regions) {
             (region.physical, region.len) = (range.start, range.end - range.start);
         }
-        Self { owner: rule.domain, claim, has_ports: false, line: None, dma, function: None }
+        Self {
+            owner: rule.domain,
+            claim,
+            has_ports: false,
+            line: None,
+            dma,
+            function: None,
+            properties: Vec::new(),
+        }
+    }
+
+    /// As `Hardware::property`.
+    pub fn property(&self, nth: u32, into: &mut [u8]) -> Result<usize> {
+        let property = self.properties.get(nth as usize).ok_or(Errno::ENOENT)?;
+        into.get_mut(..property.len()).ok_or(Errno::E2BIG)?.copy_from_slice(property);
+        Ok(property.len())
     }
 
     /// The physical addresses of its registers.
@@ -64,10 +83,11 @@ impl Device {
 pub struct Policy(pub Vec<DeviceRule>);
 
 impl Policy {
-    /// A rule for one place comes before one for every place.
+    /// A rule for one place comes before one for every place, and then the one that says the most.
     fn find(&self, place: u64, fits: impl Fn(&DeviceRule) -> bool) -> Option<&DeviceRule> {
-        let at = |place| self.0.iter().find(|rule| rule.place == place && fits(rule));
-        at(place).or_else(|| at(DeviceRule::ANYWHERE))
+        let is_here = |rule: &DeviceRule| [place, DeviceRule::ANYWHERE].contains(&rule.place);
+        let rules = self.0.iter().filter(|rule| is_here(rule) && fits(rule));
+        rules.max_by_key(|rule| (rule.place == place, rule.class_mask == 0, rule.class_mask))
     }
 
     pub fn mentions(&self, name: &[u8]) -> bool {
@@ -80,7 +100,10 @@ impl Policy {
     }
 
     /// `id` is the first word of the function's configuration space.
-    pub fn for_function(&self, id: u32, location: u32) -> Option<&DeviceRule> {
-        self.find(location.into(), |rule| rule.name[0] == 0 && rule.pci_id == id)
+    pub fn for_function(&self, id: u32, class: u32, location: u32) -> Option<&DeviceRule> {
+        self.find(location.into(), |rule| match rule.class_mask {
+            0 => rule.name[0] == 0 && rule.pci_id == id,
+            mask => class & mask == rule.class,
+        })
     }
 }

@@ -9,6 +9,8 @@ extern crate alloc;
 mod container;
 mod device;
 mod exports;
+mod interrupts;
+mod kernel;
 mod pc;
 mod pci;
 #[cfg(test)]
@@ -22,7 +24,7 @@ use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::hardware::{Claim, Export, Hardware, LinkList, Nodes, Role, Unit};
 use tessera_runtime::abi::bundle::DeviceRule;
 use tessera_runtime::native::{self, devices};
-use tessera_runtime::sync::{Condvar, Mutex};
+use tessera_runtime::sync::{Condvar, Mutex, Once};
 use tessera_runtime::{Errno, Instant, Peer, Service, Wait, config, log};
 use zerocopy::FromBytes;
 
@@ -31,7 +33,8 @@ use crate::device::{Device, Policy};
 use crate::exports::Exports;
 
 pub struct Devmgr {
-    containers: Mutex<Vec<Container>>,
+    /// By domain. Each has its own lock, so that none waits for another.
+    containers: Once<Vec<(u32, Mutex<Container>)>>,
     exports: Mutex<Exports>,
     exported: Condvar,
     nodes: Peer<dyn Nodes>,
@@ -55,7 +58,7 @@ impl Service for Devmgr {
 
     fn new() -> Self {
         Self {
-            containers: Mutex::new(Vec::new()),
+            containers: Once::new(),
             exports: Mutex::new(Exports::default()),
             exported: Condvar::new(),
             nodes: Peer::new(),
@@ -68,17 +71,23 @@ impl Service for Devmgr {
             Policy(records.filter_map(|it| DeviceRule::read_from_bytes(it).ok()).collect());
         if !policy.0.is_empty() {
             let found = discover(&policy).inspect_err(|why| log!("cannot find devices: {why:?}"));
-            *self.containers.lock() = container::share_out(&policy, found.unwrap_or_default());
+            let all = container::share_out(&policy, found.unwrap_or_default()).into_iter();
+            self.containers.get_or_init(|| all.map(|it| (it.domain, Mutex::new(it))).collect());
         }
         Ok(())
     }
 }
 
 impl Devmgr {
-    /// Acts on the calling container. A domain that the system file gives no device has none.
+    /// A domain that the system file gives no device has none.
+    fn container(&self, domain: u32) -> Result<&Mutex<Container>> {
+        let mut all = self.containers.get().into_iter().flatten();
+        all.find(|it| it.0 == domain).map(|it| &it.1).ok_or(Errno::ENODEV)
+    }
+
+    /// Acts on the calling container.
     fn with_caller<R>(&self, act: impl FnOnce(&mut Container) -> Result<R>) -> Result<R> {
-        let (domain, mut containers) = (native::caller()?, self.containers.lock());
-        act(containers.iter_mut().find(|it| it.domain == domain).ok_or(Errno::ENODEV)?)
+        act(&mut self.container(native::caller()?)?.lock())
     }
 }
 
@@ -92,10 +101,7 @@ impl Hardware for Devmgr {
     }
 
     fn allow_dma(&self, unit: Unit) -> Result<()> {
-        self.with_caller(|container| {
-            container.device(unit)?.function.iter().for_each(|function| function.set_master(true));
-            Ok(())
-        })
+        self.with_caller(|container| container.allow_dma(unit))
     }
 
     fn read_config(&self, unit: Unit, offset: u32) -> Result<u32> {
@@ -118,6 +124,18 @@ impl Hardware for Devmgr {
             self.nodes.register(role, &named).inspect_err(withdraw)?;
         }
         Ok(named.number)
+    }
+
+    fn write_config(&self, unit: Unit, offset: u32, size: u32, value: u32) -> Result<()> {
+        self.with_caller(|container| container.write_config(unit, offset, size, value))
+    }
+
+    fn connect_message(&self, unit: Unit) -> Result<u32> {
+        self.with_caller(|container| container.connect_message(unit))
+    }
+
+    fn property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize> {
+        self.with_caller(|container| container.device(unit)?.property(nth, into))
     }
 }
 

@@ -97,7 +97,7 @@ impl Config for Bus {
         registers.get(&offset).map_or(absent, |register| register.0)
     }
 
-    fn write(&self, offset: u64, value: u32) {
+    fn write_sized(&self, offset: u64, _: u32, value: u32) {
         if let Some((held, mask)) = self.0.lock().get_mut(&offset) {
             *held = *held & !*mask | value & *mask;
         }
@@ -154,7 +154,10 @@ fn functions_get_registers_and_lines_through_bridges() {
     assert_eq!([0x18, 0x20].map(|at| root.read(2 << 15 | at)), [0x01_01_00, 0x1010_1010]);
     // Memory is on; ports, DMA and the line are off.
     assert_eq!(root.read(1 << 15 | 4) & 0xffff, 0x402);
-    assert_eq!(found[0].function.unwrap().message_table(&found[0].claim.regions), None);
+    assert_eq!(
+        pci::Control::new(found[0].function.unwrap(), &found[0].claim.regions).message_table(),
+        None
+    );
 }
 
 #[test]

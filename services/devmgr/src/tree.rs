@@ -163,6 +163,10 @@ impl<'a> Survey<'a> {
         {
             device.claim.clock_hz = number(cells(clock, "clock-frequency")) as u32;
         }
+        for property in node.properties() {
+            let value: &[u8] = property.value_as().unwrap_or_default();
+            device.properties.push([property.name().as_bytes(), &[0], value].concat());
+        }
         self.devices.push(device);
         Some(())
     }

@@ -1,7 +1,7 @@
 //! Which service gets which device: the `devices` and `dma` keys, as rules for devmgr.
 
 use anyhow::{Context, Result, bail, ensure};
-use tessera_abi::bundle::{DeviceRule, Grants, MAX_CONFIG};
+use tessera_abi::bundle::{DeviceRule, Grants, MAX_DEVICE_RULES};
 use tessera_abi::layout::CHUNK_SIZE;
 use zerocopy::FromZeros;
 
@@ -9,7 +9,6 @@ use super::Layout;
 use super::file::{At, Service};
 use super::place::Group;
 
-const MAX_RULES: usize = MAX_CONFIG / size_of::<DeviceRule>();
 const MAX_DMA_MIB: u64 = 192;
 
 fn hex(text: &str, bits: u32) -> Option<u64> {
@@ -27,6 +26,13 @@ fn parse(pattern: &str) -> Option<DeviceRule> {
     let mut rule = DeviceRule::new_zeroed();
     let (what, place) = pattern.split_once('@').map_or((pattern, None), |(a, b)| (a, Some(b)));
     let place = match what.split_once(':')? {
+        ("pci", ids) if ids.starts_with("class:") => {
+            let class = ids.split_once(':')?.1;
+            let unnamed = [(4, 8), (6, 0)].into_iter().find(|it| it.0 == class.len())?.1;
+            (rule.class, rule.class_mask) =
+                ((hex(class, 24)? as u32) << unnamed, 0xff_ffff >> unnamed << unnamed);
+            place.map(pci_place)
+        }
         ("pci", ids) => {
             let (vendor, product) = ids.split_once(':')?;
             rule.pci_id = (hex(product, 16)? << 16 | hex(vendor, 16)?) as u32;
@@ -73,14 +79,16 @@ pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
                 let rule = parse(value).with_context(|| {
                     format!(
                         "{origin}: `{value}` is not a device; write `pci:VENDOR:PRODUCT[@BUS:SLOT.FUNCTION]`, \
-                         `dt:COMPATIBLE[@ADDRESS]` or `acpi:ID`, with numbers in hexadecimal"
+                         `pci:class:CCSS[PP][@BUS:SLOT.FUNCTION]`, `dt:COMPATIBLE[@ADDRESS]` or `acpi:ID`, with numbers in hexadecimal"
                     )
                 })?;
                 ensure!(
                     groups.iter().filter(|group| manages(group)).count() == 1 && !manages(group),
                     "{origin}: `devices` needs exactly one service with the `devices` grant, in another domain"
                 );
-                let key = |rule: &DeviceRule| (rule.name, rule.pci_id, rule.place);
+                let key = |rule: &DeviceRule| {
+                    (rule.name, rule.pci_id, rule.class, rule.class_mask, rule.place)
+                };
                 match rules.iter().find(|(other, _)| key(other) == key(&rule)) {
                     Some((other, _)) if other.domain == domain => {}
                     Some((_, owner)) => bail!(
@@ -90,8 +98,8 @@ pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
                     None => rules.push((DeviceRule { domain, dma_chunks, ..rule }, service)),
                 }
                 ensure!(
-                    rules.len() <= MAX_RULES,
-                    "{origin}: a system names at most {MAX_RULES} devices"
+                    rules.len() <= MAX_DEVICE_RULES,
+                    "{origin}: a system names at most {MAX_DEVICE_RULES} devices"
                 );
             }
         }

@@ -217,9 +217,33 @@ fn devices_become_rules_for_devmgr() {
 }
 
 #[test]
+fn a_class_may_name_its_interface_and_a_system_many_devices() {
+    let with = |patterns: &[String]| {
+        extend("strict", &probe("p", "ic2", &format!("devices = {patterns:?}")), "")
+    };
+    let layout = with(&["pci:class:0108", "pci:class:0c0330@00:02.0"].map(String::from)).unwrap();
+    let [.., nvme, xhci] = layout.devices[..] else { panic!("there are too few rules") };
+    assert_eq!((nvme.class, nvme.class_mask), (0x01_0800, 0xff_ff00));
+    assert_eq!((xhci.class, xhci.class_mask, xhci.place), (0x0c_0330, 0xff_ffff, 0x10));
+    let many: Vec<_> = (0..256).map(|product| format!("pci:1:{product:x}")).collect();
+    assert!(with(&many[..200]).unwrap().devices.len() > 200);
+    assert_refused(with(&many), &["at most 256"]);
+}
+
+#[test]
 fn a_wrong_device_is_refused_with_its_line() {
     let with = |keys: &str| extend("strict", &probe("p", "ic2", keys), "");
-    for wrong in ["usb:1:2", "pci:1af4", "pci:11af4:1", "pci:1:2@0:20.0", "dt:", "dt:a@+1"] {
+    for wrong in [
+        "usb:1:2",
+        "pci:1af4",
+        "pci:11af4:1",
+        "pci:1:2@0:20.0",
+        "dt:",
+        "dt:a@+1",
+        "pci:class:01",
+        "pci:class:01080",
+        "pci:class:+108",
+    ] {
         assert_refused(with(&format!("devices = [\"{wrong}\"]")), &["my.toml:6", wrong]);
     }
     assert_refused(with("dma = \"2M\""), &["my.toml:6", "no `devices`"]);

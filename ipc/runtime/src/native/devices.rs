@@ -1,4 +1,4 @@
-//! Handing devices to domains, for the holder of the devices grant. Nothing is ever taken back.
+//! Handing devices to domains, for the holder of the devices grant.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -59,6 +59,11 @@ pub fn bind_line(domain: u32, bit: u32, line: u32, edge: bool) -> Result<(), Err
     simple(Op::BindLine, [domain.into(), bit.into(), line.into(), edge.into()]).map(drop)
 }
 
+/// Undoes [`bind_line`] for the bits in `mask`, and clears those bits. No line waits for them any more.
+pub fn unbind_lines(domain: u32, mask: u64) -> Result<(), Errno> {
+    simple(Op::UnbindLines, [domain.into(), mask]).map(drop)
+}
+
 /// Returns an address and a value. By writing the value plus `n` there, the PCI function `requester`
 /// sets the `n`th of the domain's `bits`.
 pub fn bind_messages(domain: u32, bits: Range<u32>, requester: u32) -> Result<(u64, u32), Errno> {
@@ -83,19 +88,33 @@ impl Registers {
         Ok(Self { address, len: physical.end - physical.start })
     }
 
-    fn word(self, offset: u64) -> *mut u32 {
+    fn at<T>(self, offset: u64) -> *mut T {
         let address = self.address.wrapping_add(offset);
-        assert!(offset < self.len && address.is_multiple_of(4), "no register at {offset:#x}");
-        address as *mut u32
+        assert!(
+            offset < self.len && address.is_multiple_of(size_of::<T>() as u64),
+            "no register at {offset:#x}"
+        );
+        address as *mut T
     }
 
     pub fn read(self, offset: u64) -> u32 {
         // SAFETY: it is mapped for good, and is not RAM.
-        unsafe { self.word(offset).read_volatile() }
+        unsafe { self.at::<u32>(offset).read_volatile() }
     }
 
     pub fn write(self, offset: u64, value: u32) {
+        self.write_sized(offset, 4, value);
+    }
+
+    /// Writes the low 1, 2 or 4 bytes of `value` in one access.
+    pub fn write_sized(self, offset: u64, size: u32, value: u32) {
         // SAFETY: as above.
-        unsafe { self.word(offset).write_volatile(value) }
+        unsafe {
+            match size {
+                1 => self.at::<u8>(offset).write_volatile(value as u8),
+                2 => self.at::<u16>(offset).write_volatile(value as u16),
+                _ => self.at::<u32>(offset).write_volatile(value),
+            }
+        }
     }
 }

@@ -37,6 +37,11 @@ pub fn bind_line(request: Request) -> Result<Reply> {
     interrupts::bind_line(driver(request)?, bit, narrow(line)?, edge != 0).map(|()| DONE)
 }
 
+pub fn unbind_lines(request: Request) -> Result<Reply> {
+    interrupts::unbind_lines(driver(request)?, request.words()[1]);
+    Ok(DONE)
+}
+
 pub fn bind_messages(request: Request) -> Result<Reply> {
     let &[_, first, count, requester, ..] = request.words();
     let messages = interrupts::bind_messages(driver(request)?, first, count, narrow(requester)?)?;

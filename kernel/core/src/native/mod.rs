@@ -84,6 +84,7 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         CreateDma => devices::create_dma,
         BindLine => devices::bind_line,
         BindMessages => devices::bind_messages,
+        UnbindLines => devices::unbind_lines,
         GivePorts => devices::give_ports,
         Caller => system::caller,
         Grow => system::grow,

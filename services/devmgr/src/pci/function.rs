@@ -10,11 +10,13 @@ use tessera_runtime::native::devices::Registers;
 
 use super::Window;
 
-const COMMAND: u32 = 0x04;
+pub(super) const CONFIG_SIZE: u32 = 4096;
+
+pub(super) const COMMAND: u32 = 0x04;
 const CLASS: u32 = 0x08;
-const HEADER: u32 = 0x0c;
-const BARS: u32 = 0x10;
-const CAPABILITIES: u32 = 0x34;
+pub(super) const HEADER: u32 = 0x0c;
+pub(super) const BARS: u32 = 0x10;
+pub(super) const ROM: u32 = 0x30;
 const INTERRUPT: u32 = 0x3c;
 // A bridge's.
 const BUSES: u32 = 0x18;
@@ -23,19 +25,19 @@ const PREFETCH_WINDOW: u32 = 0x24;
 
 // In the command register.
 const DECODE_PORTS: u32 = 1;
-const DECODE_MEMORY: u32 = 2;
-const MASTER: u32 = 4;
-const NO_LINE: u32 = 1 << 10;
+pub(super) const DECODE_MEMORY: u32 = 2;
+pub(super) const MASTER: u32 = 4;
+pub(super) const NO_LINE: u32 = 1 << 10;
 
-const MSIX: u32 = 0x11;
-const MSIX_ENABLE: u32 = 1 << 31;
-const MSIX_MASK: u32 = 1 << 30;
-const MSIX_ENTRY: u64 = 16;
-
-/// The configuration space of a bus.
+/// The configuration space of a bus, or an MSI-X table.
 pub trait Config: Sync {
     fn read(&self, offset: u64) -> u32;
-    fn write(&self, offset: u64, value: u32);
+    /// One access of 1, 2 or 4 bytes.
+    fn write_sized(&self, offset: u64, size: u32, value: u32);
+
+    fn write(&self, offset: u64, value: u32) {
+        self.write_sized(offset, 4, value);
+    }
 }
 
 impl Config for Registers {
@@ -43,8 +45,8 @@ impl Config for Registers {
         Self::read(*self, offset)
     }
 
-    fn write(&self, offset: u64, value: u32) {
-        Self::write(*self, offset, value);
+    fn write_sized(&self, offset: u64, size: u32, value: u32) {
+        Self::write_sized(*self, offset, size, value);
     }
 }
 
@@ -65,16 +67,20 @@ impl Function {
         u64::from((self.location & 0xff) << 12 | register)
     }
 
-    fn read(&self, register: u32) -> u32 {
+    pub(super) fn read(&self, register: u32) -> u32 {
         self.bus.read(self.offset(register))
     }
 
-    fn write(&self, register: u32, value: u32) {
+    pub(super) fn write(&self, register: u32, value: u32) {
         self.bus.write(self.offset(register), value);
     }
 
+    pub(super) fn write_sized(&self, register: u32, size: u32, value: u32) {
+        self.bus.write_sized(self.offset(register), size, value);
+    }
+
     pub fn read_checked(&self, register: u32) -> Result<u32> {
-        let fits = register < PAGE_SIZE as u32 && register.is_multiple_of(4);
+        let fits = register < CONFIG_SIZE && register.is_multiple_of(4);
         fits.then(|| self.read(register)).ok_or(Errno::EINVAL)
     }
 
@@ -105,16 +111,8 @@ impl Function {
     }
 
     /// The status shares the word, and zeros leave it alone.
-    fn command(&self, set: u32, clear: u32) {
+    pub(super) fn command(&self, set: u32, clear: u32) {
         self.write(COMMAND, self.read(COMMAND) & 0xffff & !clear | set);
-    }
-
-    pub fn set_master(&self, on: bool) {
-        self.command(if on { MASTER } else { 0 }, MASTER);
-    }
-
-    pub fn enable_line(&self) {
-        self.command(0, NO_LINE);
     }
 
     /// The address that a BAR holds, and the bits of it that can be changed.
@@ -127,11 +125,12 @@ impl Function {
     }
 
     /// Finds its memory BARs, first placing them in `window` if there is one, on pages of their own. It is
-    /// left with those on, and with ports, DMA and its line off.
+    /// left with those on, and with ports, its ROM, DMA and its line off.
     pub fn place_registers(&self, mut window: Option<&mut Window>) -> Option<[Region; 6]> {
         const PORTS: u64 = 1;
         const WIDE: u64 = 4;
         self.command(NO_LINE, DECODE_PORTS | DECODE_MEMORY | MASTER);
+        self.write(ROM, 0);
         let (mut regions, mut indexes) = ([Region::default(); 6], 0..6);
         while let Some(index) = indexes.next() {
             let register = BARS + 4 * index;
@@ -156,49 +155,6 @@ impl Function {
         }
         self.command(DECODE_MEMORY, 0);
         Some(regions)
-    }
-
-    fn capability(&self, id: u32) -> Option<u32> {
-        const LISTED: u32 = 1 << 20;
-        /// As many as fit, so that a list that loops ends too.
-        const MOST: usize = 48;
-        let first = (self.read(COMMAND) & LISTED != 0).then(|| self.read(CAPABILITIES) & 0xfc);
-        core::iter::successors(first, |&at| Some(self.read(at) >> 8 & 0xfc))
-            .take(MOST)
-            .take_while(|&at| at != 0)
-            .find(|&at| self.read(at) & 0xff == id)
-    }
-
-    /// The physical addresses of its MSI-X table, if that lies within its `regions`.
-    pub fn message_table(&self, regions: &[Region; 6]) -> Option<Range<u64>> {
-        let at = self.capability(MSIX)?;
-        let (entries, place) = (u64::from(self.read(at) >> 16 & 0x7ff) + 1, self.read(at + 4));
-        let (region, start) = (regions.get(place as usize & 7)?, u64::from(place & !7));
-        let end = start + entries * MSIX_ENTRY;
-        (end <= region.len).then(|| region.physical + start..region.physical + end)
-    }
-
-    /// Turns MSI-X on with at most `most` vectors, and returns how many. `bind` is told that, and
-    /// gives the first one's address and data.
-    pub fn enable_messages(
-        &self,
-        table: &Range<u64>,
-        most: u32,
-        bind: impl FnOnce(u32) -> Result<(u64, u32)>,
-    ) -> Result<u32> {
-        let (at, entries) = (self.capability(MSIX).ok_or(Errno::ENXIO)?, Registers::map(table)?);
-        let count = most.min(((table.end - table.start) / MSIX_ENTRY) as u32);
-        let (address, data) = bind(count)?;
-        // Some functions let the table be written only while MSI-X is on.
-        self.write(at, self.read(at) | MSIX_ENABLE | MSIX_MASK);
-        for vector in 0..count {
-            let words = [address as u32, (address >> 32) as u32, data + vector, 0];
-            for (offset, word) in (u64::from(vector) * MSIX_ENTRY..).step_by(4).zip(words) {
-                entries.write(offset, word);
-            }
-        }
-        self.write(at, self.read(at) & !MSIX_MASK);
-        Ok(count)
     }
 
     pub fn bus_below(&self) -> u32 {

@@ -1,18 +1,21 @@
 //! Walking PCI buses. Where firmware has not set them up, this numbers them and places registers too.
 
+mod capabilities;
+mod control;
 mod function;
+mod messages;
 
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::hardware::Claim;
 use tessera_runtime::log;
-use tessera_runtime::native::devices::Registers;
 use zerocopy::FromZeros;
 
+pub use self::control::Control;
 pub use self::function::{Config, Function};
+pub use self::messages::{MSIX_ENTRY, Message};
 use crate::device::{Device, DmaView, Line, Policy};
 
 /// A bridge's window moves in steps of this size.
@@ -62,7 +65,7 @@ pub struct Host {
 pub type MapBus<'a> = &'a dyn Fn(u64) -> Result<&'static dyn Config>;
 
 pub fn map_bus(physical: u64) -> Result<&'static dyn Config> {
-    Ok(Box::leak(Box::new(Registers::map(&(physical..physical + (1 << 20)))?)))
+    crate::kernel::map_own(&(physical..physical + (1 << 20)))
 }
 
 struct Walk<'a> {
@@ -137,12 +140,12 @@ impl Walk<'_> {
     }
 
     fn endpoint(&mut self, function: Function) {
-        let (id, location) = (function.id(), function.location);
-        let Some(rule) = self.policy.for_function(id, location) else { return };
+        let (id, class, location) = (function.id(), function.class(), function.location);
+        let Some(rule) = self.policy.for_function(id, class, location) else { return };
         let Some(regions) = function.place_registers(self.window.as_mut()) else {
             return log!("no room for the registers of PCI function {location:#06x}");
         };
-        let (vendor, product, class) = (id as u16, (id >> 16) as u16, function.class());
+        let (vendor, product) = (id as u16, (id >> 16) as u16);
         self.found.push(Device {
             owner: rule.domain,
             claim: Claim { vendor, product, class, location, regions, ..Claim::new_zeroed() },
@@ -150,6 +153,7 @@ impl Walk<'_> {
             line: self.line(&function),
             dma: self.host.dma,
             function: Some(function),
+            properties: Vec::new(),
         });
     }
 }

@@ -2,6 +2,7 @@
 //! It is set up when the first device needs it, with one collection, for the first core.
 
 use alloc::alloc::{Layout, alloc_zeroed};
+use alloc::vec::Vec;
 
 use tessera_abi::layout::PAGE_SIZE;
 
@@ -13,6 +14,8 @@ pub const FIRST_LPI: u32 = 8192;
 /// The fewest that leave room for any LPI.
 const ID_BITS: u64 = 14;
 const LPIS: u32 = (1 << ID_BITS) - FIRST_LPI;
+/// A device is mapped once, with room for as many events as an interrupt word has bits.
+const EVENTS: u32 = 64;
 
 const CONTROL: u64 = 0;
 const TYPE: u64 = 8;
@@ -45,6 +48,8 @@ pub struct Its {
     /// How many ids the device table covers.
     devices: u32,
     used: u32,
+    /// The devices that are mapped, and how many events each has.
+    mapped: Vec<(u32, u32)>,
 }
 
 /// Memory for the GIC, for good, and its physical address. Being aligned, it lies in one chunk.
@@ -63,7 +68,15 @@ fn table(len: usize, align: usize, fill: u8) -> Option<(u64, u64)> {
 
 impl Its {
     pub fn new(registers: Registers, physical: u64, redistributor: (Registers, u64)) -> Self {
-        Self { registers, physical, redistributor, queue: None, devices: 0, used: 0 }
+        Self {
+            registers,
+            physical,
+            redistributor,
+            queue: None,
+            devices: 0,
+            used: 0,
+            mapped: Vec::new(),
+        }
     }
 
     fn set_up(&mut self) -> Option<()> {
@@ -127,6 +140,21 @@ impl Its {
         (0..PATIENCE).any(taken).then_some(())
     }
 
+    /// Where the device is in `mapped`.
+    fn map_device(&mut self, requester: u32) -> Option<usize> {
+        if let Some(index) = self.mapped.iter().position(|it| it.0 == requester) {
+            return Some(index);
+        }
+        self.mapped.try_reserve(1).ok()?;
+        let entry = (self.registers.read::<u64>(TYPE) >> 4 & 0xf) as usize + 1;
+        let translations = table(EVENTS as usize * entry, 256, 0)?.1;
+        let device = u64::from(requester) << 32;
+        self.command([MAP_DEVICE | device, (EVENTS.ilog2() - 1).into(), VALID | translations, 0])?;
+        self.mapped.push((requester, 0));
+        Some(self.mapped.len() - 1)
+    }
+
+    /// The events that the device has already stay as they are.
     pub fn connect(&mut self, requester: u32, count: u32) -> Option<Messages> {
         if self.queue.is_none() {
             self.set_up()?;
@@ -134,16 +162,15 @@ impl Its {
         if requester >= self.devices || count > LPIS - self.used {
             return None;
         }
-        let (events, device) = (count.next_power_of_two().max(2), u64::from(requester) << 32);
-        let entry = (self.registers.read::<u64>(TYPE) >> 4 & 0xf) as usize + 1;
-        let translations = table(events as usize * entry, 256, 0)?.1;
-        let first = FIRST_LPI + self.used;
+        let index = self.map_device(requester)?;
+        let (data, first) = (self.mapped[index].1, FIRST_LPI + self.used);
+        self.mapped[index].1 = Some(data + count).filter(|&end| end <= EVENTS)?;
         self.used += count;
-        self.command([MAP_DEVICE | device, (events.ilog2() - 1).into(), VALID | translations, 0])?;
-        for event in 0..u64::from(count) {
-            self.command([MAP_EVENT | device, event | (u64::from(first) + event) << 32, 0, 0])?;
+        for (event, lpi) in (data..data + count).zip(first..) {
+            let pair = u64::from(event) | u64::from(lpi) << 32;
+            self.command([MAP_EVENT | u64::from(requester) << 32, pair, 0, 0])?;
         }
         self.command([SYNC, 0, self.target(), 0])?;
-        Some(Messages { first: Source(first as u16), address: self.physical + DOORBELL, data: 0 })
+        Some(Messages { first: Source(first as u16), address: self.physical + DOORBELL, data })
     }
 }
