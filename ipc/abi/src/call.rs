@@ -267,6 +267,13 @@ operations! {
         /// Domain, mask. Takes those bits off their wired lines, and clears them.
         UnbindLines,
     }
+    // Apart from the others of their object, since a method keeps its number.
+    SERVICES {
+        /// Domain. Ends it as a fault would, unless that would be a panic.
+        Kill,
+        /// Domain, address of a [`Name`](crate::bundle::Name) to fill → whether it is alive, its `on_fault`.
+        Status,
+    }
 }
 
 /// The interface through which the core itself enters a domain. No route leads to it.

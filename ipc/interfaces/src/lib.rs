@@ -30,6 +30,7 @@ pub mod processes;
 pub mod readiness;
 pub mod signals;
 pub mod sockets;
+pub mod supervisor;
 pub mod sysv;
 pub mod timers;
 

@@ -1,10 +1,10 @@
-//! Starting a domain, and what follows when it faults. Whether it starts again is init's decision.
+//! Starting a domain, and what follows when it faults or is killed. Whether it starts again is init's decision.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use tessera_abi::bundle::ON_FAULT_PANIC;
-use tessera_abi::call::{LIFECYCLE, Reply, START, THREAD};
+use tessera_abi::call::{LIFECYCLE, Reply, SERVICE_PRIORITY, START, THREAD};
 use tessera_abi::{Error, Instant, Wait};
 use tessera_hal::ServiceFault;
 
@@ -36,6 +36,11 @@ pub fn is_running(domain: &Domain) -> bool {
     domain.state.load(SeqCst) == State::Running as u8
 }
 
+/// Tells a domain from what it was before a restart.
+pub fn life(domain: &Domain) -> u32 {
+    domain.info.loads.load(SeqCst)
+}
+
 /// `stack` is the calling domain's stack pointer.
 pub fn start(domain: &'static Domain, stack: u64) -> Reply {
     let is_empty = || !thread::all().any(|thread| thread.is_inside(domain));
@@ -49,14 +54,35 @@ pub fn start(domain: &'static Domain, stack: u64) -> Reply {
     if is_empty() {
         advance(domain, State::Reloaded, State::Loaded);
     }
-    if !advance(domain, State::Loaded, State::Running) {
+    let started = advance(domain, State::Loaded, State::Running);
+    if life(domain) > 1 || !started {
+        hurry_out(domain);
+    }
+    if !started {
         return Error::Busy.into();
     }
     rpc::upcall(domain, LIFECYCLE, START, [0; 4], stack)
 }
 
+/// A restart waits for the threads in a dead domain, so no application may keep them from a core. Each
+/// gives the priority back as it leaves, in [`fail`], or here if it left just as it was lent it.
+fn hurry_out(domain: &Domain) {
+    for thread in thread::all() {
+        if !is_running(domain) && thread.is_inside(domain) {
+            sched::lend_priority(thread, SERVICE_PRIORITY);
+            // If it waits for a lock, it passes that on.
+            sched::wake(thread);
+        } else if sched::priority(thread) == SERVICE_PRIORITY {
+            wait::lock::reassess(thread);
+        }
+    }
+}
+
 /// The body of a thread that a service has spawned.
-pub fn run_thread(domain: &'static Domain, argument: u64) {
+pub fn run_thread(domain: &'static Domain, life_that_asked: u32, argument: u64) {
+    if life(domain) != life_that_asked {
+        return;
+    }
     thread::current().owner.set(Some(domain));
     rpc::upcall(domain, LIFECYCLE, THREAD, [argument, 0, 0, 0], 0);
     thread::current().owner.set(None);
@@ -67,7 +93,7 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
     let ServiceFault { cause, address, pc, .. } = *fault;
     // Once its code is gone, each thread in it comes here too.
     if !advance(domain, State::Running, State::Changing) {
-        return;
+        return wait::lock::reassess(thread::current());
     }
     let report = format_args!(
         "service {} faulted: {cause} at {address:#x}, in {}",
@@ -77,6 +103,22 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
     if domain.spec.on_fault == ON_FAULT_PANIC {
         panic::stop_system(report, Some(pc), fault.frame_pointer);
     }
+    end(domain, report);
+}
+
+/// Ends a domain as [`fail`] does, wherever its threads are.
+pub fn kill(domain: &'static Domain, killer: &Domain) -> Result<()> {
+    if domain.spec.on_fault == ON_FAULT_PANIC {
+        return Err(Error::Denied);
+    }
+    if !advance(domain, State::Running, State::Changing) {
+        return Err(Error::Busy);
+    }
+    end(domain, format_args!("service {} was killed by {}", domain.name(), killer.name()));
+    Ok(())
+}
+
+fn end(domain: &Domain, report: core::fmt::Arguments) {
     console::log("tessera", report);
     domain.remove_code();
     end_waits(domain);

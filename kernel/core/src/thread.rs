@@ -21,7 +21,8 @@ use crate::{Result, lifecycle, sched, token};
 pub enum Body {
     /// IC0 code that runs an application.
     Application(Box<dyn FnOnce() + Send>),
-    Service(&'static Domain, u64),
+    /// A domain, the [life](lifecycle::life) of it that asked for the thread, and an argument.
+    Service(&'static Domain, u32, u64),
     Core(fn()),
 }
 
@@ -249,7 +250,7 @@ extern "C" fn main() -> ! {
         drop(job);
         match body.expect("a job has a body") {
             Body::Application(body) => body(),
-            Body::Service(domain, argument) => lifecycle::run_thread(domain, argument),
+            Body::Service(domain, life, argument) => lifecycle::run_thread(domain, life, argument),
             Body::Core(body) => body(),
         }
         me.runs_application.store(false, Relaxed);

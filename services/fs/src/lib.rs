@@ -42,6 +42,7 @@ mod pager;
 mod pipe;
 mod procfs;
 mod service;
+mod services;
 mod synthetic;
 mod sysfs;
 #[cfg(test)]
@@ -60,6 +61,7 @@ use tessera_interfaces::memory::Memory;
 use tessera_interfaces::network_info::NetworkInfo;
 use tessera_interfaces::page_cache::Frames;
 use tessera_interfaces::process_info::ProcessInfo;
+use tessera_interfaces::supervisor::Supervisor;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::budget;
 use tessera_runtime::handles::Table;
@@ -91,6 +93,7 @@ pub struct Fs {
     jobs: Peer<dyn Jobs>,
     linux: Peer<dyn Linux>,
     network: Peer<dyn NetworkInfo>,
+    supervisor: Peer<dyn Supervisor>,
 }
 
 /// Sleeps for up to `nanos`.
@@ -117,6 +120,7 @@ impl Fs {
             jobs: Peer::new(),
             linux: Peer::new(),
             network: Peer::new(),
+            supervisor: Peer::new(),
         }
     }
 }

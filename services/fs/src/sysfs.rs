@@ -1,5 +1,5 @@
-//! sysfs, which describes block devices, the cores and their one node of memory. To the scheduler all
-//! cores are alike, so each is shown as a core of its own in one package.
+//! sysfs, which describes block devices, services, the cores and their one node of memory. To the
+//! scheduler all cores are alike, so each is shown as a core of its own in one package.
 
 use alloc::sync::Arc;
 use core::fmt;
@@ -23,6 +23,7 @@ static ROOT: Item = Item::directory(
         Item::directory("class", CLASSES),
         Item::directory("dev", &[Item::family("block", &[], &listing::NUMBER_LINKS)]),
         Item::directory("devices", DEVICES),
+        Item::family("services", &[], &crate::services::SERVICES),
     ],
 );
 

@@ -2,34 +2,44 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+extern crate alloc;
+
+mod pace;
+mod ward;
+
+use alloc::vec::Vec;
+
 use tessera_interfaces::linux::Linux;
-use tessera_runtime::abi::bundle::{ON_FAULT_RESTART, PROGRAM_END};
+use tessera_interfaces::supervisor::{State, Supervisor};
+use tessera_runtime::abi::bundle::{Name, ON_FAULT_RESTART, PROGRAM_END};
 use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::native::services;
-use tessera_runtime::{Errno, Peer, Service, Wait, config, info, log, thread, time};
+use tessera_runtime::{Errno, Peer, Service, config, info, log, thread};
 
-/// Domain 0 is the core and 1 is init.
-const FIRST_SERVICE: u32 = 2;
+use self::ward::Ward;
+
+/// Domain 0 is the core.
+const INIT: u32 = 1;
 /// Above applications, so that a restart does not queue behind those who wait for it.
 const SUPERVISOR_PRIORITY: u8 = SERVICE_PRIORITY + 8;
-const UNWIND_POLL_NANOS: u64 = 1_000_000;
 
 pub struct Init {
     linux: Peer<dyn Linux>,
+    /// One for each domain, from its own on.
+    wards: Vec<Ward>,
 }
 
 impl Service for Init {
     const NAME: &'static str = "init";
 
     fn new() -> Self {
-        Self { linux: Peer::new() }
+        let ward = |domain| Ward::new(domain, (domain == INIT).into());
+        Self { linux: Peer::new(), wards: (INIT..info().domains).map(ward).collect() }
     }
 
     fn start(&'static self) -> Result<(), Errno> {
-        for domain in FIRST_SERVICE..info().domains {
-            services::start(domain)?;
-        }
-        thread::spawn(SUPERVISOR_PRIORITY, supervise)?;
+        self.wards[1..].iter().try_for_each(Ward::start)?;
+        thread::spawn(SUPERVISOR_PRIORITY, || self.supervise())?;
         for program in
             config().split(|&byte| byte == PROGRAM_END).filter(|program| !program.is_empty())
         {
@@ -42,15 +52,37 @@ impl Service for Init {
     }
 }
 
-fn supervise() {
-    while let Ok((domain, policy)) = services::await_fault() {
-        if policy == ON_FAULT_RESTART {
-            while services::start(domain) == Err(Errno::EBUSY) {
-                let _ = thread::sleep_until(
-                    Wait::Uninterruptible,
-                    time::now().after(UNWIND_POLL_NANOS),
-                );
+impl Init {
+    fn ward(&self, domain: u32) -> Result<&Ward, Errno> {
+        self.wards.get(domain.wrapping_sub(INIT) as usize).ok_or(Errno::EINVAL)
+    }
+
+    fn supervise(&'static self) {
+        while let Ok((domain, policy)) = services::await_fault() {
+            // Only a want of memory makes one restart wait for another.
+            if let (ON_FAULT_RESTART, Ok(ward)) = (policy, self.ward(domain))
+                && thread::spawn(SUPERVISOR_PRIORITY, || ward.restart()).is_err()
+            {
+                ward.restart();
             }
         }
+    }
+}
+
+impl Supervisor for Init {
+    fn name(&self, service: u32, into: &mut Name) -> Result<(), Errno> {
+        self.ward(service).and_then(|_| services::status(service)).map(|it| *into = it.name)
+    }
+
+    fn state(&self, service: u32) -> Result<State, Errno> {
+        self.ward(service)?.state()
+    }
+
+    fn starts(&self, service: u32) -> Result<u32, Errno> {
+        self.ward(service).map(Ward::starts)
+    }
+
+    fn kill(&self, service: u32) -> Result<(), Errno> {
+        self.ward(service)?.kill()
     }
 }

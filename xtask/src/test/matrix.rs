@@ -124,7 +124,6 @@ impl Target {
     }
 
     /// Likewise with `tables`, which are part of a system file; see [`crate::system::extend`].
-    #[allow(dead_code)]
     pub fn with_services(&self, tables: &str) -> Result<Self> {
         Ok(self.with_system(crate::system::extend("test", tables, &self.options()?.system)?))
     }

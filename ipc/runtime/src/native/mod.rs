@@ -27,7 +27,7 @@ pub(crate) unsafe fn call<const N: usize>(op: Op, arguments: [u64; N]) -> Result
 /// For operations that write nothing in this domain.
 #[inline(always)]
 pub(crate) fn simple<const N: usize>(op: Op, arguments: [u64; N]) -> Result<Reply, Errno> {
-    debug_assert!(!matches!(op, Op::Copy | Op::Unmap | Op::Share | Op::ConsoleRead));
+    debug_assert!(!matches!(op, Op::Copy | Op::Unmap | Op::Share | Op::ConsoleRead | Op::Status));
     // SAFETY: the core checks what it reads.
     unsafe { call(op, arguments) }
 }
@@ -70,7 +70,28 @@ pub fn abort() -> ! {
 }
 
 pub mod services {
-    use super::{Errno, Op, simple};
+    use tessera_abi::bundle::Name;
+
+    use super::{Errno, Op, call, simple};
+
+    pub struct Status {
+        pub name: Name,
+        /// Whether it has been entered for a start, and has not ended since.
+        pub is_alive: bool,
+        pub on_fault: u16,
+    }
+
+    pub fn status(domain: u32) -> Result<Status, Errno> {
+        let mut name = Name::default();
+        // SAFETY: the core writes only to `name`.
+        let reply = unsafe { call(Op::Status, [domain.into(), &raw mut name as u64]) }?;
+        Ok(Status { name, is_alive: reply.value != 0, on_fault: reply.extra() as u16 })
+    }
+
+    /// Ends a domain as a fault would. `EPERM` if that would be a panic, and `EBUSY` unless it is alive.
+    pub fn kill(domain: u32) -> Result<(), Errno> {
+        simple(Op::Kill, [domain.into()]).map(drop)
+    }
 
     /// Starts a domain, or starts it again from its image if it has faulted. That fails with
     /// `EBUSY` while calls are still unwinding out of it.

@@ -92,6 +92,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Abort => system::abort,
         Start => system::start,
         AwaitFault => system::await_fault,
+        Kill => system::kill,
+        Status => system::status,
         ConsoleRead => system::console_read,
         ConsoleWrite => system::console_write,
         PowerOff => system::power_off,

@@ -68,6 +68,16 @@ pub fn await_fault(_: Request) -> Result<Reply> {
     lifecycle::await_fault().map(|domain| Reply::ok(domain.id as u64, domain.spec.on_fault.into()))
 }
 
+pub fn kill(request: Request) -> Result<Reply> {
+    lifecycle::kill(domain::get(request.words()[0])?, request.caller).map(|()| DONE)
+}
+
+pub fn status(request: Request) -> Result<Reply> {
+    let domain = domain::get(request.words()[0])?;
+    copy::to_domain(request.caller, request.words()[1], &domain.spec.name.0)?;
+    Ok(Reply::ok(lifecycle::is_running(domain).into(), domain.spec.on_fault.into()))
+}
+
 pub fn console_read(request: Request) -> Result<Reply> {
     let (&[address, len, ..], mut input) = (request.words(), [0; console::BURST]);
     let input = &mut input[..len.min(console::BURST as u64) as usize];

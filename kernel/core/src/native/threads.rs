@@ -95,7 +95,7 @@ pub fn spawn(request: Request) -> Result<Reply> {
     let priority = narrow(priority).ok().filter(|&priority| priority < PRIORITIES);
     let thread = Unstarted::new(sched::Settings::at(priority.ok_or(Error::Invalid)?))?;
     let id = thread.id();
-    thread.launch(Body::Service(request.caller, argument));
+    thread.launch(Body::Service(request.caller, lifecycle::life(request.caller), argument));
     Ok(value(id.0))
 }
 

@@ -62,7 +62,7 @@ pub fn leads_to_caller(holder: &'static Thread) -> bool {
 }
 
 /// Leaves `holder` only the priority that those who still wait for it lend.
-fn reassess(holder: &Thread) {
+pub fn reassess(holder: &Thread) {
     if sched::return_priority(holder) {
         // Either a new waiter for another of its locks is seen here, or that one sees the loss.
         fence(SeqCst);

@@ -9,9 +9,9 @@ use tessera_interfaces::hardware::Export;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, time};
 
-/// How long a container has to restart, and the first and longest pauses meanwhile, in nanoseconds.
+/// How long a container has to restart, and the shortest and longest pauses meanwhile, in nanoseconds.
 const PATIENCE: u64 = 10_000_000_000;
-const PAUSES: [u64; 2] = [1_000_000, 200_000_000];
+const PAUSES: [u64; 2] = [1_000_000, 100_000_000];
 
 /// A mount or an open file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Disk {
 
     /// Makes a request, and again while the container restarts. It fails with `EFAULT` or `EIO`.
     pub fn submit(&self, mut request: impl FnMut(&dyn Disks, u32) -> Result<()>) -> Result<()> {
-        let (mut deadline, mut pause) = (None, PAUSES[0]);
+        let mut first_failure = None;
         loop {
             match request(self.server, self.index) {
                 Ok(()) => {
@@ -62,13 +62,13 @@ impl Disk {
                 Err(_) => return Err(Errno::EIO),
             }
             let now = time::now();
-            if now >= *deadline.get_or_insert(now.after(PATIENCE)) {
+            let waited = now.0 - first_failure.get_or_insert(now).0;
+            if waited >= PATIENCE {
                 self.abandoned.store(true, Relaxed);
                 return Err(Errno::EIO);
             }
-            // Nothing says when a container is back.
-            crate::pause(pause);
-            pause = PAUSES[1].min(2 * pause);
+            // Nothing says when a container is back, so this adds at most a sixteenth to its absence.
+            crate::pause((waited / 16).clamp(PAUSES[0], PAUSES[1]));
         }
     }
 }

@@ -3,6 +3,9 @@
 //! A case adds its containers with [`Target::with_services`] or [`Target::with_overlay`]. A `linux`
 //! table with no `config` gets that of `tests/systems/linux-drivers.toml`, so they share one build.
 
+mod guest;
+mod services;
+
 use anyhow::Result;
 
 use super::job::Job;
@@ -22,9 +25,7 @@ enum Place {
     Linux,
 }
 
-const PARTS: &[(Plan, &[Place])] = &[
-    // (PART::plan, &[Place::Virt, Place::Pc]),
-];
+const PARTS: &[(Plan, &[Place])] = &[(services::plan, &[Place::Virt, Place::Pc])];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();

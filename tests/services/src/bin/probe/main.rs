@@ -60,6 +60,8 @@ impl Commands for Prober {
             }
             "revoke" => capability::revoke(slot(words)?).map(|()| 0),
             "device" => devices::run(words),
+            "spin" => threads::stay(&MARK, false),
+            "hang" => threads::stay(&MARK, true),
             "sleepers" => threads::leave_sleepers(),
             "invert" => threads::invert_priorities(words.next().unwrap_or_default()),
             _ => Err(Errno::EINVAL),

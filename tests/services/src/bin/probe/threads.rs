@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tessera_interfaces::Result;
 use tessera_runtime::abi::token::{ThreadRecord, ThreadUpdate};
@@ -60,6 +60,17 @@ pub fn leave_sleepers() -> Result<u64> {
         })?,
     ];
     sleep_until(|| sleepers.into_iter().all(is_blocked)).map(|()| sleepers.len() as u64)
+}
+
+/// Counts the caller among `arrivals`, and keeps it for ever.
+pub fn stay(arrivals: &AtomicU64, asleep: bool) -> ! {
+    arrivals.fetch_add(1, SeqCst);
+    loop {
+        if asleep {
+            nap(u64::MAX);
+        }
+        core::hint::spin_loop();
+    }
 }
 
 #[derive(Default)]

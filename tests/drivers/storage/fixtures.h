@@ -1,0 +1,24 @@
+// Fixtures for the cases on containers' disks and lives. Their hosts are in xtask/src/test/drivers.
+#pragma once
+#include "../../disk/disk.h"
+
+#define SECOND (1000 * MILLISECOND)
+
+// Looks again and again. Only a failure waits long.
+#define EVENTUALLY(condition)                                                                      \
+    for (long end_ = now(CLOCK_MONOTONIC) + 60 * SECOND; !(condition); usleep(2000))               \
+        if (now(CLOCK_MONOTONIC) > end_)                                                           \
+    FAIL("%s stays false", #condition)
+
+bool is_in_state(const char *service, const char *state);
+long starts_of(const char *service);
+void kill_service(const char *service);
+// Waits until a service is running after so many starts.
+void await_start(const char *service, long starts);
+void restart_service(const char *service);
+
+// Puts the calling thread on the first core, under SCHED_FIFO or, for 0, SCHED_OTHER.
+void run_on_first_core(int priority);
+// A process that spins there until it is given to `end_process`.
+pid_t start_hog(int priority);
+void end_process(pid_t pid);
