@@ -65,8 +65,18 @@ pub fn entry(kind: &str, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> 
 /// As [`entry`], opened, for large files that users' edits would otherwise pile up. Making one
 /// drops those that have gone unused for longest.
 pub fn bulky_entry(kind: &str, name: &str, make: impl Fn(&Path) -> Result<()>) -> Result<File> {
+    bounded_entry(kind, name, BULK, make)
+}
+
+/// As [`bulky_entry`], in a folder that keeps `limit` bytes.
+pub fn bounded_entry(
+    kind: &str,
+    name: &str,
+    limit: u64,
+    make: impl Fn(&Path) -> Result<()>,
+) -> Result<File> {
     loop {
-        let path = entry(kind, name, |path| trim(kind).and_then(|()| make(path)))?;
+        let path = entry(kind, name, |path| trim(kind, limit).and_then(|()| make(path)))?;
         // The time of use is kept on its lock, so that its own `version` stays the same.
         let used = File::create(path.with_file_name(format!(".{name}.lock")))?;
         used.set_times(FileTimes::new().set_modified(SystemTime::now()))?;
@@ -78,7 +88,7 @@ pub fn bulky_entry(kind: &str, name: &str, make: impl Fn(&Path) -> Result<()>) -
     }
 }
 
-fn trim(kind: &str) -> Result<()> {
+fn trim(kind: &str, limit: u64) -> Result<()> {
     let mut entries = Vec::new();
     // Another run may be removing the same files, so a failure is passed over.
     for entry in fs::read_dir(folder(kind)?)?.flatten() {
@@ -94,7 +104,7 @@ fn trim(kind: &str) -> Result<()> {
     let mut total = 0;
     for (index, (_, size, path)) in entries.into_iter().enumerate() {
         total += size;
-        if total > BULK && index >= 2 {
+        if total > limit && index >= 2 {
             let _ = fs::remove_file(path);
         }
     }

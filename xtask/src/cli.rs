@@ -28,6 +28,9 @@ enum Cli {
         /// Where to write it
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
+        /// Also write the source of its driver containers' Linux into this new folder
+        #[arg(long, value_name = "FOLDER")]
+        linux_source: Option<PathBuf>,
         #[command(flatten)]
         system: SystemOptions,
         #[command(flatten)]
@@ -78,9 +81,11 @@ impl Cli {
     fn execute(self) -> Result<u8> {
         match self {
             Self::Run(options) => run::command(&options),
-            Self::Build { out, system, contents, command } => {
-                build(&Options { system, contents, command, ..Options::default() }, out)
-            }
+            Self::Build { out, linux_source, system, contents, command } => build(
+                &Options { system, contents, command, ..Options::default() },
+                out,
+                linux_source,
+            ),
             Self::Test(arguments) => test::command(&arguments),
             Self::Bench(arguments) => bench::command(&arguments),
             Self::Check => check::command(),
@@ -101,9 +106,12 @@ impl Cli {
     }
 }
 
-fn build(options: &Options, out: Option<PathBuf>) -> Result<u8> {
+fn build(options: &Options, out: Option<PathBuf>, linux_source: Option<PathBuf>) -> Result<u8> {
     let image = Image::build_layout(options, run::announce(options)?, Streams::Console)?;
     let path = out.map_or_else(|| image.default_path(), Ok)?;
+    if let Some(folder) = linux_source {
+        linux::write_source(&image.containers, &folder)?;
+    }
     image.save(&path)?;
     println!("{}", path.canonicalize()?.display());
     Ok(0)

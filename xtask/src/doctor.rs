@@ -33,6 +33,8 @@ pub fn command() -> Result<u8> {
     let mkfs = tools::e2fs::command("mkfs.ext4");
     let mkfs = mkfs.map(|mkfs| mkfs.get_program().display().to_string());
     report("e2fsprogs", mkfs, "Put mkfs.ext4, e2fsck and the rest of e2fsprogs on PATH.");
+    let xz = tools::program("xz", "xz-utils").and_then(|mut xz| host::output(xz.arg("--version")));
+    report("xz", xz.map(first_line), "Put xz on PATH.");
     for arch in Arch::ALL {
         let target = arch.rust_target();
         let sysroot = tools::rust::provide_target(arch);
@@ -48,6 +50,11 @@ pub fn command() -> Result<u8> {
         let remedy =
             format!("Put {}-gcc, with a static glibc 2.36 or older, on PATH.", arch.triple());
         report(&format!("C compiler for {arch}"), gcc.map(first_line), &remedy);
+
+        let kbuild = tools::kbuild::folder(arch).map(|folder| folder.display().to_string());
+        let remedy =
+            format!("Put make, flex, bison, m4, bc and {}'s binutils on PATH.", arch.triple());
+        report(&format!("tools to build Linux for {arch}"), kbuild, &remedy);
 
         let busybox = debian::Selection::new(arch, ["busybox-static"]).alone().fetch();
         let versions = busybox.map(|packages| packages.into_iter().map(|p| p.version).collect());

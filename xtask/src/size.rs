@@ -19,7 +19,7 @@ const BUDGET: usize = 15_000;
 pub fn command(options: &SystemOptions) -> Result<u8> {
     let (top, layout) = (host::workspace(), Layout::resolve(options)?);
     let mut parts = BTreeSet::new();
-    for group in ["abi-shim", "ipc", "services"] {
+    for group in ["abi-shim", "driver-container", "ipc", "services"] {
         for entry in
             fs::read_dir(top.join(group)).with_context(|| format!("cannot read {group}"))?
         {
@@ -47,6 +47,10 @@ pub fn command(options: &SystemOptions) -> Result<u8> {
     for domain in &layout.domains {
         let [code, constants, data] = programs.sizes(&domain.image)?;
         println!("{:<24}{code:>9}{constants:>11}{data:>10}", domain.name);
+        if let Some(linux) = programs.kernels.get(&domain.name) {
+            let [code, constants, data] = Programs::sizes_of(&linux.elf)?;
+            println!("{:<24}{code:>9}{constants:>11}{data:>10}", "  its Linux");
+        }
     }
     let over = kernel.iter().any(|&count| count > BUDGET);
     if over {
@@ -66,7 +70,7 @@ fn lines(path: &Path, arch: Arch) -> Result<usize> {
         return fs::read_dir(path)?.map(|entry| lines(&entry?.path(), arch)).sum();
     }
     match path.extension().and_then(|extension| extension.to_str()) {
-        Some("rs" | "s" | "S" | "ld") => Ok(code_lines(&fs::read_to_string(path)?)),
+        Some("rs" | "c" | "h" | "s" | "S" | "ld") => Ok(code_lines(&fs::read_to_string(path)?)),
         _ => Ok(0),
     }
 }

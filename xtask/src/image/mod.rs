@@ -9,6 +9,7 @@ mod tessera;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
@@ -62,6 +63,8 @@ pub struct Image {
     pub command_line: Option<String>,
     /// Every package that went into it.
     pub packages: Vec<Package>,
+    /// Each driver container's Linux, by domain name.
+    pub containers: BTreeMap<String, crate::linux::Kernel>,
     /// Under `--gdb`, a script that loads the symbols of Tessera and its services.
     pub gdb_script: Option<PathBuf>,
 }
@@ -98,12 +101,17 @@ impl Image {
             programs.insert(0, vec![launcher]);
         }
         let (mut initrd, mut command_line, mut gdb_script) = (None, None, None);
+        let mut containers = BTreeMap::new();
         let kernel = match machine.kernel {
             Kernel::Tessera => {
                 let built = Programs::build(board.arch(), &layout)?;
                 gdb_script = machine.gdb.then(|| built.write_gdb_script(&layout)).transpose()?;
                 let header = bundle::header(options, hosted)?;
-                Input::write(|out| built.write_image(&layout, header, &programs, &tree, out))?
+                let image =
+                    Input::write(|out| built.write_image(&layout, header, &programs, &tree, out))?;
+                containers = built.kernels;
+                packages.extend(containers.values().next().map(|linux| linux.package.clone()));
+                image
             }
             Kernel::Linux => {
                 ensure!(
@@ -128,6 +136,7 @@ impl Image {
             root,
             command_line,
             packages,
+            containers,
             gdb_script,
         })
     }
@@ -158,6 +167,7 @@ impl Image {
 
     /// Records what went into the image.
     pub fn save_manifest(&self, path: &Path) -> Result<()> {
+        let containers = self.containers.iter().map(|(name, linux)| (name, linux.manifest()));
         let manifest = serde_json::json!({
             "format": 1,
             "board": self.options.system.board.to_string(),
@@ -165,6 +175,7 @@ impl Image {
             "system": self.layout.name,
             "features": self.layout.features,
             "packages": self.packages,
+            "containers": containers.collect::<BTreeMap<_, _>>(),
         });
         replace(path, |out| Ok(out.write_all(format!("{manifest:#}\n").as_bytes())?))
     }

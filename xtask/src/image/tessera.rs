@@ -51,8 +51,13 @@ impl Programs {
 
     /// The bytes of an image in memory: code, constants, and data.
     pub fn sizes(&self, image: &str) -> Result<[u64; 3]> {
+        Self::sizes_of(&self.files[image])
+    }
+
+    /// Likewise, of any ELF file.
+    pub fn sizes_of(file: &[u8]) -> Result<[u64; 3]> {
         let mut sizes = [0; 3];
-        for header in Elf::parse(&self.files[image])?.headers(elf::PT_LOAD) {
+        for header in Elf::parse(file)?.headers(elf::PT_LOAD) {
             let kind = match header.p_flags(LE) {
                 flags if flags & elf::PF_X != 0 => 0,
                 flags if flags & elf::PF_W == 0 => 1,
@@ -69,7 +74,8 @@ impl Programs {
     }
 
     pub(super) fn write_gdb_script(&self, layout: &Layout) -> Result<PathBuf> {
-        let folder = cargo::output_folder()?.join("gdb").join(cache::key(self.files.values()));
+        let all = self.files.values().chain(self.kernels.values().map(|linux| &linux.elf));
+        let folder = cargo::output_folder()?.join("gdb").join(cache::key(all));
         fs::create_dir_all(&folder)?;
         let mut script = String::new();
         for domain in &layout.domains {
@@ -83,6 +89,11 @@ impl Programs {
                 // IC2 services share their addresses, so only one at a time makes sense.
                 base => format!("# add-symbol-file {path:?} -o {base:#x}\n"),
             };
+            if let Some(linux) = self.kernels.get(&domain.name) {
+                let path = folder.join(format!("{}.vmlinux", domain.name));
+                fs::write(&path, &linux.elf)?;
+                script += &format!("# add-symbol-file {path:?}\n");
+            }
         }
         let path = folder.join(format!("{}.gdb", cache::key([&script])));
         fs::write(&path, script)?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use super::{Inputs, Kernel, Recipe, Workshop, configure, source};
+use super::{Inputs, Kernel, Recipe, Workshop, source};
 use crate::options::SystemOptions;
 use crate::system::{At, Layout};
 use crate::{cargo, host};
@@ -52,7 +52,7 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
         }
         let inputs = Inputs::read(&recipe)?;
         let workshop = Workshop::open(arch, &source::package()?, &inputs)?;
-        configure::apply(&workshop, &recipe.config)?;
+        workshop.configure(&recipe.config)?;
         let status = host::status(workshop.make()?.args(&arguments.make))?;
         if status != 0 {
             return Ok(status);

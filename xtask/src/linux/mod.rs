@@ -4,8 +4,14 @@
 mod command;
 mod configure;
 mod files;
+mod history;
+mod kconfig;
+mod offer;
 mod output;
+mod pristine;
 mod source;
+#[cfg(test)]
+mod tests;
 mod workshop;
 
 use std::fs::File;
@@ -18,6 +24,7 @@ pub use self::command::{Arguments, command};
 pub use self::configure::Setting;
 use self::files::Inputs;
 pub use self::files::check_driver;
+pub use self::offer::write_source;
 use self::workshop::Workshop;
 use crate::board::Arch;
 use crate::debian::Package;
@@ -25,7 +32,9 @@ use crate::system::At;
 use crate::{cache, host, tools};
 
 /// Changes whenever the same inputs would give another kernel.
-const METHOD: &str = "1";
+const METHOD: &str = "2";
+/// The room in the cache for finished kernels.
+const KEPT_BYTES: u64 = 512 << 20;
 
 /// A service's `linux` table.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +53,10 @@ pub struct Kernel {
     pub config: Vec<u8>,
     /// Debian's source.
     pub package: Package,
+    arch: Arch,
+    /// The first line of its `--version`.
+    compiler: String,
+    inputs: Inputs,
 }
 
 impl Kernel {
@@ -53,9 +66,10 @@ impl Kernel {
         let compiler = host::output(tools::cc::command(arch)?.arg("--version"))?;
         let settings = configure::text(arch, &recipe.config);
         let key = cache::key([METHOD, &package.sha256, &compiler, &settings, &inputs.key()]);
-        let entry = cache::bulky_entry("linux-kernels", &format!("{arch}-{key}.tar"), |path| {
+        let name = format!("{arch}-{key}.tar");
+        let entry = cache::bounded_entry("linux-kernels", &name, KEPT_BYTES, |path| {
             let workshop = Workshop::open(arch, &package, &inputs)?;
-            configure::apply(&workshop, &recipe.config)?;
+            workshop.configure(&recipe.config)?;
             workshop.compile()?;
             let mut archive = tar::Builder::new(File::create(path)?);
             for name in ["vmlinux", ".config"] {
@@ -71,6 +85,7 @@ impl Kernel {
             members.next().context("a cached kernel is cut short")??.read_to_end(&mut bytes)?;
             Ok(bytes)
         };
-        Ok(Self { elf: next()?, config: next()?, package })
+        let compiler = compiler.lines().next().unwrap_or_default().to_owned();
+        Ok(Self { elf: next()?, config: next()?, package, arch, compiler, inputs })
     }
 }

@@ -6,22 +6,24 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
+use super::files::{GIVEN_SUFFIX, Place};
 use crate::host;
 
 const PROGRESS: Duration = Duration::from_secs(20);
 /// The most lines that an error holds.
 const SHOWN: usize = 80;
 
-/// Runs `make`, with all its output in `log`. `places` pairs the folders that it reads our files
-/// from with those in which they are edited.
-pub fn follow(mut make: Command, log: &Path, places: &[(String, String)]) -> Result<()> {
+/// Runs `make`, with all its output in `log`. Files under `source` that are copies are reported by
+/// the paths at which they are edited.
+pub fn follow(mut make: Command, log: &Path, source: &Path, places: &[Place]) -> Result<()> {
     let (reader, writer) = std::io::pipe()?;
     let mut child =
         make.stdout(writer.try_clone()?).stderr(writer).spawn().context("cannot run make")?;
     drop(make);
 
+    let folder = |path: &Path| format!("{}/", path.display());
     let mut file = File::create(log)?;
     // What each step said.
     let mut messages = vec![String::new()];
@@ -30,7 +32,9 @@ pub fn follow(mut make: Command, log: &Path, places: &[(String, String)]) -> Res
         let line = String::from_utf8_lossy(&line?).into_owned() + "\n";
         file.write_all(line.as_bytes())?;
         let Some((tool, target)) = step(&line) else {
-            let line = places.iter().fold(line, |line, (copy, real)| line.replace(copy, real));
+            let line = places.iter().fold(line.replace(GIVEN_SUFFIX, ""), |line, place| {
+                line.replace(&folder(&source.join(&place.copy)), &folder(&place.real))
+            });
             messages.last_mut().expect("there is a first").push_str(&line);
             continue;
         };
@@ -42,21 +46,29 @@ pub fn follow(mut make: Command, log: &Path, places: &[(String, String)]) -> Res
         }
     }
 
-    let status = child.wait()?;
-    let fatal = |text: &&String| ["error", "***", "ld: "].iter().any(|sign| text.contains(sign));
-    let errors: Vec<_> = messages.iter().filter(fatal).flat_map(|text| text.lines()).collect();
-    let errors: Vec<_> =
-        errors.into_iter().filter(|line| !is_unwinding(line)).take(SHOWN).collect();
-    ensure!(
-        status.success(),
-        "make failed ({status}); {} has all it said\n{}",
-        log.display(),
-        errors.join("\n")
-    );
-    for text in messages.iter().filter(|text| places.iter().any(|(_, real)| text.contains(real))) {
-        eprint!("{text}");
+    let mentions = |text: &str, place: &Place| {
+        [&place.real, &place.copy].iter().any(|path| text.contains(&folder(path)))
+    };
+    if child.wait()?.success() {
+        let ours = |text: &&String| places.iter().any(|place| mentions(text, place));
+        messages.iter().filter(ours).for_each(|text| eprint!("{text}"));
+        return Ok(());
     }
-    Ok(())
+
+    let fatal = |text: &&String| ["error", "***", "ld: "].iter().any(|sign| text.contains(sign));
+    let errors = messages.iter().filter(fatal).flat_map(|text| text.lines());
+    let errors: Vec<_> = errors.filter(|line| !is_unwinding(line)).take(SHOWN).collect();
+    let mut errors = errors.join("\n");
+    if errors.contains("undefined reference") {
+        errors +=
+            "\nIf what is undefined is Linux's own, add the symbol that builds it to `config`.";
+    }
+    let culprit = places.iter().find(|place| place.origin.is_some() && mentions(&errors, place));
+    let subject = match culprit {
+        Some(Place { origin: Some(origin), real, .. }) => format!("{origin}: {}", real.display()),
+        _ => "Linux".to_owned(),
+    };
+    bail!("{subject} does not build:\n{errors}\nAll that make said is in {}", log.display())
 }
 
 /// Reads a line such as `  CC      mm/slub.o`.

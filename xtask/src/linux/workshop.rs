@@ -8,16 +8,19 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::files::{self, ARCHITECTURE, EXTERNAL, Inputs};
-use super::{output, source};
+use super::kconfig::Kconfig;
+use super::source::Source;
+use super::{Setting, configure, history, output, pristine};
 use crate::board::Arch;
 use crate::debian::Package;
+use crate::system::At;
 use crate::{cache, host, tools};
 
 /// What Linux would otherwise take from the host and the moment.
-const FIXED: [(&str, &str); 5] = [
+pub const FIXED: [(&str, &str); 5] = [
     ("KBUILD_BUILD_TIMESTAMP", "Wed Jan  1 00:00:00 UTC 2025"),
     ("KBUILD_BUILD_USER", "xtask"),
     ("KBUILD_BUILD_HOST", "tessera"),
@@ -25,9 +28,13 @@ const FIXED: [(&str, &str); 5] = [
     ("LC_ALL", "C"),
 ];
 
+/// A configuration that is being tried.
+const DRAFT: &str = "draft.config";
+
 pub struct Workshop<'a> {
     pub arch: Arch,
     folder: PathBuf,
+    debian: Source,
     inputs: &'a Inputs,
     /// The folder of programs that comes first on make's PATH.
     tools: PathBuf,
@@ -36,26 +43,42 @@ pub struct Workshop<'a> {
 
 impl<'a> Workshop<'a> {
     pub fn open(arch: Arch, package: &Package, inputs: &'a Inputs) -> Result<Self> {
-        let (debian, tools) = (source::unpack(package)?, tools::kbuild::folder(arch)?);
+        let (debian, tools) = (Source::unpack(package)?, tools::kbuild::folder(arch)?);
         let top = cache::folder("linux-build")?;
         let lock = File::create(top.join(format!(".{arch}.lock")))?;
         if lock.try_lock().is_err() {
             host::note(format_args!("waiting for another build of Linux for {arch}"));
             lock.lock()?;
         }
-        let workshop = Self { arch, folder: top.join(arch.to_string()), inputs, tools, lock };
-        let view = workshop.source();
+        let workshop =
+            Self { arch, folder: top.join(arch.to_string()), debian, inputs, tools, lock };
+        let (view, debian) = (workshop.source(), workshop.debian.top());
         // Another release's files may be older than what was built from this one's.
         if fs::read_link(view.join("Makefile")).is_ok_and(|old| !old.starts_with(&debian)) {
             fs::remove_dir_all(&workshop.folder)?;
         }
         fs::create_dir_all(workshop.output())?;
-        fs::create_dir_all(view.join("arch"))?;
-        link_all(&debian, &view)?;
-        link_all(&debian.join("arch"), &view.join("arch"))?;
+        link_tree(&debian, &view)?;
+        workshop.check()?;
+        pristine::check_headers(&inputs.architecture, &debian)?;
         files::sync(&view.join(ARCHITECTURE), &inputs.architecture)?;
         files::sync(&view.join(EXTERNAL), &inputs.external)?;
+        // What was compiled from drivers that are gone will be compiled again anyway.
+        for entry in fs::read_dir(workshop.output().join(EXTERNAL)).into_iter().flatten() {
+            let entry = entry?;
+            if entry.path().is_dir() && !view.join(EXTERNAL).join(entry.file_name()).exists() {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
         Ok(workshop)
+    }
+
+    /// Fails unless all that make sees of Linux is as Debian has it.
+    fn check(&self) -> Result<()> {
+        pristine::check_view(&self.source(), &self.debian.top()).map_err(|error| {
+            anyhow!("{error:#}\nRemove what was added or replaced; xtask makes the links again.")
+        })?;
+        self.debian.check()
     }
 
     pub fn source(&self) -> PathBuf {
@@ -76,24 +99,59 @@ impl<'a> Workshop<'a> {
         make.env("TMPDIR", std::env::temp_dir()).env("MAKE", "make");
         make.current_dir(self.source()).arg(format!("O={}", self.output().display()));
         make.arg(format!("-j{}", std::thread::available_parallelism()?));
-        make.args(["ARCH=tessera", "--no-print-directory", "--output-sync=target"]);
-        make.arg(format!("CROSS_COMPILE={}-", self.arch.triple()));
+        make.args(["--no-print-directory", "--output-sync=target"]).args(variables(self.arch));
         make.arg(format!("HOSTCC={}-gcc", Arch::host()?.triple()));
-        // The top Makefile descends into these, and leaves the list to the architecture.
-        make.arg(format!("drivers-m={EXTERNAL}/"));
         // If xtask is killed, the folder stays locked until make has gone too.
         make.stdin(self.lock.try_clone()?);
         Ok(make)
     }
 
+    /// Writes a `.config` that has the base configuration, `settings` and what they depend on.
+    pub fn configure(&self, settings: &[At<Setting>]) -> Result<()> {
+        let base = self.inputs.architecture.get(Path::new("configs/base.config"));
+        let base = String::from_utf8_lossy(base.context("the base configuration is missing")?);
+        let ours = self
+            .inputs
+            .architecture
+            .iter()
+            .filter(|(path, _)| path.to_string_lossy().contains("Kconfig"));
+        let text = configure::text(self.arch, settings);
+        let key = [super::METHOD, &base, &text].map(str::as_bytes).into_iter();
+        let key = cache::key(key.chain(ours.map(|(_, text)| &text[..])));
+        // The `.config` is part of the record, since anything may have written it since.
+        let (record, config) = (self.folder.join("configured"), self.output().join(".config"));
+        let (recorded, history) = (fs::read_to_string(&record), self.folder.join("history"));
+        let present = fs::read_to_string(&config).unwrap_or_default();
+        match recorded.as_ref().ok().and_then(|text| text.split_once('\n')) {
+            Some((known, text)) if text == present && known == key => return Ok(()),
+            Some((_, text)) if text == present => {}
+            _ if history.exists() => fs::remove_dir_all(&history)?,
+            _ => {}
+        }
+
+        let kconfig = Kconfig::read(&self.source())?;
+        let added = configure::solve(&kconfig, self.arch, &base, settings, |it| self.conf(it))?;
+        if !added.is_empty() {
+            host::note(format_args!("Linux: also turning on {}", Vec::from_iter(added).join(", ")));
+        }
+        fs::copy(self.folder.join(DRAFT), &config)?;
+        let mut make = self.make()?;
+        make.arg("syncconfig");
+        self.run(make).context("cannot configure Linux")?;
+        let config = fs::read_to_string(&config)?;
+        history::adopt(&history, &self.output(), &config)?;
+        Ok(fs::write(record, format!("{key}\n{config}"))?)
+    }
+
     /// Turns off all that `wanted` does not turn on, and returns the `.config` that results.
-    pub fn configure(&self, wanted: &str) -> Result<String> {
+    fn conf(&self, wanted: &str) -> Result<String> {
         let path = self.folder.join("wanted.config");
         fs::write(&path, wanted)?;
         let mut make = self.make()?;
-        make.env("KCONFIG_ALLCONFIG", path).arg("allnoconfig");
+        make.env("KCONFIG_ALLCONFIG", path).env("KCONFIG_CONFIG", self.folder.join(DRAFT));
+        make.arg("allnoconfig");
         self.run(make).context("cannot configure Linux")?;
-        Ok(fs::read_to_string(self.output().join(".config"))?)
+        Ok(fs::read_to_string(self.folder.join(DRAFT))?)
     }
 
     pub fn compile(&self) -> Result<()> {
@@ -102,26 +160,33 @@ impl<'a> Workshop<'a> {
         host::note(format_args!("building Linux for {}{wait}", self.arch));
         let mut make = self.make()?;
         make.arg("vmlinux");
-        self.run(make).context("cannot build Linux")
+        let built = self.run(make);
+        self.check()?;
+        built
     }
 
     fn run(&self, make: Command) -> Result<()> {
-        let places =
-            self.inputs.origins.iter().map(|(ours, from)| (self.source().join(ours), from));
-        let places: Vec<_> = places
-            .map(|(a, b)| (format!("{}/", a.display()), format!("{}/", b.display())))
-            .collect();
-        output::follow(make, &self.folder.join("make.log"), &places)
+        output::follow(make, &self.folder.join("make.log"), &self.source(), &self.inputs.places)
     }
 }
 
-/// Gives `view` a link to each entry of `folder` that it lacks.
-fn link_all(folder: &Path, view: &Path) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let link = view.join(entry.file_name());
+/// What make is told about the target.
+pub fn variables(arch: Arch) -> [String; 3] {
+    [
+        "ARCH=tessera".into(),
+        format!("CROSS_COMPILE={}-", arch.triple()),
+        format!("TESSERA_EXTERNAL={EXTERNAL}/"),
+    ]
+}
+
+/// Gives `view` the links into `debian` that it lacks.
+pub fn link_tree(debian: &Path, view: &Path) -> Result<()> {
+    fs::create_dir_all(view.join("arch"))?;
+    for entry in fs::read_dir(debian)?.chain(fs::read_dir(debian.join("arch"))?) {
+        let target = entry?.path();
+        let link = view.join(target.strip_prefix(debian)?);
         if link.symlink_metadata().is_err() {
-            symlink(entry.path(), link)?;
+            symlink(target, link)?;
         }
     }
     Ok(())

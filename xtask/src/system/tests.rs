@@ -28,7 +28,10 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "probe",
     ];
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
-    let package = json!([{"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null}]);
+    let package = json!([
+        {"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null},
+        {"name": "tessera-linux-base", "features": {}, "targets": [{"name": "linux", "kind": ["bin"]}], "metadata": null},
+    ]);
     let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();
     let options =
         Arguments::parse_from(["xtask"].into_iter().chain(arguments.split_whitespace())).system;
@@ -251,4 +254,53 @@ fn a_wrong_device_is_refused_with_its_line() {
     assert_refused(with("devices = [\"dt:a\"]\ngrants = [\"devices\"]"), &["exactly one"]);
     let twice = ["p", "q"].map(|name| probe(name, "ic2", "devices = [\"dt:a\"]")).concat();
     assert_refused(extend("strict", &twice, ""), &["my.toml:10", "p's already"]);
+}
+
+#[test]
+fn a_linux_table_implies_the_rest_of_a_container() {
+    let layout = extend("strict", "[services.disk.linux]", "").unwrap();
+    let Domain { class, restart, grants, package, image, .. } = layout.domains.last().unwrap();
+    assert_eq!((*class, *restart, *grants), (Class::Ic2, Restart::Restart, Grants::EVENTS));
+    assert_eq!((&**package, &**image), ("tessera-linux-base", "linux"));
+    assert_eq!(routes(&layout, "disk"), ["devmgr.hardware in devmgr", "shim.readiness in core"]);
+    for (client, interface) in [("fs", "disks"), ("fs", "device"), ("net", "links")] {
+        assert!(routes(&layout, client).contains(&format!("disk.{interface} in disk")));
+    }
+}
+
+#[test]
+fn an_extending_file_adds_drivers_and_replaces_parameters() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("Kbuild"), "").unwrap();
+    let base = folder.path().join("base.toml");
+    let table = "[services.disk.linux]\nconfig = [\"A\"]\nsources = [\".\"]\nparameters = \"a=1\"";
+    fs::write(&base, format!("format = 1\nextends = \"strict\"\n{table}")).unwrap();
+    let more = "[services.disk]\nlinux.config = [\"CONFIG_B=m\"]\nlinux.parameters = \"b=2\"";
+    let details = extend(base.to_str().unwrap(), more, "").unwrap().details();
+    let expected = format!(
+        "linux: config A=y, B=y; sources {}/.; parameters \"b=2\"",
+        folder.path().display()
+    );
+    assert!(details.contains(&expected), "{details}");
+}
+
+#[test]
+fn a_wrong_container_is_refused_at_its_line() {
+    for (keys, expected) in [
+        ("class = \"ic1\"\nlinux = {}", "my.toml:4: disk runs Linux, so its class is ic2"),
+        (
+            "coalesce = [\"net\"]\nlinux = {}",
+            "my.toml:5: disk runs Linux, so it cannot be coalesced",
+        ),
+        ("linux.configs = []", "my.toml:4: unknown key `configs`; did you mean `config`?"),
+        ("linux.config = [\"A B\"]", "my.toml:4: `A B` is not a Kconfig setting"),
+        ("linux.sources = [\"edu\"]", "my.toml:4: there is no folder edu"),
+        ("linux.sources = [\"my.toml\"]", "my.toml:4: my.toml is a file"),
+        ("linux.sources = [\".\"]", "my.toml:4: . has no Kbuild or Makefile"),
+        ("linux.parameters = \"\\u0000\"", "my.toml:4: `parameters` holds a NUL byte"),
+    ] {
+        assert_refused(extend("strict", &format!("[services.disk]\n{keys}"), ""), &[expected]);
+    }
+    let moved = extend("strict", "[services.disk.linux]", "--place disk=ic1");
+    assert_refused(moved, &["--place disk=ic1: disk runs Linux"]);
 }
