@@ -15,6 +15,7 @@ mod probe;
 mod rtc;
 mod sd;
 mod serve;
+pub mod twin;
 mod virtio;
 pub mod watchdog;
 

@@ -3,7 +3,6 @@
 use tessera_interfaces::Result;
 use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
-use tessera_interfaces::disks::{Disks, Extent, Geometry};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
 use tessera_interfaces::links::{LinkState, Links};
 use tessera_interfaces::readiness::{ListId, PollEvents};
@@ -11,7 +10,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut, info};
 
 use crate::Drivers;
 use crate::character::Character;
-use crate::disk::{Data, Disk, Transfer};
+use crate::disk::{Disk, serve_disks};
 use crate::probe::Devices;
 use crate::virtio::net::Net;
 use crate::virtio::pci::Pci;
@@ -48,44 +47,9 @@ impl Drivers {
         }
         find(&self.devices()?.characters, handle.0 as u32)
     }
-
-    #[inline]
-    fn transfer(&self, disk: u32, extents: &[Extent], data: Data<'_>) -> Result<()> {
-        let disk = self.disk(disk)?;
-        disk.transfer(&mut Transfer::new(disk.geometry(), extents, data)?)
-    }
 }
 
-#[inline]
-fn whole(offset: u64, len: usize) -> Result<[Extent; 1]> {
-    Ok([Extent { offset, at: 0, len: len.try_into().map_err(|_| Errno::EINVAL)? }])
-}
-
-impl Disks for Drivers {
-    fn geometry(&self, disk: u32, into: &mut Geometry) -> Result<()> {
-        self.disk(disk).map(|disk| *into = disk.geometry())
-    }
-
-    fn read(&self, disk: u32, extents: &[Extent], into: LeaseMut<'_>) -> Result<()> {
-        self.transfer(disk, extents, Data::Read(into))
-    }
-
-    fn write(&self, disk: u32, extents: &[Extent], from: Lease<'_>) -> Result<()> {
-        self.transfer(disk, extents, Data::Write(from))
-    }
-
-    fn flush(&self, disk: u32) -> Result<()> {
-        self.disk(disk)?.flush()
-    }
-
-    fn read_at(&self, disk: u32, offset: u64, into: LeaseMut<'_>) -> Result<()> {
-        self.transfer(disk, &whole(offset, into.len())?, Data::Read(into))
-    }
-
-    fn write_at(&self, disk: u32, offset: u64, from: Lease<'_>) -> Result<()> {
-        self.transfer(disk, &whole(offset, from.len())?, Data::Write(from))
-    }
-}
+serve_disks!(Drivers);
 
 impl Links for Drivers {
     fn state(&self, link: u32, into: &mut LinkState) -> Result<()> {

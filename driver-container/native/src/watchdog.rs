@@ -12,7 +12,9 @@ use tessera_runtime::native::interrupts;
 use tessera_runtime::sync::Once;
 use tessera_runtime::{Instant, ThreadId, Wait, info, thread, time};
 
-const TICK_NANOS: u64 = 5_000_000_000;
+use crate::delay::SECOND;
+
+const TICK_NANOS: u64 = 5 * SECOND;
 /// A minute: a disk may have a large cache to flush.
 const TICKS_ALLOWED: u32 = 12;
 
@@ -31,9 +33,19 @@ impl Ticks {
         Self(TICKS.load(Relaxed))
     }
 
+    /// The ticks that cover so many seconds: at least one, and at most a minute's.
+    pub fn covering(seconds: u32) -> u32 {
+        seconds.div_ceil((TICK_NANOS / SECOND) as u32).clamp(1, TICKS_ALLOWED)
+    }
+
+    #[inline]
+    pub fn since(self, start: Self) -> u32 {
+        self.0.wrapping_sub(start.0)
+    }
+
     #[inline]
     pub fn is_too_long_after(self, start: Self) -> bool {
-        self.0.wrapping_sub(start.0) > TICKS_ALLOWED
+        self.since(start) > TICKS_ALLOWED
     }
 }
 

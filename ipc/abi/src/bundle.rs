@@ -172,6 +172,21 @@ pub struct DeviceRule {
 impl DeviceRule {
     pub const ANYWHERE: u64 = u64::MAX;
 
+    /// No pattern has a space.
+    const TWIN: &[u8] = b"twin of";
+
+    /// Makes `domain` the twin of the domain `container`.
+    pub fn twin(domain: u32, container: u32, dma_chunks: u64) -> Self {
+        let mut rule: Self = zerocopy::FromZeros::new_zeroed();
+        rule.name[..Self::TWIN.len()].copy_from_slice(Self::TWIN);
+        Self { domain, place: container.into(), dma_chunks, ..rule }
+    }
+
+    /// The container, if this came from [`twin`](Self::twin).
+    pub fn twin_of(&self) -> Option<u32> {
+        self.is_named(Self::TWIN).then_some(self.place as u32)
+    }
+
     pub fn is_named(&self, name: &[u8]) -> bool {
         self.name.strip_prefix(name).is_some_and(|rest| rest.first() == Some(&0))
     }

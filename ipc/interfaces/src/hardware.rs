@@ -147,6 +147,12 @@ pub trait Hardware {
     fn regain_dma(&self, _chunk: u32) -> Result<()> {
         Ok(())
     }
+    /// As [`claim`](Self::claim), for a twin. Its units are its container's NVMe controllers, and the
+    /// one region is the page of doorbells. The controller can then reach the twin's DMA memory too.
+    fn claim_share(&self, unit: Unit, into: &mut Claim) -> Result<()>;
+    /// Sets up a twin's vector, as each reset needs. Returns its bit, and its entry in the MSI-X table.
+    /// `ENXIO` unless the container has turned MSI-X on.
+    fn connect_share(&self, unit: Unit) -> Result<(u32, u32)>;
 }
 
 /// Served by devmgr, for net.

@@ -22,6 +22,7 @@ pub mod linux;
 pub mod memory;
 pub mod message_queues;
 pub mod network_info;
+pub mod nvme_twin;
 pub mod page_cache;
 pub mod ping;
 pub mod process_handles;

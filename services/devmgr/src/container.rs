@@ -80,7 +80,7 @@ impl Container {
     }
 
     /// `EINVAL` for a device that is not a PCI function.
-    fn control(&mut self, unit: Unit) -> Result<&mut Control> {
+    pub fn control(&mut self, unit: Unit) -> Result<&mut Control> {
         self.held
             .get_mut(unit.0 as usize)
             .ok_or(Errno::ENODEV)?
@@ -137,6 +137,11 @@ impl Container {
             return Ok(answer);
         }
         self.word.use_line(unit, device, control.as_mut()).map(|bit| (bit, 0))
+    }
+
+    /// Keeps it from all but the first `count` entries of a function's MSI-X table.
+    pub fn limit_vectors(&mut self, unit: Unit, count: u32) {
+        self.held[unit.0 as usize].messages.limit = Some(count);
     }
 
     pub fn connect_message(&mut self, unit: Unit) -> Result<u32> {

@@ -23,6 +23,8 @@ pub struct Messages {
     table: Option<&'static dyn Config>,
     in_table: Option<Vectors>,
     plain: Option<Vectors>,
+    /// The entries of the table that are the container's, if a twin has the rest.
+    pub limit: Option<u32>,
 }
 
 /// Devices that share a line share a bit, so that one which is left unused does not keep it masked.
@@ -70,7 +72,8 @@ impl Word {
         most: u32,
     ) -> Result<Option<(u32, u32)>> {
         let Some(place) = control.message_table().filter(|_| most != 0) else { return Ok(None) };
-        let most = most.min(((place.end - place.start) / MSIX_ENTRY) as u32);
+        let most =
+            most.min(messages.limit.unwrap_or(((place.end - place.start) / MSIX_ENTRY) as u32));
         messages.table = messages.table.or_else(|| kernel::map_own(&place).ok());
         let Some(table) = messages.table else { return Ok(None) };
         messages.in_table = messages.in_table.or_else(|| self.bind(control.location(), most).ok());

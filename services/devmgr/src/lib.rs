@@ -16,6 +16,7 @@ mod pci;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod twin;
 
 use alloc::vec::Vec;
 
@@ -31,10 +32,12 @@ use zerocopy::FromBytes;
 use crate::container::Container;
 use crate::device::{Device, Policy};
 use crate::exports::Exports;
+use crate::twin::Twin;
 
 pub struct Devmgr {
     /// By domain. Each has its own lock, so that none waits for another.
     containers: Once<Vec<(u32, Mutex<Container>)>>,
+    twins: Mutex<Vec<Twin>>,
     exports: Mutex<Exports>,
     exported: Condvar,
     nodes: Peer<dyn Nodes>,
@@ -59,6 +62,7 @@ impl Service for Devmgr {
     fn new() -> Self {
         Self {
             containers: Once::new(),
+            twins: Mutex::default(),
             exports: Mutex::new(Exports::default()),
             exported: Condvar::new(),
             nodes: Peer::new(),
@@ -71,7 +75,9 @@ impl Service for Devmgr {
             Policy(records.filter_map(|it| DeviceRule::read_from_bytes(it).ok()).collect());
         if !policy.0.is_empty() {
             let found = discover(&policy).inspect_err(|why| log!("cannot find devices: {why:?}"));
-            let all = container::share_out(&policy, found.unwrap_or_default()).into_iter();
+            let mut all = container::share_out(&policy, found.unwrap_or_default());
+            self.twins.lock().extend(policy.0.iter().filter_map(|rule| Twin::new(rule, &mut all)));
+            let all = all.into_iter();
             self.containers.get_or_init(|| all.map(|it| (it.domain, Mutex::new(it))).collect());
         }
         Ok(())
@@ -88,6 +94,13 @@ impl Devmgr {
     /// Acts on the calling container.
     fn with_caller<R>(&self, act: impl FnOnce(&mut Container) -> Result<R>) -> Result<R> {
         act(&mut self.container(native::caller()?)?.lock())
+    }
+
+    /// Acts on the calling twin, and its container.
+    fn with_twin<R>(&self, act: impl FnOnce(&mut Twin, &mut Container) -> Result<R>) -> Result<R> {
+        let (domain, mut twins) = (native::caller()?, self.twins.lock());
+        let twin = twins.iter_mut().find(|it| it.domain == domain).ok_or(Errno::ENODEV)?;
+        act(twin, &mut self.container(twin.container)?.lock())
     }
 }
 
@@ -136,6 +149,14 @@ impl Hardware for Devmgr {
 
     fn property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize> {
         self.with_caller(|container| container.device(unit)?.property(nth, into))
+    }
+
+    fn claim_share(&self, unit: Unit, into: &mut Claim) -> Result<()> {
+        self.with_twin(|twin, _| twin.claim(unit)).map(|claim| *into = claim)
+    }
+
+    fn connect_share(&self, unit: Unit) -> Result<(u32, u32)> {
+        self.with_twin(|twin, container| twin.connect(unit, container))
     }
 }
 

@@ -57,20 +57,22 @@ impl Layout {
     }
 }
 
-fn dma_chunks(service: &Service) -> Result<u64> {
+pub fn dma_chunks(service: &Service) -> Result<u64> {
     let Some(At { value, origin }) = &service.dma else { return Ok(0) };
     let mib = value.strip_suffix('M').and_then(|number| number.parse::<u64>().ok());
     let mib =
         mib.filter(|&mib| mib <= MAX_DMA_MIB && mib.is_multiple_of(2)).with_context(|| {
             format!("{origin}: `dma` is an even number of MiB up to {MAX_DMA_MIB}, such as \"4M\"")
         })?;
-    ensure!(!service.devices.is_empty(), "{origin}: {} has `dma` but no `devices`", service.name);
+    let has_use = !service.devices.is_empty() || service.twin_of.is_some();
+    ensure!(has_use, "{origin}: {} has `dma` but no `devices`", service.name);
     Ok((mib << 20) / CHUNK_SIZE as u64)
 }
 
 /// `groups` holds each domain's services.
 pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
     let manages = |group: &Group| group.0.iter().any(|it| it.grants.contains(Grants::DEVICES));
+    let twins = super::twin::rules(groups)?;
     let mut rules: Vec<(DeviceRule, &Service)> = Vec::new();
     for (domain, group) in (0..).zip(groups) {
         let dma_chunks = group.0.iter().copied().map(dma_chunks).sum::<Result<u64>>()?;
@@ -98,11 +100,11 @@ pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
                     None => rules.push((DeviceRule { domain, dma_chunks, ..rule }, service)),
                 }
                 ensure!(
-                    rules.len() <= MAX_DEVICE_RULES,
+                    rules.len() + twins.len() <= MAX_DEVICE_RULES,
                     "{origin}: a system names at most {MAX_DEVICE_RULES} devices"
                 );
             }
         }
     }
-    Ok(rules.into_iter().map(|(rule, _)| rule).collect())
+    Ok(rules.into_iter().map(|(rule, _)| rule).chain(twins).collect())
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tessera_abi::bundle::{Grants, MAX_CONFIG};
 use toml::Spanned;
 
-use super::{Class, Restart, container, grant_name, locate, suggest};
+use super::{Class, Restart, container, grant_name, locate, suggest, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
 
@@ -53,6 +53,7 @@ pub struct Service {
     pub devices: Vec<At<String>>,
     pub dma: Option<At<String>>,
     pub linux: Option<At<Recipe>>,
+    pub twin_of: Option<At<String>>,
 }
 
 type Names = Vec<Spanned<String>>;
@@ -105,6 +106,8 @@ struct ServiceTable {
     devices: Names,
     dma: Option<Spanned<String>>,
     linux: Option<Spanned<LinuxTable>>,
+    #[serde(rename = "twin-of")]
+    twin_of: Option<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,6 +129,7 @@ pub fn load(path: &Path) -> Result<Description> {
     };
     Source::read(path)?.apply(&mut description, &mut Vec::new())?;
     description.services.iter_mut().for_each(container::complete);
+    twin::complete(&mut description.services)?;
     Ok(description)
 }
 
@@ -270,6 +274,7 @@ impl Source {
             service.serves.push(interface);
         }
         service.dma = table.dma.map(|v| self.at(v)).or(service.dma.take());
+        service.twin_of = table.twin_of.map(|v| self.at(v)).or(service.twin_of.take());
         service.devices.extend(self.all(table.devices));
         service.uses.extend(self.all(table.uses));
         service.coalesce.extend(self.all(table.coalesce));

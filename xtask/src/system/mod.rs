@@ -10,6 +10,7 @@ mod overlay;
 mod place;
 #[cfg(test)]
 mod tests;
+mod twin;
 
 use std::collections::BTreeSet;
 use std::fmt;

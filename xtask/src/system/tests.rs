@@ -26,6 +26,7 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "fs-mem",
         "drivers-net",
         "probe",
+        "nvme-twin",
     ];
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
     let package = json!([
@@ -303,4 +304,35 @@ fn a_wrong_container_is_refused_at_its_line() {
     }
     let moved = extend("strict", "[services.disk.linux]", "--place disk=ic1");
     assert_refused(moved, &["--place disk=ic1: disk runs Linux"]);
+}
+
+const TWINNED: &str = "[services.disk.linux]\n[services.fast]\ntwin-of = \"disk\"\n";
+
+#[test]
+fn a_twin_starts_before_its_container_which_alone_can_call_it() {
+    let layout = extend("strict", TWINNED, "").unwrap();
+    let [.., twin, container] = &layout.domains[..] else { panic!() };
+    assert_eq!((&*twin.name, &*twin.image, twin.class), ("fast", "nvme-twin", Class::Ic1));
+    assert_eq!(routes(&layout, "fast"), ["devmgr.hardware in devmgr"]);
+    assert!(routes(&layout, "fs").contains(&"fast.disks in fast".into()));
+    let calls_it = |it: &&Domain| it.routes.iter().any(|route| route.interface == "nvme-twin");
+    assert!(layout.domains.iter().filter(calls_it).map(|it| &it.name).eq(["disk"]));
+    let config = &container.linux.as_ref().unwrap().config;
+    assert!(config[0].value.to_string().contains("TESSERA_NVME_TWIN"));
+    let (rule, last) = (layout.devices.last().unwrap(), layout.domains.len() as u32 - 1);
+    assert_eq!((rule.domain, rule.twin_of(), rule.dma_chunks), (last - 1, Some(last), 2));
+}
+
+#[test]
+fn a_wrong_twin_is_refused() {
+    for (rest, cause) in [
+        ("[services.b]\ntwin-of = \"dusk\"", "my.toml:7: no service `dusk` runs Linux; did you"),
+        ("[services.b]\ntwin-of = \"fs\"", "no service `fs` runs Linux"),
+        ("[services.b]\ntwin-of = \"disk\"", "disk has a twin already, fast"),
+        ("devices = [\"pci:1:2\"]", "no `linux` or `devices` of its own"),
+        ("class = \"ic2\"\ncoalesce = [\"net\"]", "cannot be coalesced"),
+        ("dma = \"0M\"", "needs some `dma`"),
+    ] {
+        assert_refused(extend("strict", &format!("{TWINNED}{rest}"), ""), &[cause]);
+    }
 }

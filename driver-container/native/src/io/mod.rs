@@ -21,6 +21,15 @@ pub fn devmgr() -> &'static dyn Hardware {
     &*DEVMGR
 }
 
+/// A PCI function's bus, device and number, as `lspci` shows them.
+pub struct Location(pub u32);
+
+impl core::fmt::Display for Location {
+    fn fmt(&self, f: &mut core::fmt::Formatter) -> core::fmt::Result {
+        write!(f, "{:02x}:{:02x}.{}", self.0 >> 8, self.0 >> 3 & 31, self.0 & 7)
+    }
+}
+
 /// A device that devmgr has mapped into this domain, where it stays for as long as the domain runs.
 #[derive(Clone)]
 pub struct Claimed {
@@ -31,11 +40,20 @@ pub struct Claimed {
 impl Claimed {
     /// Every device that the system file gives this container, or why it could not be had.
     pub fn all() -> impl Iterator<Item = Result<Self>> {
+        Self::each(|unit, into| DEVMGR.claim(unit, into))
+    }
+
+    /// The same for a twin, of its container's devices.
+    pub fn shares() -> impl Iterator<Item = Result<Self>> {
+        Self::each(|unit, into| DEVMGR.claim_share(unit, into))
+    }
+
+    fn each(ask: fn(Unit, &mut Claim) -> Result<()>) -> impl Iterator<Item = Result<Self>> {
         /// More than a container has interrupts for. It ends the list if every claim fails.
         const MOST: u32 = 64;
-        let claim = |unit| {
+        let claim = move |unit| {
             let mut claim = Claim::new_zeroed();
-            DEVMGR.claim(unit, &mut claim).map(|()| Self { unit, claim })
+            ask(unit, &mut claim).map(|()| Self { unit, claim })
         };
         let is_end = |claimed: &Result<Self>| matches!(claimed, Err(Errno::ENODEV | Errno::EPERM));
         (0..MOST).map(Unit).map(claim).take_while(move |claimed| !is_end(claimed))

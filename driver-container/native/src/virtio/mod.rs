@@ -5,7 +5,6 @@ pub mod entropy;
 #[cfg(test)]
 mod mock;
 pub mod net;
-mod pages;
 pub mod pci;
 mod queue;
 mod relay;

@@ -235,9 +235,7 @@ impl Transport for Pci {
     }
 
     fn abandon(&self, why: &str) {
-        let (bus, device, function) =
-            (self.location >> 8, self.location >> 3 & 31, self.location & 7);
-        log!("giving up on the virtio device at {bus:02x}:{device:02x}.{function}: {why}");
+        log!("giving up on the virtio device at {}: {why}", crate::io::Location(self.location));
         let _ = self.reset();
         interrupts::raise(self.all_sources << self.first_bit);
     }

@@ -90,6 +90,19 @@ impl Control {
         Ok(())
     }
 
+    /// Fills and unmasks one more entry of the MSI-X table. `ENXIO` unless that is in use.
+    pub fn use_entry(&self, entry: &dyn Config, Message { address, data }: Message) -> Result<()> {
+        let is_on = |at| self.function.read(at) & MSIX_ENABLE != 0;
+        let answers = !self.is_asleep() && self.function.read(COMMAND) & DECODE_MEMORY != 0;
+        if !answers || !self.capabilities.find(MSIX).is_some_and(is_on) {
+            return Err(Errno::ENXIO);
+        }
+        // An entry may be changed only while it is masked.
+        let words = [(12, 1), (0, address as u32), (4, (address >> 32) as u32), (8, data), (12, 0)];
+        words.into_iter().for_each(|(offset, word)| entry.write(offset, word));
+        Ok(())
+    }
+
     /// MSI-X, with the first `count` of the `bound` entries that `table` has messages for. `EIO` if the
     /// function's registers do not answer.
     pub fn use_table(

@@ -4,6 +4,7 @@ pub const PAGE: usize = 4096;
 /// A run lies within one group of this many pages.
 pub const GROUP: usize = u32::BITS as usize;
 const GROUPS: usize = 16;
+pub const MOST_PAGES: usize = GROUPS * GROUP;
 
 /// A bit for each page that is free.
 pub struct Pages([u32; GROUPS]);

@@ -1,5 +1,8 @@
 //! What the disk drivers share: checking a call's extents, and cutting them into requests.
 
+pub mod pages;
+pub mod pipeline;
+
 use tessera_interfaces::Result;
 use tessera_interfaces::disks::{Extent, Geometry};
 use tessera_runtime::{Errno, Faults, Lease, LeaseMut};
@@ -113,7 +116,56 @@ impl<'a> Transfer<'a> {
     }
 }
 
-/// Calls, as the tests of both drivers make them.
+/// Implements `Disks` for a service that has `fn disk(&self, index: u32) -> Result<&impl Disk>`.
+macro_rules! serve_disks {
+    ($service:ty) => {
+        const _: () = {
+            use tessera_interfaces::Result;
+            use tessera_interfaces::disks::{Disks, Extent, Geometry};
+            use tessera_runtime::{Lease, LeaseMut};
+            use $crate::disk::{Data, Disk, transfer, whole};
+
+            impl Disks for $service {
+                fn geometry(&self, disk: u32, into: &mut Geometry) -> Result<()> {
+                    self.disk(disk).map(|disk| *into = Disk::geometry(disk))
+                }
+
+                fn read(&self, disk: u32, extents: &[Extent], into: LeaseMut<'_>) -> Result<()> {
+                    transfer(self.disk(disk)?, extents, Data::Read(into))
+                }
+
+                fn write(&self, disk: u32, extents: &[Extent], from: Lease<'_>) -> Result<()> {
+                    transfer(self.disk(disk)?, extents, Data::Write(from))
+                }
+
+                fn flush(&self, disk: u32) -> Result<()> {
+                    self.disk(disk)?.flush()
+                }
+
+                fn read_at(&self, disk: u32, offset: u64, into: LeaseMut<'_>) -> Result<()> {
+                    transfer(self.disk(disk)?, &whole(offset, into.len())?, Data::Read(into))
+                }
+
+                fn write_at(&self, disk: u32, offset: u64, from: Lease<'_>) -> Result<()> {
+                    transfer(self.disk(disk)?, &whole(offset, from.len())?, Data::Write(from))
+                }
+            }
+        };
+    };
+}
+pub(crate) use serve_disks;
+
+#[inline]
+pub fn transfer(disk: &(impl Disk + ?Sized), extents: &[Extent], data: Data<'_>) -> Result<()> {
+    disk.transfer(&mut Transfer::new(disk.geometry(), extents, data)?)
+}
+
+#[inline]
+pub fn whole(offset: u64, len: usize) -> Result<[Extent; 1]> {
+    Ok([Extent { offset, at: 0, len: len.try_into().map_err(|_| Errno::EINVAL)? }])
+}
+
+/// Calls, as the tests of all drivers make them.
 #[cfg(test)]
 pub mod tests {
     use super::*;
