@@ -6,7 +6,7 @@ extern crate alloc;
 
 mod character;
 pub mod delay;
-mod disk;
+pub mod disk;
 mod framebuffer;
 #[allow(unsafe_code)]
 pub mod io;

@@ -157,7 +157,8 @@ operations! {
         Wait,
         /// Address, most threads to wake → threads woken.
         Wake,
-        /// Address, expected value, the lock's owner, who inherits the caller's priority.
+        /// Address, expected value, the lock's owner, who inherits the caller's priority, deadline,
+        /// [`Wait`](crate::Wait).
         LockWait,
         /// Address. Wakes the most urgent waiter, and gives up the priority inherited through it.
         LockWake,

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use tessera_abi::call::Op;
-use tessera_abi::{Errno, Instant, Wait};
+use tessera_abi::{Errno, Instant, ThreadId, Wait};
 
 use crate::native::simple;
 use crate::thread;
@@ -19,6 +19,18 @@ struct RawLock(AtomicU32);
 
 const HELD: u32 = 1 << 30;
 const CONTENDED: u32 = 1 << 31;
+
+/// Sleeps if `word` is still `seen`, and lends `owner` the caller's priority meanwhile.
+fn lend_and_wait(
+    word: &AtomicU32,
+    seen: u32,
+    owner: ThreadId,
+    mode: Wait,
+    deadline: Instant,
+) -> Result<(), Errno> {
+    let words = [word.as_ptr() as u64, seen.into(), owner.0.into(), deadline.0, mode as u64];
+    simple(Op::LockWait, words).map(drop)
+}
 
 impl RawLock {
     #[inline]
@@ -39,10 +51,8 @@ impl RawLock {
             let owner = seen & !(HELD | CONTENDED);
             assert_ne!(owner, thread::current().0, "a thread took a lock that it already holds");
             if self.0.compare_exchange(seen, seen | CONTENDED, Relaxed, Relaxed).is_ok() {
-                let _ = simple(
-                    Op::LockWait,
-                    [self.0.as_ptr() as u64, (seen | CONTENDED).into(), owner.into()],
-                );
+                let (owner, mode) = (ThreadId(owner), Wait::Uninterruptible);
+                let _ = lend_and_wait(&self.0, seen | CONTENDED, owner, mode, Instant::NEVER);
             }
         }
     }
@@ -178,6 +188,35 @@ impl Condvar {
             self.generation.fetch_add(1, Relaxed);
             let _ = simple(Op::Wake, [self.generation.as_ptr() as u64, u64::MAX]);
         }
+    }
+}
+
+/// The end of work that one thread does for another, at the priority of the one that waits.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Completion(AtomicU32);
+
+impl Completion {
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    /// One thread at a time may wait. It fails with `EINTR` or `ETIMEDOUT`.
+    #[inline]
+    pub fn wait(&self, worker: ThreadId, mode: Wait, deadline: Instant) -> Result<(), Errno> {
+        while self.0.load(Acquire) == 0 {
+            lend_and_wait(&self.0, 0, worker, mode, deadline)?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `this` must be valid at the call. The waiter may free it before the call returns.
+    #[inline]
+    pub unsafe fn complete(this: *const Self) {
+        // SAFETY: the caller's promise. From here on its address is only a name.
+        unsafe { (*this).0.store(1, Release) };
+        let _ = simple(Op::LockWake, [this as u64]);
     }
 }
 

@@ -51,12 +51,11 @@ pub fn wake(request: Request) -> Result<Reply> {
 }
 
 pub fn lock_wait(request: Request) -> Result<Reply> {
-    let &[address, expected, holder, ..] = request.words();
+    let &[address, expected, holder, deadline, kind, ..] = request.words();
     let holder =
         Some(thread(holder)?).filter(|it| it.is_inside(request.caller) || request.caller.is_core());
     let (key, check) = word(request.caller, address, expected)?;
-    let outcome =
-        wait::lock::wait(key, holder, wait::ANY, Wait::Uninterruptible, Instant::NEVER, check);
+    let outcome = wait::lock::wait(key, holder, wait::ANY, mode(kind)?, Instant(deadline), check);
     wait::unless_changed(outcome).map(|()| DONE)
 }
 

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0
+# The image lies above 4 GiB, and Tessera keeps no floating-point state for services.
+KBUILD_CFLAGS += -mgeneral-regs-only -fno-asynchronous-unwind-tables -fno-unwind-tables
+ifdef CONFIG_TESSERA_ARM64
+KBUILD_CFLAGS += -mbranch-protection=none -Wno-psabi
+else
+KBUILD_CFLAGS += -fPIE -fcf-protection=none
+endif
+LDFLAGS_vmlinux += -static -z max-page-size=4096
+
+# Last in the link, because its initcall never returns.
+drivers-y += $(TESSERA_EXTERNAL) arch/tessera/exports/
