@@ -189,7 +189,7 @@ impl Bundle {
 }
 
 /// Adds Linux's segments to those of the base.
-fn join(segments: &mut Vec<Segment>, linux: &Elf) -> Result<()> {
+pub fn join(segments: &mut Vec<Segment>, linux: &Elf) -> Result<()> {
     let end = segments.last().map_or(0, |last| last.address + last.size);
     ensure!(end <= LINUX_BASE, "it ends at {end:#x}, past the start of Linux at {LINUX_BASE:#x}");
     let added = linux.segments(0, IC2_BASE + INFO_OFFSET).context("cannot load Linux")?;

@@ -174,3 +174,26 @@ fn a_device_tree_loses_only_the_named_node() {
     linux::remove_leaf(&mut tree, "b").unwrap();
     assert_eq!(tree, words(&[&before[..], &[4, 4, 4, 4, 4, 4, 4, 2, 9]].concat()));
 }
+
+#[test]
+fn linux_is_joined_only_at_its_address_and_above_the_base() {
+    let start = IC2_BASE + (2 << 20);
+    let join = |base_at: u64, linux_at: u64| {
+        let place = format!("--image-base={linux_at:#x}");
+        let linux =
+            link(Arch::Aarch64, SERVICE, &["--no-pie", &place, "-zseparate-loadable-segments"]);
+        let mut segments = Elf::parse(&service(Arch::Aarch64, &[]))?.relocate(base_at)?;
+        let own = segments.len();
+        bundle::join(&mut segments, &Elf::parse(&linux)?)?;
+        anyhow::Ok(segments[own].address)
+    };
+    assert_eq!(join(IC2_BASE, start).unwrap(), start);
+    for (base_at, linux_at, expected) in [
+        (start, start, "past the start of Linux"),
+        (IC2_BASE, start + (2 << 20), "Linux starts at 0x100400000, not 0x100200000"),
+        (IC2_BASE, start + (30 << 20), "past the room for an image"),
+    ] {
+        let message = format!("{:#}", join(base_at, linux_at).unwrap_err());
+        assert!(message.contains(expected), "{message}");
+    }
+}

@@ -54,6 +54,7 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
         let workshop = Workshop::open(arch, &source::package()?, &inputs)?;
         workshop.configure(&recipe.config)?;
         let status = host::status(workshop.make()?.args(&arguments.make))?;
+        workshop.check_afterwards()?;
         if status != 0 {
             return Ok(status);
         }

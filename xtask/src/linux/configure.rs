@@ -42,7 +42,11 @@ impl FromStr for Setting {
             ));
         }
         // There are no loadable modules.
-        let value = if value == "m" { "y" } else { value };
+        let value = match value {
+            "m" | "M" | "Y" => "y",
+            "N" => "n",
+            other => other,
+        };
         Ok(Self { symbol: symbol.to_owned(), value: value.to_owned() })
     }
 }

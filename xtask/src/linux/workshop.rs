@@ -161,8 +161,17 @@ impl<'a> Workshop<'a> {
         let mut make = self.make()?;
         make.arg("vmlinux");
         let built = self.run(make);
-        self.check()?;
+        self.check_afterwards()?;
         built
+    }
+
+    /// If Linux has changed under make, no object can be trusted.
+    pub fn check_afterwards(&self) -> Result<()> {
+        let checked = self.check();
+        if checked.is_err() {
+            fs::remove_dir_all(self.output())?;
+        }
+        checked
     }
 
     fn run(&self, make: Command) -> Result<()> {

@@ -25,7 +25,7 @@ pub fn complete(service: &mut Service) {
     service.grants |= Grants::EVENTS;
 }
 
-/// Checks that a container is alone in a domain at IC2.
+/// Checks that a container is alone in a domain at IC2, and has something to run on.
 pub fn check(group: &Group, class: &At<Class>) -> Result<()> {
     for service in &group.0 {
         let (name, Some(At { origin, .. })) = (&service.name, &service.linux) else { continue };
@@ -42,6 +42,11 @@ pub fn check(group: &Group, class: &At<Class>) -> Result<()> {
         ensure!(
             name != "init" && !service.grants.contains(Grants::DEVICES),
             "{origin}: {name} cannot run Linux; give the container a service of its own"
+        );
+        ensure!(
+            !service.devices.is_empty() && service.dma.as_ref().is_some_and(|it| it.value != "0M"),
+            "{origin}: {name} runs Linux, so [services.{name}] needs `devices`, and `dma` for Linux's \
+             RAM, such as \"32M\""
         );
     }
     Ok(())

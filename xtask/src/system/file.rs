@@ -312,6 +312,12 @@ impl Source {
                 value.len() <= MAX_CONFIG,
                 "{origin}: `parameters` takes over {MAX_CONFIG} bytes"
             );
+            if let Some(space) = value.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+                bail!(
+                    "{origin}: `parameters` holds U+{:04X}; Linux needs a plain space",
+                    space as u32
+                );
+            }
             recipe.parameters = value;
         }
         Ok(())

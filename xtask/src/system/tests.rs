@@ -257,9 +257,12 @@ fn a_wrong_device_is_refused_with_its_line() {
     assert_refused(extend("strict", &twice, ""), &["my.toml:10", "p's already"]);
 }
 
+const CONTAINER: &str =
+    "[services.disk]\ndevices = [\"pci:1:2\"]\ndma = \"16M\"\n[services.disk.linux]";
+
 #[test]
 fn a_linux_table_implies_the_rest_of_a_container() {
-    let layout = extend("strict", "[services.disk.linux]", "").unwrap();
+    let layout = extend("strict", CONTAINER, "").unwrap();
     let Domain { class, restart, grants, package, image, .. } = layout.domains.last().unwrap();
     assert_eq!((*class, *restart, *grants), (Class::Ic2, Restart::Restart, Grants::EVENTS));
     assert_eq!((&**package, &**image), ("tessera-linux-base", "linux"));
@@ -274,8 +277,8 @@ fn an_extending_file_adds_drivers_and_replaces_parameters() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("Kbuild"), "").unwrap();
     let base = folder.path().join("base.toml");
-    let table = "[services.disk.linux]\nconfig = [\"A\"]\nsources = [\".\"]\nparameters = \"a=1\"";
-    fs::write(&base, format!("format = 1\nextends = \"strict\"\n{table}")).unwrap();
+    let table = "config = [\"A\"]\nsources = [\".\"]\nparameters = \"a=1\"";
+    fs::write(&base, format!("format = 1\nextends = \"strict\"\n{CONTAINER}\n{table}")).unwrap();
     let more = "[services.disk]\nlinux.config = [\"CONFIG_B=m\"]\nlinux.parameters = \"b=2\"";
     let details = extend(base.to_str().unwrap(), more, "").unwrap().details();
     let expected = format!(
@@ -293,6 +296,8 @@ fn a_wrong_container_is_refused_at_its_line() {
             "coalesce = [\"net\"]\nlinux = {}",
             "my.toml:5: disk runs Linux, so it cannot be coalesced",
         ),
+        ("linux = {}", "my.toml:4: disk runs Linux, so [services.disk] needs `devices`, and `dma`"),
+        ("linux.parameters = \"a\u{a0}b\"", "my.toml:4: `parameters` holds U+00A0"),
         ("linux.configs = []", "my.toml:4: unknown key `configs`; did you mean `config`?"),
         ("linux.config = [\"A B\"]", "my.toml:4: `A B` is not a Kconfig setting"),
         ("linux.sources = [\"edu\"]", "my.toml:4: there is no folder edu"),

@@ -100,7 +100,7 @@ fn solved(settings: &[&str], answers: &[&str]) -> Result<String> {
 
 #[test]
 fn a_setting_may_be_spelt_as_in_a_config_file() {
-    for text in ["E1000E", "CONFIG_E1000E", "CONFIG_E1000E=m", " E1000E = y "] {
+    for text in ["E1000E", "CONFIG_E1000E", "CONFIG_E1000E=m", " E1000E = Y "] {
         assert_eq!(text.parse::<Setting>().unwrap().to_string(), "E1000E=y");
     }
     for text in ["", "CONFIG_", "A=", "=y", "A B", "A=y\nCONFIG_B=y"] {

@@ -5,6 +5,7 @@
 
 mod guest;
 mod services;
+mod walkthrough;
 
 use anyhow::Result;
 
@@ -25,7 +26,8 @@ enum Place {
     Linux,
 }
 
-const PARTS: &[(Plan, &[Place])] = &[(services::plan, &[Place::Virt, Place::Pc])];
+const PARTS: &[(Plan, &[Place])] =
+    &[(services::plan, &[Place::Virt, Place::Pc]), (walkthrough::plan, &[Place::Virt, Place::Pc])];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
