@@ -21,7 +21,7 @@ impl Stack {
         let is_reply = operation == ArpOperation::Reply;
         let message = ArpRepr::EthernetIpv4 {
             operation,
-            source_hardware_addr: link.1.address,
+            source_hardware_addr: link.1.address(),
             source_protocol_addr: source,
             target_hardware_addr: if is_reply { to } else { EthernetAddress([0; 6]) },
             target_protocol_addr: target,

@@ -30,7 +30,7 @@ const SAFE_LIFETIME: u64 = 2 * 3600 * SECOND;
 
 /// A link's address in a 64-bit prefix, by modified EUI-64.
 fn address_in(prefix: Ipv6Addr, link: &Link) -> Ipv6Addr {
-    let ([a, b, c, d, e, f], mut octets) = (link.address.0, prefix.octets());
+    let ([a, b, c, d, e, f], mut octets) = (link.address().0, prefix.octets());
     octets[8..].copy_from_slice(&[a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
     octets.into()
 }
@@ -108,7 +108,7 @@ impl Stack {
             && link.solicitations.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
         {
             self.timers.set(&link.router_timer, self.timers.now().after(SOLICITATION_INTERVAL));
-            let lladdr = Some(link.address.into());
+            let lladdr = Some(link.address().into());
             self.send_discovery(interface, [source, routers], NdiscRepr::RouterSolicit { lladdr });
         }
     }

@@ -239,8 +239,8 @@ impl Stack {
                 DhcpMessageType::Request
             },
             transaction_id: client.transaction,
-            client_hardware_address: link.address,
-            client_identifier: Some(link.address),
+            client_hardware_address: link.address(),
+            client_identifier: Some(link.address()),
             client_ip: own,
             requested_ip: offer.map(|offer| offer.0),
             server_identifier: offer.map(|offer| offer.1),
@@ -283,7 +283,7 @@ impl Stack {
         let answer = DhcpRepr::parse(&bytes).ok()?;
         let (client, now) = (&mut *link.1.dhcp.lock(), self.timers.now());
         let addressee = (answer.transaction_id, answer.client_hardware_address);
-        if addressee != (client.transaction, link.1.address) || client.tries == 0 {
+        if addressee != (client.transaction, link.1.address()) || client.tries == 0 {
             return None;
         }
         match (answer.message_type, &client.phase) {

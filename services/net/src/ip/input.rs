@@ -64,9 +64,10 @@ impl Net {
         arrival: &mut Arrival,
     ) -> Option<()> {
         let frame = EthernetFrame::new_checked(frame).ok()?;
-        let to_many = frame.dst_addr() != link.1.address;
+        let own = link.1.address();
+        let to_many = frame.dst_addr() != own;
         // A switch may reflect our own multicasts.
-        if to_many && (frame.dst_addr().is_unicast() || frame.src_addr() == link.1.address) {
+        if to_many && (frame.dst_addr().is_unicast() || frame.src_addr() == own) {
             return Some(());
         }
         let bytes = frame.payload();

@@ -163,7 +163,7 @@ impl Interface {
     }
 
     pub fn hardware_address(&self) -> [u8; 6] {
-        self.link.as_ref().map_or([0; 6], |link| link.address.0)
+        self.link.as_ref().map_or([0; 6], |link| link.address().0)
     }
 
     pub fn hardware_broadcast(&self) -> [u8; 6] {
@@ -207,6 +207,14 @@ impl Stack {
 
     pub(super) fn raise(&self, interface: &Interface) {
         self.set_flags(interface, UP, UP);
+    }
+
+    /// Makes a change that an interface must be down for. It is then up again if it was.
+    pub(super) fn while_down(&self, interface: &Interface, change: impl FnOnce()) {
+        let flags = interface.flags();
+        self.set_flags(interface, 0, UP);
+        change();
+        self.set_flags(interface, flags, UP);
     }
 
     /// Sets the flags in `mask`, as far as they can be set.

@@ -2,8 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use smoltcp::wire::EthernetAddress;
 use tessera_interfaces::Result;
@@ -17,10 +17,12 @@ use tessera_runtime::{Errno, LeaseMut, Peer, Wait, log, thread, time};
 use super::output::Outbox;
 use super::{Interface, Name, Stack, dhcp, random_word};
 use crate::Net;
-use crate::timers::{Chore, MILLISECOND, SECOND};
+use crate::timers::{Chore, MILLISECOND};
 
 /// A batch has room for the longest IP packet, so that any can be built in one.
 const BATCH_SIZE: usize = (64 << 10) + 256;
+/// A link that is away is asked after this often, which is how long it may go unused once it is back.
+const LONGEST_PAUSE: u64 = 250 * MILLISECOND;
 
 static LINK_LIST: Peer<dyn LinkList> = Peer::new();
 
@@ -28,7 +30,8 @@ pub struct Link {
     pub driver: &'static dyn Links,
     /// The driver's number for it.
     pub unit: u32,
-    pub address: EthernetAddress,
+    /// The hardware address, in the low six bytes.
+    address: AtomicU64,
     pub max_mtu: u32,
     pub outbox: Mutex<Outbox>,
     pub dhcp: Mutex<dhcp::Client>,
@@ -37,6 +40,18 @@ pub struct Link {
     pub neighbour_timer: Arc<Chore>,
     pub dhcp_timer: Arc<Chore>,
     pub router_timer: Arc<Chore>,
+}
+
+impl Link {
+    #[inline]
+    pub fn address(&self) -> EthernetAddress {
+        let [address @ .., _, _] = self.address.load(Relaxed).to_le_bytes();
+        EthernetAddress(address)
+    }
+}
+
+fn packed([a, b, c, d, e, f]: [u8; 6]) -> u64 {
+    u64::from_le_bytes([a, b, c, d, e, f, 0, 0])
 }
 
 impl Stack {
@@ -56,7 +71,7 @@ impl Stack {
         let link = Link {
             driver,
             unit,
-            address: EthernetAddress(state.address),
+            address: packed(state.address).into(),
             max_mtu: state.mtu.clamp(68, u16::MAX - 32).into(),
             outbox: Mutex::new(Outbox::new(zeroes(BATCH_SIZE)?)),
             dhcp: Mutex::default(),
@@ -71,6 +86,16 @@ impl Stack {
         drop(transition);
         self.raise(interface);
         Ok(interface)
+    }
+
+    /// Takes up what a link's driver says of it.
+    fn follow(&self, (interface, link): (&Interface, &Link), state: &LinkState) {
+        if state.address != link.address().0 {
+            // Another adapter has taken its place, and the old one's lease and addresses are not its.
+            self.set_carrier(interface, false);
+            self.while_down(interface, || link.address.store(packed(state.address), Relaxed));
+        }
+        self.set_carrier(interface, state.carrier != 0);
     }
 }
 
@@ -97,36 +122,43 @@ impl Net {
         thread::spawn(SERVICE_PRIORITY, await_more).map(drop)
     }
 
-    /// Fails if it is worth trying again.
+    /// Fails if devmgr has no such link to give.
     fn adopt(&'static self, nth: u32, wait: bool) -> Result<()> {
         let mut export = Export::default();
         LINK_LIST.link(nth, wait, &mut export)?;
         let name = Name::new(&export.name);
         let adopted = zeroes(BATCH_SIZE).and_then(|mut batch| {
             let driver = Peer::<dyn Links>::in_domain(export.domain).ok_or(Errno::EPERM)?;
-            let index = self.ip.attach(name, driver, export.index)?.index;
+            let attach = move || self.ip.attach(name, driver, export.index).map(|it| it.index);
+            // Its own thread waits for one that is away, so that later links need not.
+            let first = match attach() {
+                Err(errno) if !matches!(errno, Errno::EIO | Errno::ENODEV) => return Err(errno),
+                first => first,
+            };
             thread::spawn(SERVICE_PRIORITY, move || {
+                let index = first.unwrap_or_else(|_| persist(attach));
                 loop {
                     persist(|| self.serve_link(index, &mut batch));
                 }
             })
         });
-        match adopted {
-            Err(Errno::EIO) => return Err(Errno::EIO),
-            Err(errno) => log!("{name} cannot be used: {errno:?}"),
-            Ok(_) => {}
+        if let Err(errno) = adopted {
+            log!("{name} cannot be used: {errno:?}");
         }
         Ok(())
     }
 
     /// Waits for one batch of frames or one change of state, and deals with it. While the driver
-    /// is away, the link has no carrier and keeps its addresses.
+    /// or the device is away, the link has no carrier and keeps its addresses.
     pub(crate) fn serve_link(&self, index: u32, batch: &mut [u8]) -> Result<()> {
         let (interface, link) = self.ip.link(index).ok_or(Errno::ENODEV)?;
         let check_carrier = || {
             let mut state = LinkState::default();
             let outcome = link.driver.state(link.unit, &mut state);
-            self.ip.set_carrier(interface, outcome.is_ok() && state.carrier != 0);
+            match outcome {
+                Ok(()) => self.ip.follow((interface, link), &state),
+                Err(_) => self.ip.set_carrier(interface, false),
+            }
             outcome
         };
         // A driver that has restarted reports no change.
@@ -146,10 +178,13 @@ impl Net {
 }
 
 /// Tries until it succeeds, with longer and longer pauses for a server to restart in.
-fn persist(mut attempt: impl FnMut() -> Result<()>) {
+fn persist<T>(mut attempt: impl FnMut() -> Result<T>) -> T {
     let mut pause = MILLISECOND;
-    while attempt().is_err() {
+    loop {
+        if let Ok(result) = attempt() {
+            return result;
+        }
         let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(pause));
-        pause = (2 * pause).min(10 * SECOND);
+        pause = (2 * pause).min(LONGEST_PAUSE);
     }
 }

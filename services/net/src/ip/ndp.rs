@@ -48,7 +48,7 @@ impl Stack {
         directly: bool,
     ) {
         let to = if directly { target_addr } else { solicited_node(target_addr) };
-        let lladdr = (!source.is_unspecified()).then(|| link.address.into());
+        let lladdr = (!source.is_unspecified()).then(|| link.address().into());
         self.send_discovery(
             interface,
             [source, to],
@@ -151,7 +151,7 @@ impl Stack {
         flags.set(NdiscNeighborFlags::ROUTER, self.is_forwarding(true));
         let to = if is_claim { IPV6_LINK_LOCAL_ALL_NODES } else { asker };
         let answer =
-            NdiscRepr::NeighborAdvert { flags, target_addr, lladdr: Some(link.1.address.into()) };
+            NdiscRepr::NeighborAdvert { flags, target_addr, lladdr: Some(link.1.address().into()) };
         self.send_discovery(link.0, [target_addr, to], answer);
     }
 }

@@ -169,7 +169,7 @@ impl Stack {
     pub(super) fn send_to_stranger(&self, link: (&Interface, &Link), to: IpAddr, packet: Vec<u8>) {
         let (mut outbox, now) = (link.1.outbox.lock(), self.timers.now());
         if !link.0.resolves_neighbours() {
-            return self.send_frame(link, &mut outbox, (link.1.address, ether_type(to)), &packet);
+            return self.send_frame(link, &mut outbox, (link.1.address(), ether_type(to)), &packet);
         }
         let Some(neighbour) = outbox.neighbours.entry(to, now) else {
             link.0.sent.dropped.fetch_add(1, Relaxed);

@@ -92,7 +92,7 @@ impl Stack {
         first.copy_from_slice(header.as_bytes());
         let mut frame = EthernetFrame::new_unchecked(second);
         frame.set_dst_addr(to);
-        frame.set_src_addr(link.address);
+        frame.set_src_addr(link.address());
         frame.set_ethertype(kind);
         if outbox.frames == 0 {
             self.unflushed.fetch_or(1 << (interface.index - 1), SeqCst);

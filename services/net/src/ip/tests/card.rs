@@ -12,30 +12,31 @@ use zerocopy::{FromBytes, IntoBytes};
 
 #[derive(Default)]
 pub struct Card {
-    pub address: [u8; 6],
+    pub address: Mutex<[u8; 6]>,
     pub sent: Mutex<Vec<Vec<u8>>>,
     pub arrived: Mutex<VecDeque<Vec<u8>>>,
     /// How often it has been given frames.
     pub batches: AtomicUsize,
     pub is_unplugged: AtomicBool,
-    /// Its container has faulted.
-    pub is_broken: AtomicBool,
+    /// What every call gives while its container or its device is away.
+    pub absence: Mutex<Option<Errno>>,
 }
 
 impl Card {
     pub fn new(address: [u8; 6]) -> &'static Self {
-        Box::leak(Box::new(Self { address, ..Self::default() }))
+        Box::leak(Box::new(Self { address: address.into(), ..Self::default() }))
     }
 
     fn check(&self) -> Result<()> {
-        if self.is_broken.load(Relaxed) { Err(Errno::EIO) } else { Ok(()) }
+        self.absence.lock().unwrap().map_or(Ok(()), Err)
     }
 }
 
 impl Links for Card {
     fn state(&self, _: u32, into: &mut LinkState) -> Result<()> {
         let carrier = (!self.is_unplugged.load(Relaxed)).into();
-        self.check().map(|()| *into = LinkState { address: self.address, mtu: 1500, carrier })
+        let address = *self.address.lock().unwrap();
+        self.check().map(|()| *into = LinkState { address, mtu: 1500, carrier })
     }
 
     fn transmit(&self, _: u32, batch: Lease<'_>) -> Result<usize> {

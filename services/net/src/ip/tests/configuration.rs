@@ -99,17 +99,31 @@ fn dhcp_yields_to_an_address_set_by_hand_unless_its_own_survives() {
 }
 
 #[test]
-fn a_link_keeps_its_addresses_while_its_driver_restarts() {
-    let host = leased();
-    host.cards[0].is_broken.store(true, Relaxed);
-    for _ in 0..2 {
-        assert_eq!(host.serve(0), Err(Errno::EIO));
+fn a_link_keeps_its_addresses_while_its_driver_or_device_is_away() {
+    for errno in [Errno::EIO, Errno::ENODEV] {
+        let host = leased();
+        *host.cards[0].absence.lock().unwrap() = Some(errno);
+        for _ in 0..2 {
+            assert_eq!(host.serve(0), Err(errno));
+        }
+        assert!(!host.link().is_running() && host.has(LEASED));
+        *host.cards[0].absence.lock().unwrap() = None;
+        let sent = host.answers([echo("10.0.0.9", LEASED)]);
+        assert!(matches!(pleas(&sent)[..], [Plea { kind: Request, is_broadcast: true, .. }]));
+        assert_eq!(inside(sent.last().unwrap()).payload[..1], [0]);
     }
-    assert!(!host.link().is_running() && host.has(LEASED));
-    host.cards[0].is_broken.store(false, Relaxed);
-    let sent = host.answers([echo("10.0.0.9", LEASED)]);
-    assert!(matches!(pleas(&sent)[..], [Plea { kind: Request, is_broadcast: true, .. }]));
-    assert_eq!(inside(sent.last().unwrap()).payload[..1], [0]);
+}
+
+#[test]
+fn another_adapter_in_a_links_place_starts_afresh_with_its_own_address() {
+    let (host, other) = (leased(), [2, 0, 0, 0, 0, 0x77]);
+    *host.cards[0].address.lock().unwrap() = other;
+    let sent = host.answers([]);
+    assert!(host.link().is_running() && host.link().hardware_address() == other);
+    assert!(matches!(pleas(&sent)[..], [Plea { kind: Discover, .. }]));
+    assert!(sent.iter().all(|frame| frame[6..12] == other));
+    assert!(!host.has(LEASED) && !host.has("fe80::ff:fe00:1"));
+    assert!(host.net.ip.addresses().iter().any(|own| own.local == ip("fe80::ff:fe00:77")));
 }
 
 #[test]
