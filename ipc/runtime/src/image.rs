@@ -76,6 +76,7 @@ macro_rules! image {
     ($($services:tt)+) => {
         $crate::serve!($($services)+);
         $crate::entry!(dispatch);
+        $crate::memcpy!();
 
         #[global_allocator]
         static HEAP: $crate::heap::Heap = $crate::heap::Heap::new();

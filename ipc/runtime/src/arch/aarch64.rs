@@ -82,6 +82,67 @@ macro_rules! entry {
     };
 }
 
+/// Gives an image a `memcpy` that ignores alignment, and so takes a tenth of the instructions of
+/// the compiler's. The core keeps that one, since it also runs with the MMU off.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! memcpy {
+    () => {
+        ::core::arch::global_asm!(
+            ".pushsection .text.memcpy, \"ax\"",
+            ".balign 16",
+            ".global memcpy",
+            ".type memcpy, %function",
+            // Each size ends with a move that is placed from the end, and may overlap the others.
+            "memcpy: add x4, x1, x2",
+            "add x5, x0, x2",
+            "cmp x2, #16",
+            "b.lo 5f",
+            "mov x3, x0",
+            "subs x2, x2, #128",
+            "b.ls 2f",
+            "1:",
+            ".irp at, 16, 32, 48, 64, 80, 96, 112",
+            "ldp x6, x7, [x1, #\\at]",
+            "stp x6, x7, [x3, #\\at]",
+            ".endr",
+            "ldp x6, x7, [x1], #128",
+            "stp x6, x7, [x3], #128",
+            "subs x2, x2, #128",
+            "b.hi 1b",
+            "2: adds x2, x2, #112",
+            "b.le 4f",
+            "3: ldp x6, x7, [x1], #16",
+            "stp x6, x7, [x3], #16",
+            "subs x2, x2, #16",
+            "b.gt 3b",
+            "4: ldp x6, x7, [x4, #-16]",
+            "stp x6, x7, [x5, #-16]",
+            "ret",
+            "5: tbz x2, #3, 6f",
+            "ldr x6, [x1]",
+            "ldr x7, [x4, #-8]",
+            "str x6, [x0]",
+            "str x7, [x5, #-8]",
+            "ret",
+            "6: tbz x2, #2, 7f",
+            "ldr w6, [x1]",
+            "ldr w7, [x4, #-4]",
+            "str w6, [x0]",
+            "str w7, [x5, #-4]",
+            "ret",
+            "7: cbz x2, 8f",
+            "sub x2, x2, #1",
+            "ldrb w6, [x1, x2]",
+            "strb w6, [x0, x2]",
+            "b 7b",
+            "8: ret",
+            ".size memcpy, . - memcpy",
+            ".popsection",
+        );
+    };
+}
+
 /// The instructions are optional in Armv8.0, but every Cortex-A core has them, and IC2 cannot ask.
 pub fn has_crc32c() -> bool {
     true

@@ -109,3 +109,10 @@ pub fn crc32c_byte(mut sum: u32, byte: u8) -> u32 {
     }
     sum
 }
+
+/// The compiler's own is already a string instruction.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! memcpy {
+    () => {};
+}
