@@ -3,10 +3,33 @@
 use core::net::IpAddr;
 
 use smoltcp::wire::IpProtocol;
+use zerocopy::FromBytes;
 
 /// A sum in progress, in the machine's byte order. Every part but the last has an even length.
 #[derive(Clone, Copy, Default)]
 pub struct Sum(u128);
+
+/// Up to this many bytes, as in a header, are not worth aligning.
+const SHORT: usize = 40;
+
+#[inline]
+fn halves(bytes: &[u8]) -> u32 {
+    let (halves, rest) = bytes.as_chunks();
+    let last = rest.first().map_or(0, |&last| u16::from_ne_bytes([last, 0]));
+    halves.iter().fold(last.into(), |sum, half| sum + u32::from(u16::from_ne_bytes(*half)))
+}
+
+/// On Arm, the compiler loads a word that may not be aligned one byte at a time.
+fn words(bytes: &[u8]) -> u128 {
+    let (head, rest) = bytes.split_at(bytes.as_ptr().addr().wrapping_neg() % size_of::<u64>());
+    let (words, tail) = <[u64]>::ref_from_prefix(rest).expect("the rest is aligned");
+    let add =
+        |sum: u128, words: &[u64]| words.iter().fold(sum, |sum, &word| sum + u128::from(word));
+    let (blocks, others) = words.as_chunks::<16>();
+    let sum = add(blocks.iter().fold(halves(tail).into(), |sum, block| add(sum, block)), others);
+    // After an odd head every byte is in the other half of its pair, and a shift moves it back.
+    u128::from(halves(head)) + (sum << (head.len() % 2 * 8))
+}
 
 impl Sum {
     /// Starts with the pseudo-header of TCP, UDP and ICMPv6.
@@ -21,18 +44,8 @@ impl Sum {
     }
 
     #[inline]
-    pub fn add(mut self, bytes: &[u8]) -> Self {
-        let word = |word: &[u8; 8]| u128::from(u64::from_ne_bytes(*word));
-        let (blocks, rest) = bytes.as_chunks::<128>();
-        for block in blocks {
-            self.0 += block.as_chunks().0.iter().map(word).sum::<u128>();
-        }
-        let (words, rest) = rest.as_chunks();
-        self.0 += words.iter().map(word).sum::<u128>();
-        let (halves, rest) = rest.as_chunks();
-        self.0 += halves.iter().map(|half| u128::from(u16::from_ne_bytes(*half))).sum::<u128>();
-        self.0 += rest.first().map_or(0, |&last| u16::from_ne_bytes([last, 0]).into());
-        self
+    pub fn add(self, bytes: &[u8]) -> Self {
+        Self(self.0 + if bytes.len() <= SHORT { halves(bytes).into() } else { words(bytes) })
     }
 
     /// What goes in the checksum's field, if that held zero.
@@ -112,13 +125,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_sum_agrees_with_smoltcp_at_every_length() {
+    fn the_sum_agrees_with_smoltcp_at_every_length_and_alignment() {
         let varied: Vec<u8> =
             (0..700_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 9) as u8).collect();
         for bytes in [varied, vec![0xff; 700], vec![0; 700]] {
-            for len in 0..bytes.len() {
-                let expected = !checksum::data(&bytes[..len]);
-                assert_eq!(Sum::default().add(&bytes[..len]).finish(), expected.to_be_bytes());
+            for part in (0..8).flat_map(|start| (start..700).map(move |end| start..end)) {
+                let expected = !checksum::data(&bytes[part.clone()]);
+                assert_eq!(Sum::default().add(&bytes[part]).finish(), expected.to_be_bytes());
             }
         }
     }

@@ -23,6 +23,9 @@ pub struct Arrival {
     pub is_checked: bool,
     /// Something in its batch went to TCP.
     had_tcp: bool,
+    connection: tcp::Recent,
+    /// The source and target of the batch's last packet that was for this machine alone.
+    for_us: Option<(IpAddr, IpAddr)>,
 }
 
 /// Whom a packet is for.
@@ -126,8 +129,13 @@ impl Net {
 
     #[inline]
     fn receive_packet(&self, mut packet: Packet<'_>, arrival: &mut Arrival) -> Option<()> {
-        match self.addressee(&packet, arrival.is_looped) {
-            Addressee::Us => {}
+        let addresses = Some((packet.header.source, packet.header.target));
+        let addressee = match arrival.for_us == addresses {
+            true => Addressee::Us,
+            false => self.addressee(&packet, arrival.is_looped),
+        };
+        match addressee {
+            Addressee::Us => arrival.for_us = addresses,
             Addressee::Several => packet.to_many = true,
             Addressee::Nobody => return Some(()),
             // A lease is offered to an address that is not ours yet.
@@ -164,7 +172,7 @@ impl Net {
                 }
                 arrival.had_tcp = true;
                 match packet.bytes.len() == header.size() + payload.len() {
-                    true => tcp::receive(self, packet),
+                    true => tcp::receive(self, packet, &mut arrival.connection),
                     false => self.deliver_plainly(packet),
                 }
             }
@@ -204,6 +212,7 @@ impl Net {
         let start = packet.header.size();
         let Ok(mut bytes) = zeroed(start + packet.payload.len()) else { return };
         packet.header.write(0, &mut bytes).copy_from_slice(packet.payload);
-        tcp::receive(self, &Packet { bytes: &bytes, payload: &bytes[start..], ..*packet });
+        let plain = Packet { bytes: &bytes, payload: &bytes[start..], ..*packet };
+        tcp::receive(self, &plain, &mut tcp::Recent::default());
     }
 }

@@ -121,10 +121,7 @@ impl Connection {
             let len = into.len();
             let copied = match peek {
                 true if discard => len,
-                true => match state.peek(done, into) {
-                    Ok(copied) => copied,
-                    Err(errno) => return stop(done, errno),
-                },
+                true => state.peek(done, into),
                 false => state.read(into, discard),
             };
             let miss = Miss::check(done, copied, len);

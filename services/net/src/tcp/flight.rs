@@ -294,7 +294,8 @@ impl Flight {
             self.lose_all();
         } else if self.mode == Mode::Open {
             // The last segment draws an acknowledgement that shows what else is missing.
-            (self.urgent, self.probes) = (Some(self.sent - 1), self.probes + 1);
+            let last = self.acked.max(self.sent - self.segment as Position);
+            (self.urgent, self.probes) = (Some(last), self.probes + 1);
         } else {
             (self.resent, self.probes) = (self.acked, self.probes + 1);
             self.lose_first();

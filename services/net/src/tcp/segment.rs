@@ -14,7 +14,7 @@ use crate::options::{Opt, Options};
 pub type Position = i64;
 pub type Segment<'a> = TcpRepr<'a>;
 
-/// The least that smoltcp and Linux will put in a segment.
+/// The least that Linux will put in a segment.
 pub const MIN_SEGMENT: usize = 48;
 
 pub const BLANK: Segment<'static> = TcpRepr {
@@ -148,24 +148,24 @@ impl Outlet {
         }
     }
 
-    /// Sends a segment of `len` bytes. `build` gets the whole packet, and writes the segment at its
-    /// end; the ports, the IP header and the checksums are filled in afterwards.
+    /// Sends `start`, with the connection's ports, and after it the `len` bytes that `fill` writes.
     #[inline]
-    pub fn send_with<R>(&mut self, len: usize, build: impl FnOnce(&mut [u8]) -> R) -> R {
+    pub fn send_data(&mut self, start: &Segment<'_>, len: usize, fill: impl FnOnce(&mut [u8])) {
         self.ident = self.ident.wrapping_add(1);
-        self.ip.send(&self.path, self.header.size() + len, |packet| {
-            let (result, Header { source, target, protocol, .. }) = (build(packet), self.header);
+        self.ip.send(&self.path, self.header.size() + start.buffer_len() + len, |packet| {
+            let Header { source, target, protocol, .. } = self.header;
             let segment = self.header.write(self.ident, packet);
+            let (first, data) = segment.split_at_mut(segment.len() - len);
+            write(start, first);
+            fill(data);
             segment[..2].copy_from_slice(&self.ends.local.port().to_be_bytes());
             segment[2..4].copy_from_slice(&self.ends.remote.port().to_be_bytes());
             checksum::fill_payload(source, target, protocol, segment);
-            result
-        })
+        });
     }
 
     pub fn send(&mut self, segment: &Segment<'_>) {
-        let start = self.header.size();
-        self.send_with(segment.buffer_len(), |packet| write(segment, &mut packet[start..]));
+        self.send_data(segment, 0, |_| ());
     }
 
     /// Answers a segment that belongs to no connection (RFC 9293, 3.10.7.1).

@@ -9,7 +9,7 @@ use tessera_runtime::{Errno, Faults, Instant, Lease, LeaseMut, budget};
 use super::{Control, Stage};
 use crate::options::{Opt, Options};
 use crate::tcp::flight::ACK_DELAY;
-use crate::tcp::rings::{Rings, Shape, usable};
+use crate::tcp::rings::{Rings, Shape};
 use crate::tcp::segment::Position;
 use crate::timers::{MILLISECOND, SECOND};
 
@@ -47,17 +47,13 @@ impl Sizes {
 
 impl Control {
     fn shape(&self) -> Shape {
-        self.rings.as_ref().map(|rings| rings.shape).unwrap_or(Shape {
-            receive: self.sizes.receive,
-            send: SMALLEST,
-            segment: self.flight.segment,
-            scale: self.terms.scale.unwrap_or(0),
-        })
+        let first = Shape { receive: self.sizes.receive, send: SMALLEST };
+        self.rings.as_deref().map_or(first, Rings::shape)
     }
 
     #[cfg(test)]
     pub fn footprint(&self) -> usize {
-        self.rings.as_ref().map_or(0, |rings| rings.shape.receive + rings.shape.send)
+        self.rings.as_ref().map_or(0, |rings| rings.shape().receive + rings.shape().send)
     }
 
     #[cold]
@@ -65,7 +61,7 @@ impl Control {
         let acked = self.flight.acked.min(self.outbound.written);
         match &mut self.rings {
             Some(rings) => {
-                rings.allow(acked, self.outbound.limit);
+                rings.release(acked);
                 rings.reshape(shape)?;
             }
             None => self.rings = Some(Rings::new(shape, acked, self.inbound.read)?),
@@ -81,12 +77,8 @@ impl Control {
             self.reshape(self.shape())?;
         }
         let rings = self.rings.as_deref_mut().ok_or(Errno::ENOMEM)?;
-        rings.allow(self.flight.acked.min(self.outbound.written), self.outbound.limit);
+        rings.release(self.flight.acked.min(self.outbound.written));
         Ok(rings)
-    }
-
-    pub(super) fn resegment(&mut self, segment: usize) -> Result<()> {
-        if self.rings.is_none() { Ok(()) } else { self.reshape(Shape { segment, ..self.shape() }) }
     }
 
     /// When the rings should be freed.
@@ -95,7 +87,7 @@ impl Control {
         let Some(rings) = self.rings.as_ref().filter(|_| self.unread() + self.queued() == 0) else {
             return Instant::NEVER;
         };
-        let is_small = rings.shape.receive.max(rings.shape.send) <= MODEST;
+        let is_small = rings.shape().receive.max(rings.shape().send) <= MODEST;
         match self.stage {
             Stage::Open if self.has_gap() => Instant::NEVER,
             Stage::Open if !(self.orphaned || is_small && budget::is_tight()) => {
@@ -163,7 +155,7 @@ impl Control {
     /// The window to offer, in bytes.
     #[inline]
     pub(super) fn window(&self) -> usize {
-        let free = usable(self.sizes.receive).saturating_sub(self.unread());
+        let free = self.sizes.receive.saturating_sub(self.unread());
         let widest = match self.base.options.get(Opt::WindowClamp) {
             clamp @ 1.. => (clamp as usize).max(self.window_step()),
             _ => usize::MAX,
@@ -192,12 +184,7 @@ impl Control {
     fn send_limit(&self) -> usize {
         let wanted = 2 * self.flight.congestion.window.min(self.outbound.widest_window);
         let limit = wanted.clamp(USUAL, LARGEST).min(self.base.options.size(Opt::SendBuffer));
-        // New rings would lose what has come past a gap.
-        match (self.has_gap(), budget::is_tight()) {
-            (true, _) => limit.min(self.shape().send),
-            (_, true) => limit.min(self.shape().send.max(MODEST)),
-            _ => limit,
-        }
+        if budget::is_tight() { limit.min(self.shape().send.max(MODEST)) } else { limit }
     }
 
     /// How much may be written now.
@@ -224,7 +211,7 @@ impl Control {
             let _ = self.reshape(Shape { send, ..shape });
         }
         let queued = self.queued();
-        self.rings().map_or(0, |rings| len.min(rings.shape.send - queued))
+        self.rings().map_or(0, |rings| len.min(rings.shape().send - queued))
     }
 
     /// Copies in `data`, for which there is [room](Self::reserve), up to a missing page.
@@ -258,7 +245,9 @@ impl Control {
     }
 
     /// As [`read`](Self::read), but leaves them, and starts `skip` bytes in.
-    pub fn peek(&mut self, skip: usize, mut into: LeaseMut<'_>) -> Result<usize> {
-        self.rings()?.peek(skip + into.len(), |data| into.write(&data[skip..], Faults::Refuse))
+    pub fn peek(&self, skip: usize, mut into: LeaseMut<'_>) -> usize {
+        let len = into.len();
+        let copy = |done, data: &[u8]| into.slice(done, usize::MAX).write(data, Faults::Refuse);
+        self.rings.as_ref().map_or(0, |rings| rings.peek(skip, len, copy))
     }
 }

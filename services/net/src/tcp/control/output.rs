@@ -1,46 +1,17 @@
 //! What a connection sends, and when it holds back.
 
-use core::ops::Range;
-
-use smoltcp::wire::{IPV4_HEADER_LEN, TCP_HEADER_LEN, TcpControl, TcpPacket};
+use smoltcp::wire::TcpControl;
 use tessera_runtime::Instant;
 
 use super::{Control, Stage};
 use crate::base::Shut;
 use crate::options::Opt;
 use crate::tcp::flight::backed_off;
-use crate::tcp::rings::{HEADERS, Sink};
-use crate::tcp::segment::{BLANK, Origin, Outlet, Position, Segment};
+use crate::tcp::segment::{BLANK, Position, Segment};
 use crate::timers::MILLISECOND;
 
 /// How long `TCP_CORK` and `MSG_MORE` may hold data back.
 const CORK_LIMIT: u64 = 200 * MILLISECOND;
-
-/// Has smoltcp write a segment straight into the link's batch, and gives it the connection's numbers.
-struct Sender<'a> {
-    outlet: &'a mut Outlet,
-    origin: Origin,
-    /// Has the acknowledgement and the window.
-    bare: &'a Segment<'a>,
-    fin: Option<Position>,
-}
-
-impl Sink for Sender<'_> {
-    #[inline]
-    fn take<R>(&mut self, range: Range<Position>, fill: impl FnOnce(&mut [u8]) -> R) -> R {
-        let len = (range.end - range.start) as usize;
-        self.outlet.send_with(TCP_HEADER_LEN + len, |packet| {
-            let start = packet.len() - len - HEADERS;
-            let result = fill(&mut packet[start..]);
-            let mut header = TcpPacket::new_unchecked(&mut packet[start + IPV4_HEADER_LEN..]);
-            header.set_seq_number(self.origin.number(range.start));
-            header.set_ack_number(self.bare.ack_number.unwrap_or_default());
-            header.set_window_len(self.bare.window_len);
-            header.set_fin(self.fin == Some(range.end));
-            result
-        })
-    }
-}
 
 impl Control {
     /// A segment without data, with the acknowledgement and the window that are due. It must be sent.
@@ -80,34 +51,28 @@ impl Control {
         self.send_bare(TcpControl::None, self.acceptable_position());
     }
 
-    /// Sends the segment that holds `at`, and returns whether it could.
+    /// Sends a segment that starts at `at`, and returns whether it could.
     #[inline]
     fn send_from(&mut self, at: Position) -> bool {
-        let fin = self.shut.contains(Shut::WRITE).then_some(self.outbound.written);
-        let mut range = at..at;
-        if fin == Some(at) {
+        let (written, segment) = (self.outbound.written, self.flight.segment as Position);
+        // A window that has closed on what is in flight is probed with its first byte.
+        let end = (at + segment).min(written).min(self.outbound.limit.max(self.flight.acked + 1));
+        let is_last = self.shut.contains(Shut::WRITE) && (at == written || end == written);
+        if is_last && at == written {
             self.send_bare(TcpControl::Fin, at);
-        } else {
-            let (before, ack_at) = (self.inbound.acknowledged, self.inbound.ack_at);
-            let bare = &self.stamp(TcpControl::None, at);
+        } else if end > at {
+            let usual = if end == written { TcpControl::Psh } else { TcpControl::None };
+            let header = self.stamp(if is_last { TcpControl::Fin } else { usual }, at);
             let Some(rings) = &mut self.rings else { return false };
-            rings.allow(self.flight.acked, self.outbound.limit);
-            let origin = self.outbound.origin;
-            let Some(sent) =
-                rings.emit(at, &mut Sender { outlet: &mut self.outlet, origin, bare, fin })
-            else {
-                (self.inbound.acknowledged, self.inbound.ack_at) = (before, ack_at);
-                return false;
-            };
-            (range, self.outbound.data_at) = (sent, self.now);
-            if range.end == self.outbound.written
-                && range.end - range.start < self.flight.segment as Position
-            {
-                self.outbound.short_end = range.end;
+            self.outlet.send_data(&header, (end - at) as usize, |data| rings.fetch(at, data));
+            self.outbound.data_at = self.now;
+            if end == written && end - at < segment {
+                self.outbound.short_end = end;
             }
+        } else {
+            return false;
         }
-        range.end += Position::from(fin == Some(range.end));
-        self.flight.note_sent(range, self.now);
+        self.flight.note_sent(at..end.max(at) + Position::from(is_last), self.now);
         true
     }
 
@@ -170,7 +135,7 @@ impl Control {
     fn follow_path(&mut self) {
         self.outlet.refresh();
         let segment = self.segment_size();
-        if segment < self.flight.segment && self.resegment(segment).is_ok() {
+        if segment < self.flight.segment {
             self.flight.segment = segment;
             if self.flight.len() != 0 {
                 self.flight.lose_all();

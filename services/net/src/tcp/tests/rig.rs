@@ -223,7 +223,7 @@ impl Rig {
         let mut bytes = vec![0; header.size() + segment.buffer_len()];
         segment::write(segment, header.write(0, &mut bytes));
         let packet = self.packet(to ^ 1, &bytes);
-        crate::tcp::receive(&self.nets[to], &packet);
+        crate::tcp::receive(&self.nets[to], &packet, &mut Default::default());
         crate::tcp::end_batch(&self.nets[to]);
         self.collect();
     }
