@@ -1,6 +1,7 @@
 // Runs each case in a child of its own, and prints `ok NAME` or `FAIL NAME: why`.
 //
 // Usage: abi [--guest] [--list] [--exact] [FILTER...]
+// $CASE_SECONDS replaces the limit on each case's time.
 #include "harness.h"
 #include <ftw.h>
 #include <limits.h>
@@ -93,7 +94,8 @@ static bool run(const struct entry *entry) {
 
     running = pid;
     timed_out = false;
-    alarm(LIMIT_SECONDS);
+    int limit = getenv("CASE_SECONDS") ? atoi(getenv("CASE_SECONDS")) : LIMIT_SECONDS;
+    alarm(limit);
     int status = wait_status(pid, 0);
     alarm(0);
     kill(-pid, SIGKILL);
@@ -113,7 +115,7 @@ static bool run(const struct entry *entry) {
     if (length > 1)
         printf("%s\n", why);
     else if (timed_out)
-        printf(" still running after %d seconds\n", LIMIT_SECONDS);
+        printf(" still running after %d seconds\n", limit);
     else if (length == 1 && !removed)
         printf(" its directory cannot be removed\n");
     else

@@ -32,6 +32,16 @@ impl Adapter {
         }
     }
 
+    /// QEMU's name for it, with no option ROM.
+    pub fn model(self) -> &'static str {
+        match self {
+            Self::Virtio => "virtio-net-pci,disable-legacy=on,romfile=",
+            Self::E1000e => "e1000e,romfile=",
+            Self::Igb => "igb,romfile=",
+            Self::Usb => "usb-net",
+        }
+    }
+
     /// A standard system that drives it.
     pub fn system(self) -> &'static str {
         match self {

@@ -95,15 +95,11 @@ fn add_link(qemu: &mut Command, board: Board, machine: &Machine) -> Result<()> {
         write!(user, ",hostfwd=tcp:127.0.0.1:{host}-:{guest}")?;
     }
     qemu.args(["-netdev", &user]);
-    let device = match adapter {
-        Adapter::Virtio => format!("virtio-net-pci,{MODERN}"),
-        Adapter::E1000e | Adapter::Igb => format!("{adapter},romfile="),
-        Adapter::Usb if board == Board::Pi4 => "usb-net".to_owned(),
-        Adapter::Usb => {
-            qemu.args(["-device", "qemu-xhci,id=net0-usb"]);
-            "usb-net,bus=net0-usb.0".to_owned()
-        }
-    };
+    let mut device = adapter.model().to_owned();
+    if adapter == Adapter::Usb && board != Board::Pi4 {
+        qemu.args(["-device", "qemu-xhci,id=net0-usb"]);
+        device += ",bus=net0-usb.0";
+    }
     qemu.args(["-device", &format!("{device},id=net0-device,netdev=net0")]);
     Ok(())
 }

@@ -133,7 +133,7 @@ fn every_call_is_exercised(target: &Target) -> Result<()> {
 }
 
 /// The verdicts of `cases`, up to the first that has none.
-fn read_verdicts(output: &str, cases: &[String]) -> Vec<Verdict> {
+pub fn read_verdicts(output: &str, cases: &[String]) -> Vec<Verdict> {
     let find = |case: &String| {
         let (pass, failure) = (format!("ok {case}"), format!("FAIL {case}: "));
         output.lines().find_map(|line| match line.strip_prefix(&failure) {

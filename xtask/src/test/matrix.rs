@@ -8,7 +8,7 @@ use clap::Parser;
 
 use super::roster::Tier;
 use crate::board::Board;
-use crate::options::{Controller, Kernel, Network, Options, Placement, SystemOptions};
+use crate::options::{Adapter, Controller, Kernel, Network, Options, Placement, SystemOptions};
 use crate::system::Layout;
 
 const SYSTEMS: [&str; 2] = ["phone", "strict"];
@@ -91,6 +91,7 @@ pub struct Target {
     smp: usize,
     gic: Option<u8>,
     controller: Option<Controller>,
+    adapter: Option<Adapter>,
 }
 
 impl Target {
@@ -111,7 +112,7 @@ impl Target {
     fn new(board: Board, system: Option<Vec<String>>) -> Self {
         // On several emulated x86 cores, Linux has been seen to stall for good on a missed timer.
         let smp = if system.is_none() && board == Board::Pc { 1 } else { 4 };
-        Self { board, system, smp, gic: None, controller: None }
+        Self { board, system, smp, gic: None, controller: None, adapter: None }
     }
 
     pub fn is_linux(&self) -> bool {
@@ -139,6 +140,11 @@ impl Target {
     #[allow(dead_code)]
     pub fn with_controller(&self, controller: Controller) -> Self {
         Self { controller: Some(controller), ..self.clone() }
+    }
+
+    /// The same, with `adapter` for its link, if a case gives it one.
+    pub fn with_adapter(&self, adapter: Adapter) -> Self {
+        Self { adapter: Some(adapter), ..self.clone() }
     }
 
     /// The options that `build` also takes.
@@ -171,6 +177,7 @@ impl Target {
         options.machine.timeout = Some(TIME_LIMIT);
         options.machine.devices.network = Some(Network::None);
         options.machine.devices.disk_controller = self.controller;
+        options.machine.devices.adapter = self.adapter;
         Ok(options)
     }
 }

@@ -34,7 +34,7 @@ pub struct Entry {
 
 impl Entry {
     /// The final slash lets a filter tell `select/` from `selectors/`.
-    fn case(&self) -> String {
+    pub fn case(&self) -> String {
         format!("{}/", self.name)
     }
 }
@@ -83,7 +83,7 @@ pub fn one_by_one(
     suite: &str,
     target: &Target,
     entries: &[&Entry],
-    run: fn(&Target, &Entry) -> Result<()>,
+    run: impl Fn(&Target, &Entry) -> Result<()>,
 ) -> Vec<Verdict> {
     let timed = |entry: &&Entry| {
         let (started, verdict) = (Instant::now(), verdict(run(target, entry)));

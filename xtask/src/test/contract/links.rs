@@ -26,7 +26,7 @@ pub fn listener() -> Result<(TcpListener, u16)> {
     Ok((listener, port))
 }
 
-fn each_forward_leads_from_the_loopback_alone(target: &Target) -> Result<()> {
+pub fn each_forward_leads_from_the_loopback_alone(target: &Target) -> Result<()> {
     let ports = [listener()?, listener()?].map(|(_, port)| port);
     let options = [0, 1].map(|index| format!("--forward={}:8{index}", ports[index]));
     // httpd listens before it goes into the background.

@@ -6,7 +6,7 @@ mod command;
 mod contents;
 mod disks;
 mod large_root;
-mod links;
+pub mod links;
 mod machine;
 mod processor;
 mod refusals;

@@ -1,6 +1,6 @@
 //! The native drivers: the C cases in `tests/devices`, on each way of attaching a device.
 
-mod conversation;
+pub mod conversation;
 mod disks;
 mod link;
 mod screen;

@@ -4,6 +4,9 @@
 //! table with no `config` gets that of `tests/systems/linux-drivers.toml`, so they share one build.
 
 mod guest;
+mod input;
+mod links;
+mod remote;
 mod services;
 mod walkthrough;
 
@@ -26,8 +29,12 @@ enum Place {
     Linux,
 }
 
-const PARTS: &[(Plan, &[Place])] =
-    &[(services::plan, &[Place::Virt, Place::Pc]), (walkthrough::plan, &[Place::Virt, Place::Pc])];
+const PARTS: &[(Plan, &[Place])] = &[
+    (services::plan, &[Place::Virt, Place::Pc]),
+    (links::plan, &[Place::Virt, Place::Pc, Place::Pi4, Place::Linux]),
+    (input::plan, &[Place::Virt, Place::Pc, Place::Linux]),
+    (walkthrough::plan, &[Place::Virt, Place::Pc]),
+];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();

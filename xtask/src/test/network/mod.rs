@@ -7,7 +7,7 @@ mod servers;
 mod station;
 mod transfer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,11 +17,12 @@ use super::job::Job;
 use super::matrix::{Matrix, Target};
 use super::roster::{Entry, Roster, Tier, one_by_one};
 use crate::board::{Arch, Board};
-use crate::options::{Addition, Network, Options};
+use crate::options::{Adapter, Addition, Network, Options};
 use crate::system::Layout;
 use crate::tools::cc::{self, Linking};
 use crate::{cargo, host, run};
 
+const ROSTER: &str = "network/network.txt";
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// Runs a case, given the options that boot its script.
@@ -41,16 +42,10 @@ const DRIVERS: &[(&str, Driver)] = &[
 ];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
-    let roster = Roster::read("network/network.txt")?;
-    let mut jobs = roster
+    let mut jobs = Roster::read(ROSTER)?
         .plan(matrix, "network", |target, cases| Ok(one_by_one("network", target, cases, run)));
-    for job in jobs.iter_mut().filter(|job| job.target.as_ref().is_some_and(Target::is_linux)) {
-        // QEMU waits a second after many of its losses, and towards Linux that makes an hour.
-        job.cases.retain(|case| case != "lossy/");
-        // Linux leaves DHCP to programs.
-        job.cases.retain(|case| case != "dhcp/");
-    }
-    // QEMU's Pi has no link.
+    jobs.iter_mut().for_each(spare_linux);
+    // The standard systems drive no link of the Pi's.
     jobs.retain(|job| job.target.as_ref().is_some_and(|target| target.board != Board::Pi4));
     for job in &mut jobs {
         if !job.target.as_ref().map_or(Ok(false), has_net_alone)? {
@@ -65,6 +60,47 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         }));
     }
     Ok(jobs)
+}
+
+/// The same cases as the group `group`, on the system and adapter that `equip` gives the target.
+pub fn job_on(
+    group: &'static str,
+    target: &Target,
+    equip: fn(&Target) -> Result<Target>,
+) -> Result<Job> {
+    let Roster(mut entries) = Roster::read(ROSTER)?;
+    // That one is about the native driver.
+    entries.retain(|entry| entry.name != "restart");
+    let (cases, own) = (entries.iter().map(Entry::case).collect(), target.clone());
+    let mut job = Job::new(group, Some(target), cases, move |cases| {
+        let chosen: Vec<_> = entries.iter().filter(|entry| cases.contains(&entry.case())).collect();
+        Ok(one_by_one(group, &own, &chosen, |target, entry| run(&equip(target)?, entry)))
+    });
+    spare_linux(&mut job);
+    Ok(job)
+}
+
+fn spare_linux(job: &mut Job) {
+    if job.target.as_ref().is_some_and(Target::is_linux) {
+        // QEMU waits a second after many of its losses, and towards Linux that makes an hour.
+        job.cases.retain(|case| case != "lossy/");
+        // Linux leaves DHCP to programs.
+        job.cases.retain(|case| case != "dhcp/");
+    }
+}
+
+/// Gives the machine one more link, with the same kind of adapter as its first, and a socket for its cable.
+fn add_adapter(options: &mut Options, id: &str, socket: &Path, serves: bool, address: &str) {
+    let model = options.machine.devices.adapter.unwrap_or(Adapter::Virtio).model();
+    let (path, server) =
+        (socket.display().to_string().replace(',', ",,"), if serves { "on" } else { "off" });
+    let netdev = format!("stream,id={id},server={server},addr.type=unix,addr.path={path}");
+    let device = format!("{model},netdev={id},mac={address}");
+    options
+        .machine
+        .devices
+        .qemu_arg
+        .extend(["-netdev", &netdev, "-device", &device].map(Into::into));
 }
 
 /// Only then can net's image be swapped for one that faults.

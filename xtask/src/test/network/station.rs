@@ -49,15 +49,8 @@ pub fn contents(packet: &[u8]) -> (IpProtocol, &[u8]) {
 /// Gives the guest one more link, and returns where QEMU will bring its other end.
 pub fn add_link(options: &mut Options, folder: &Path, side: u8) -> Result<UnixListener> {
     let path = folder.join(side.to_string());
-    let escaped = path.display().to_string().replace(',', ",,");
     let mac = hardware(side, GUEST).to_string().replace('-', ":");
-    let netdev = format!("stream,id=side{side},server=off,addr.type=unix,addr.path={escaped}");
-    let device = format!("virtio-net-pci,netdev=side{side},mac={mac},romfile=");
-    options
-        .machine
-        .devices
-        .qemu_arg
-        .extend(["-netdev", &netdev, "-device", &device].map(Into::into));
+    super::add_adapter(options, &format!("side{side}"), &path, false, &mac);
     Ok(UnixListener::bind(path)?)
 }
 

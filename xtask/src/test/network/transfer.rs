@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::relay::Relay;
-use super::{add_program, guest, script};
+use super::{add_adapter, add_program, guest, script};
 use crate::options::{Kernel, Options};
 
 const PORT: u16 = 5001;
@@ -73,18 +73,10 @@ pub fn with_linux(mut options: Options) -> Result<()> {
     add_program(&mut options, &["network/transfer.c"])?;
     let (folder, mut caller) = (tempfile::tempdir()?, options.clone());
     (caller.machine.kernel, caller.machine.smp) = (Kernel::Linux, 1);
-    let path = folder.path().join("link").display().to_string().replace(',', ",,");
-    for (options, side, serves) in [(&mut options, 1, "on"), (&mut caller, 2, "off")] {
-        let netdev = format!("stream,id=pair,server={serves},addr.type=unix,addr.path={path}");
-        let card = format!(
-            "virtio-net-pci,netdev=pair,mac=02:00:00:00:00:0{side},disable-legacy=on,romfile="
-        );
-        options
-            .machine
-            .devices
-            .qemu_arg
-            .extend(["-netdev", &netdev, "-device", &card].map(Into::into));
-    }
+    caller.machine.devices.adapter = None;
+    let socket = folder.path().join("link");
+    add_adapter(&mut options, "pair", &socket, true, "02:00:00:00:00:01");
+    add_adapter(&mut caller, "pair", &socket, false, "02:00:00:00:00:02");
     let relay = Relay::attach(&mut options, "pair", LOSS, SEED)?;
     guest::serve(options, PORT, |_| script(caller))?;
     check_drops(&relay, 16_000_000)
