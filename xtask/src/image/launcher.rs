@@ -86,8 +86,7 @@ fn disk_names(options: &Options, root_on_disk: bool) -> [String; 2] {
 
 fn link(options: &Options, layout: &Layout) -> Link {
     let (board, machine) = (options.system.board, &options.machine);
-    let is_driven = layout.served.contains("links")
-        && machine.adapter(board).is_some_and(|it| layout.gives_out(it.pattern(board)));
+    let is_driven = machine.adapter(board).is_some_and(|it| it.is_driven(layout, board));
     match (machine.network(board), machine.kernel) {
         (Network::None, _) => Link::None,
         (_, Kernel::Tessera) if !is_driven => Link::None,

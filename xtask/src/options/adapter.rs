@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::board::Board;
+use crate::system::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Adapter {
@@ -30,6 +31,11 @@ impl Adapter {
             (Self::Usb, Board::Pi4) => "dt:brcm,bcm2835-usb",
             (Self::Usb, _) => "pci:1b36:000d",
         }
+    }
+
+    pub fn is_driven(self, layout: &Layout, board: Board) -> bool {
+        let class = if self == Self::Usb { 0x0c_0330 } else { 0x02_0000 };
+        layout.served.contains("links") && layout.gives_out(self.pattern(board), class)
     }
 
     /// QEMU's name for it, with no option ROM.

@@ -32,6 +32,18 @@ impl Controller {
         }
     }
 
+    /// Its class on PCI, with the subclass and the programming interface.
+    pub fn class(self) -> u32 {
+        match self {
+            Self::Virtio => 0x01_0000,
+            Self::Nvme => 0x01_0802,
+            Self::Ahci => 0x01_0601,
+            Self::Ufs => 0x01_0901,
+            Self::Sdhci => 0x08_0501,
+            Self::Usb | Self::Uas => 0x0c_0330,
+        }
+    }
+
     /// How a system file names it.
     pub fn pattern(self) -> String {
         let (vendor, product) = self.pci_id();

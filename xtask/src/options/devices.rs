@@ -166,7 +166,7 @@ impl Devices {
         }
         if let Some(controller) = self.disk_controller {
             ensure!(
-                layout.gives_out(&controller.pattern()),
+                layout.gives_out(&controller.pattern(), controller.class()),
                 "--disk-controller {controller}: no service of {} has `{}` in its `devices`",
                 layout.name,
                 controller.pattern()
@@ -176,7 +176,7 @@ impl Devices {
             let adapter = self.adapter.unwrap_or(Adapter::usual(board));
             let (pattern, name, other) = (adapter.pattern(board), &layout.name, adapter.system());
             ensure!(
-                layout.gives_out(pattern),
+                adapter.is_driven(layout, board),
                 "{option}: nothing in the system {name} drives the {adapter} adapter of {board}; \
                  use --system {other}, or give a service the device `{pattern}`"
             );
@@ -245,6 +245,9 @@ mod tests {
             let devices = Devices { adapter, network: Some(Network::Open), ..unasked };
             let refusal = devices.check_drivers(&phone, board).unwrap_err().to_string();
             assert!(refusal.contains(hint), "{refusal}");
+            let system = Some(adapter.unwrap_or(Adapter::Usb).system().into());
+            let advised = Layout::resolve(&SystemOptions { system, ..Default::default() }).unwrap();
+            devices.check_drivers(&advised, board).unwrap();
         }
     }
 

@@ -50,10 +50,15 @@ fn parse(pattern: &str) -> Option<DeviceRule> {
 }
 
 impl Layout {
-    /// Whether some service is given devices of the kind that `pattern` names.
-    pub fn gives_out(&self, pattern: &str) -> bool {
+    /// Whether some service is given devices of the kind that `pattern` names, which on PCI have
+    /// this `class`.
+    pub fn gives_out(&self, pattern: &str, class: u32) -> bool {
+        let Some(wanted) = parse(pattern) else { return false };
         let kind = |rule: &DeviceRule| (rule.name, rule.pci_id);
-        parse(pattern).is_some_and(|wanted| self.devices.iter().any(|it| kind(it) == kind(&wanted)))
+        self.devices.iter().any(|rule| match rule.class_mask {
+            0 => kind(rule) == kind(&wanted),
+            mask => wanted.pci_id != 0 && class & mask == rule.class,
+        })
     }
 }
 

@@ -172,6 +172,7 @@ static struct export *adopt(struct device *dev, struct tessera_offer *offer)
 		netdev_err(device, "cannot be brought up: %pe\n", ERR_PTR(error));
 		return NULL;
 	}
+	netdev_info(device, "exported\n");
 	strscpy(offer->pattern, "eth#");
 	return &no_free_ptr(link)->export;
 }
