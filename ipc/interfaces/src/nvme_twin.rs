@@ -73,7 +73,7 @@ pub trait NvmeTwin {
     /// Waits until a controller has come to need a reset. If a fault of the container ends the wait,
     /// the twin stops using every queue.
     fn await_need(&self) -> Result<()>;
-    /// Returns once the namespaces that have been described have their nodes. It may need a reset to
-    /// read their partitions, so the container must be free to make one.
+    /// The probes are over. Returns once the namespaces so far have their nodes; later ones get theirs
+    /// unasked. Reading their partitions may need a reset, so the container must be free to make one.
     fn await_exports(&self) -> Result<()>;
 }

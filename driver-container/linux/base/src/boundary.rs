@@ -12,7 +12,7 @@ use tessera_runtime::native::{self, interrupts};
 use tessera_runtime::{Errno, Instant, config, info, log, time};
 
 use crate::exports::{EXPORTS, Offer};
-use crate::{characters, request};
+use crate::{characters, request, twin};
 
 /// Where `kernel/vmlinux.lds.S` puts Linux's entry point.
 const ENTRY: u64 = IC2_BASE + CHUNK_SIZE as u64;
@@ -49,6 +49,11 @@ const CALLS: &[*const ()] = &[
     request::complete as _,
     offer as _,
     characters::publish as _,
+    twin::prepare as _,
+    twin::run as _,
+    twin::hold as _,
+    twin::abandon as _,
+    twin::needs_reset as _,
 ];
 
 /// Makes the calling thread Linux's CPU. There is at least one device.
@@ -79,11 +84,11 @@ pub fn run_linux(devices: &[Claimed]) -> ! {
 }
 
 /// A value, or a negative errno.
-fn long(result: Result<impl Into<i64>>) -> i64 {
+pub fn long(result: Result<impl Into<i64>>) -> i64 {
     result.map_or_else(|Errno(errno)| -i64::from(errno), Into::into)
 }
 
-fn status(result: Result<()>) -> i64 {
+pub fn status(result: Result<()>) -> i64 {
     long(result.map(|()| 0))
 }
 

@@ -15,6 +15,8 @@ mod exports;
 mod links;
 #[allow(unsafe_code)]
 mod request;
+#[allow(unsafe_code)]
+mod twin;
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
@@ -65,6 +67,7 @@ impl Service for Base {
         // Its callers lend it their priorities.
         request::set_cpu(thread::spawn(DEFAULT_PRIORITY, move || boundary::run_linux(&devices))?);
         thread::spawn(SERVICE_PRIORITY, give_back_under_pressure)?;
+        twin::start()?;
         if incarnation() == 1 {
             if Request::new(Operation::Settle, 0)
                 .try_until(time::now().after(PROBING_NANOS))
@@ -73,6 +76,7 @@ impl Service for Base {
                 log!("its drivers are still probing");
             }
             EXPORTS.announce_pending();
+            twin::await_exports();
         }
         thread::spawn(SERVICE_PRIORITY, || EXPORTS.announce_for_ever()).map(drop)
     }

@@ -39,6 +39,7 @@ pub enum Operation {
     FileIoctl,
     FileWatch,
     FileInterrupt,
+    Twin,
 }
 
 /// `struct tessera_request`, and then what Linux does not see.

@@ -16,6 +16,7 @@ mod volume;
 
 use alloc::format;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::files::DeviceNumber;
@@ -23,7 +24,7 @@ use tessera_interfaces::hardware::{Export, Role};
 use tessera_interfaces::nvme_twin::{Controller, MAX_NAMESPACES, Namespace, NvmeTwin, Queues};
 use tessera_runtime::abi::call::SERVICE_PRIORITY;
 use tessera_runtime::sync::{Condvar, Mutex, Once};
-use tessera_runtime::{Errno, Instant, Service, Wait, log, thread};
+use tessera_runtime::{Errno, Instant, Service, Wait, info, log, thread};
 
 use self::flow::Flow;
 use self::port::Pci;
@@ -67,13 +68,16 @@ pub struct Twin {
     shares: Once<(Vec<Share<Pci>>, &'static Self)>,
     /// The disks that devmgr has been told of.
     exported: Mutex<Vec<u32>>,
+    /// Disks that are found at boot wait for each other, so that they are named in the order of the bus.
+    has_settled: AtomicBool,
 }
 
 impl Service for Twin {
     const NAME: &'static str = "nvme-twin";
 
     fn new() -> Self {
-        Self { shares: Once::new(), exported: Mutex::new(Vec::new()) }
+        let has_settled = AtomicBool::new(info().loads.load(SeqCst) > 1);
+        Self { shares: Once::new(), exported: Mutex::new(Vec::new()), has_settled }
     }
 
     fn start(&'static self) -> Result<()> {
@@ -138,7 +142,7 @@ impl NvmeTwin for Twin {
 
     fn run(&self, location: u32, namespaces: &[Namespace]) -> Result<()> {
         let &(_, twin) = self.shares.get().ok_or(Errno::EIO)?;
-        if self.share(location)?.run(namespaces)? {
+        if self.share(location)?.run(namespaces)? && self.has_settled.load(SeqCst) {
             // Not on the container's thread, which must stay free to reset the controller.
             thread::spawn(SERVICE_PRIORITY, || _ = twin.export_new_disks())?;
         }
@@ -163,6 +167,7 @@ impl NvmeTwin for Twin {
     }
 
     fn await_exports(&self) -> Result<()> {
+        self.has_settled.store(true, SeqCst);
         self.export_new_disks()
     }
 }

@@ -70,4 +70,7 @@ void tessera_retry_parked(void);
 /* characters.c */
 void tessera_serve_file(struct tessera_request *request);
 
+/* ../twin/controller.c */
+void tessera_serve_twin(struct tessera_request *request);
+
 #endif

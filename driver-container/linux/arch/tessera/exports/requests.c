@@ -45,6 +45,11 @@ static void dispatch(struct tessera_request *request)
 	case TESSERA_FILE_CLOSE ... TESSERA_FILE_INTERRUPT:
 		tessera_serve_file(request);
 		break;
+#ifdef CONFIG_TESSERA_NVME_TWIN
+	case TESSERA_TWIN:
+		tessera_serve_twin(request);
+		break;
+#endif
 	default:
 		host_complete(request, -ENOSYS);
 	}

@@ -6,7 +6,8 @@
 /* The base's functions, in the order of its table. Each runs on the base's own stack. */
 #define TESSERA_HOST_CALLS						\
 	now, wait, log, abort, read_config, write_config, connect,	\
-	connect_message, property, release, regain, take, complete, offer, publish
+	connect_message, property, release, regain, take, complete, offer, publish, \
+	twin_prepare, twin_run, twin_hold, twin_abandon, twin_needs_reset
 
 #ifndef __ASSEMBLY__
 #include <linux/types.h>
@@ -73,6 +74,9 @@ enum tessera_operation {
 	TESSERA_FILE_WATCH,
 	/* Interrupts the request at `argument`, as a signal would, if it has not ended. */
 	TESSERA_FILE_INTERRUPT,
+
+	/* Resets the controllers for which the NVMe twin needs it. twin/twin.h has its host calls. */
+	TESSERA_TWIN,
 };
 
 /* It is Linux's from host_take() until host_complete(). */
