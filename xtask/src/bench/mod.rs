@@ -34,7 +34,7 @@ pub struct Arguments {
 #[derive(Clone, PartialEq)]
 enum Build {
     Linux,
-    Tessera { features: BTreeSet<String>, bench_services: bool },
+    Tessera { features: BTreeSet<String>, overlays: &'static [&'static str] },
 }
 
 struct Boot {
@@ -50,10 +50,12 @@ struct Plan(Vec<Boot>);
 impl Plan {
     /// Returns the boot that will measure `operation`, and its place there.
     fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
-        let is_workload = |operation: &Operation| matches!(operation, Operation::Workload(_));
-        let suits = |boot: &Boot| {
-            boot.build == build && is_workload(&boot.operations[0]) == is_workload(operation)
+        let disk = |operation: &Operation| match operation {
+            Operation::Workload(workload) => Some(workload.controller),
+            _ => None,
         };
+        let suits =
+            |boot: &Boot| boot.build == build && disk(&boot.operations[0]) == disk(operation);
         let boot = self.0.iter().position(suits).unwrap_or_else(|| {
             self.0.push(Boot { build, system, operations: Vec::new() });
             self.0.len() - 1
@@ -95,20 +97,22 @@ fn system_for(row: &Row, chosen: &SystemOptions) -> Result<(Build, SystemOptions
         list.retain(|feature| !removed.contains(&&**feature));
         list.extend(added.iter().map(|&feature| feature.to_owned()));
     }
-    let bench_services = matches!(row.operation, Operation::Native(..));
-    if bench_services {
-        system = system::overlay("bench", &system)?;
+    for overlay in row.overlays {
+        system = system::overlay(overlay, &system)?;
     }
     let layout =
         Layout::resolve(&system).with_context(|| format!("cannot measure {}", row.name))?;
-    Ok((Build::Tessera { features: layout.features, bench_services }, system))
+    Ok((Build::Tessera { features: layout.features, overlays: row.overlays }, system))
 }
 
 /// Returns the exit status. A missed target is reported, and is no failure.
 pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     let (layout, mut rows) = (Layout::resolve(system)?, rows::all(system.board));
     let names: Vec<_> = rows.iter().map(|row| row.name.clone()).collect();
-    rows.retain(|row| row.name.contains(filter.as_deref().unwrap_or_default()));
+    let is_chosen = |row: &Row| row.name.contains(filter.as_deref().unwrap_or_default());
+    let rivals = rows.iter().filter(|row| is_chosen(row)).filter_map(Row::rival);
+    let rivals: Vec<_> = rivals.map(str::to_owned).collect();
+    rows.retain(|row| is_chosen(row) || rivals.contains(&row.name));
     ensure!(!rows.is_empty(), "no benchmark matches; the rows are: {}", names.join(", "));
 
     let (mut plan, mut places) = (Plan::default(), Vec::new());
@@ -122,9 +126,12 @@ pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     // One at a time, or they would disturb each other's wall times.
     let costs = plan.0.into_iter().map(Boot::run).collect::<Result<Vec<_>>>()?;
     let cost = |[boot, place]: [usize; 2]| costs[boot][place];
-    let results: Vec<_> = (rows.into_iter().zip(places))
-        .map(|(row, (own, linux))| Measured { row, tessera: cost(own), linux: linux.map(cost) })
-        .collect();
+    let mut results: Vec<Measured> = Vec::new();
+    for (row, (own, linux)) in rows.into_iter().zip(places) {
+        let rival =
+            results.iter().find(|it| Some(&*it.row.name) == row.rival()).map(|it| it.tessera);
+        results.push(Measured { row, tessera: cost(own), linux: linux.map(cost), rival });
+    }
 
     println!("{} on {}: {layout}\n", layout.name, system.board);
     println!("{}\n{CAVEAT}", report::table(&results));

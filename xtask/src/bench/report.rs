@@ -16,6 +16,8 @@ pub struct Measured {
     pub row: Row,
     pub tessera: Cost,
     pub linux: Option<Cost>,
+    /// Tessera's, in the [row](Row::rival) that its target depends on.
+    pub rival: Option<Cost>,
 }
 
 impl Measured {
@@ -25,9 +27,12 @@ impl Measured {
 
     /// The most instructions that the target allows, and whether the figure as printed meets it.
     fn verdict(&self) -> Option<(f64, bool)> {
-        let most = match self.row.target? {
+        let most = match *self.row.target.as_ref()? {
             Target::Instructions(most) => most.into(),
             Target::Linux => self.linux?.instructions.round(),
+            Target::LinuxAndHalfOf(_) => {
+                self.linux?.instructions.min(self.rival?.instructions / 2.0).floor()
+            }
         };
         Some((most, self.tessera.instructions.round() <= most))
     }

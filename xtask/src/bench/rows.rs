@@ -1,6 +1,7 @@
 //! What is measured: each row's operation, the build that it runs on, and its target.
 
 use crate::board::Board;
+use crate::options::Controller;
 
 /// Features to turn on, and features to turn off.
 pub type Features = (&'static [&'static str], &'static [&'static str]);
@@ -35,6 +36,8 @@ pub struct Workload {
     pub count: u32,
     /// Set if iperf3's client is on the host.
     pub flow: Option<Flow>,
+    /// What the disk is on.
+    pub controller: Controller,
 }
 
 /// What the guest does with its link.
@@ -44,25 +47,37 @@ pub enum Flow {
     Receive,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Target {
     /// At most this many instructions.
     Instructions(u32),
     /// No more instructions than Linux.
     Linux,
+    /// That, and at most half as many as the row of this name.
+    LinuxAndHalfOf(String),
 }
 
 pub struct Row {
     pub name: String,
     pub operation: Operation,
     pub features: Features,
+    /// The files of `tests/systems` whose services it needs.
+    pub overlays: &'static [&'static str],
     pub target: Option<Target>,
+}
+
+impl Row {
+    /// The row that its target depends on.
+    pub fn rival(&self) -> Option<&str> {
+        if let Some(Target::LinuxAndHalfOf(name)) = &self.target { Some(name) } else { None }
+    }
 }
 
 pub fn all(board: Board) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut add = |name: String, operation, features| {
-        rows.push(Row { target: target(&name, board), name, operation, features });
+        let overlays: &[_] = if let Operation::Native(..) = operation { &["bench"] } else { &[] };
+        rows.push(Row { target: target(&name, board), name, operation, features, overlays });
     };
     for (from, to) in (0..3).flat_map(|from| (0..3).map(move |to| (from, to))) {
         let server = if to == 0 { "shim".to_owned() } else { format!("server-ic{to}") };
@@ -115,13 +130,33 @@ pub fn all(board: Board) -> Vec<Row> {
     for (name, workload) in workloads(board) {
         add(format!("{}/{name}", workload.program), Operation::Workload(workload), UNCHANGED);
     }
+    if board != Board::Pi4 {
+        rows.extend(["read", "write"].into_iter().flat_map(on_nvme));
+    }
     rows
+}
+
+/// `fio/rand-DIRECTION/direct`, through a Linux container alone and through its twin.
+fn on_nvme(direction: &str) -> [Row; 2] {
+    let (words, controller) = (format!("rand{direction} 4 --direct=1"), Controller::Nvme);
+    let workload = Workload { program: "fio", words, count: 4096, flow: None, controller };
+    let row = |path, overlays, target| Row {
+        name: format!("nvme/rand-{direction}/{path}"),
+        operation: Operation::Workload(workload.clone()),
+        features: UNCHANGED,
+        overlays,
+        target,
+    };
+    let alone = row("container", &["linux-nvme"], None);
+    let target = Some(Target::LinuxAndHalfOf(alone.name.clone()));
+    [alone, row("twin", &["linux-nvme", "nvme-twin"], target)]
 }
 
 fn workloads(board: Board) -> Vec<(String, Workload)> {
     let mut rows = Vec::new();
     let mut add = |program, name: &str, words: &str, count, flow| {
-        rows.push((name.to_owned(), Workload { program, words: words.to_owned(), count, flow }));
+        let (words, controller) = (words.to_owned(), Controller::Virtio);
+        rows.push((name.to_owned(), Workload { program, words, count, flow, controller }));
     };
     // QEMU's SD card moves about 2 MB a second.
     let on_disk = |count: u32| if board == Board::Pi4 { count / 8 } else { count };

@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use super::measure::{Cost, LINUX_SETTLE_SECONDS};
 use super::rows::{Flow, Workload};
 use crate::image::{Image, Streams};
-use crate::options::{Addition, Forward, Kernel, Medium, Network, Options, SystemOptions};
+use crate::options::{
+    Addition, Controller, Forward, Kernel, Medium, Network, Options, SystemOptions,
+};
 use crate::run::{Io, Monitor, Session};
 use crate::{cache, host, tools};
 
@@ -44,6 +46,8 @@ pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Re
     machine.devices.root_in = Some(Medium::Ram);
     machine.monitor = Some(socket.clone());
     machine.devices.disk = Some(disks.path().join("disk"));
+    machine.devices.disk_controller =
+        Some(workloads[0].controller).filter(|&it| it != Controller::Virtio);
     machine.devices.disk_size = Some(DISK_SIZE);
     if workloads.iter().any(|workload| workload.flow.is_some()) {
         machine.devices.network = Some(Network::Restricted);
