@@ -189,6 +189,13 @@ impl OpenFile {
                 None => FILES.watch(self.id, list.id).map(drop),
                 Some(object) => object.watch(list.id),
             };
+            let watched = watched.or_else(|errno| match errno {
+                Errno::EIO => {
+                    list.make_stale();
+                    Ok(())
+                }
+                _ => Err(errno),
+            });
             let id = match watched.inspect_err(|_| list.free()) {
                 Err(Errno::EPERM) => ALWAYS_READY,
                 outcome => outcome.map(|()| list.id.0)?,

@@ -18,6 +18,9 @@ use crate::{FILES, Result, Shim};
 
 const CAPACITY: usize = TOKEN_SPAN as usize / Table::Events.record_size();
 const CHUNK: usize = 256;
+/// What a file whose server has ended is ready for. Every call on it fails at once.
+const STALE: PollEvents =
+    PollEvents::READABLE.union(PollEvents::WRITABLE).union(PollEvents::ERR).union(PollEvents::HUP);
 
 /// Something that watches a file for as long as it likes: an entry of an `epoll` set.
 pub trait Observer: Send + Sync {
@@ -105,6 +108,11 @@ impl PollList {
         FREE.lock().0.push(self.id);
     }
 
+    /// For a file whose server had ended before it was first polled.
+    pub fn make_stale(self) {
+        self.record.ready.store(STALE.bits().into(), SeqCst);
+    }
+
     #[inline]
     pub fn ready(self) -> PollEvents {
         PollEvents::from_bits_truncate(self.record.ready.load(SeqCst) as u16)
@@ -132,6 +140,17 @@ impl PollList {
             true
         });
         self.record.wanted.store(wanted.bits().into(), SeqCst);
+    }
+}
+
+/// Wakes those who wait on the lists that `domain` last wrote to.
+pub fn orphan(shim: &Shim, domain: u32) {
+    let highest = FREE.lock().1;
+    for list in (1..=highest).filter_map(|id| PollList::get(ListId(id))) {
+        let stale = |ready: u32| (ready >> 16 == domain).then_some(STALE.bits().into());
+        if list.record.ready.fetch_update(SeqCst, SeqCst, stale).is_ok() {
+            let _ = shim.announce(list.id, STALE);
+        }
     }
 }
 

@@ -83,4 +83,8 @@ impl Linux for Shim {
     fn descriptors(&self, thread: ThreadId, from: u32, into: &mut [u32]) -> Result<usize> {
         registry::visit(thread, |table, _| table.list(from, into))
     }
+
+    fn service_ended(&self, domain: u32) -> Result<()> {
+        require(domain != 0).map(|()| crate::poll_list::orphan(self, domain))
+    }
 }

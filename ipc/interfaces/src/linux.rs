@@ -1,6 +1,6 @@
 //! What the shim does for services.
 
-use tessera_runtime::{ThreadId, interface};
+use tessera_runtime::{Errno, ThreadId, interface};
 
 use crate::Result;
 use crate::files::{ContextId, FileId};
@@ -17,4 +17,8 @@ pub trait Linux {
     fn descriptors(&self, thread: ThreadId, from: u32, into: &mut [u32]) -> Result<usize>;
     /// What `F_GETFL` gives for a descriptor, with `O_CLOEXEC` if that is set.
     fn descriptor_flags(&self, thread: ThreadId, descriptor: u32) -> Result<u32>;
+    /// From init, before any restart: what the domain kept is gone, so those who poll it must be woken.
+    fn service_ended(&self, _domain: u32) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
 }

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use tessera_runtime::abi::token::{Record, Table};
-use tessera_runtime::{Errno, Peer, interface, token, word};
+use tessera_runtime::{Errno, Peer, info, interface, token, word};
 use zerocopy::FromBytes;
 
 use crate::Result;
@@ -49,7 +49,7 @@ word!(newtype ListId);
 #[repr(C)]
 #[derive(FromBytes)]
 pub struct ListRecord {
-    /// The server's: what the file is ready for.
+    /// The server's: what the file is ready for, and from bit 16 on its own domain.
     pub ready: AtomicU32,
     /// The shim's: the events that someone must be told of.
     pub wanted: AtomicU32,
@@ -74,7 +74,7 @@ static SHIM: Peer<dyn Readiness> = Peer::new();
 #[inline]
 pub fn publish(list: ListId, ready: PollEvents, renewed: PollEvents) {
     let Some(record) = token::record::<ListRecord>(list.0) else { return };
-    let before = record.ready.swap(ready.bits().into(), SeqCst) as u16;
+    let before = record.ready.swap(info().id << 16 | u32::from(ready.bits()), SeqCst) as u16;
     let happened = ready.bits() & (renewed.bits() | !before);
     if happened & record.wanted.load(SeqCst) as u16 != 0 {
         let _ = SHIM.announce(list, PollEvents::from_bits_retain(happened));

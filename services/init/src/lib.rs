@@ -59,6 +59,7 @@ impl Init {
 
     fn supervise(&'static self) {
         while let Ok((domain, policy)) = services::await_fault() {
+            let _ = self.linux.service_ended(domain);
             // Only a want of memory makes one restart wait for another.
             if let (ON_FAULT_RESTART, Ok(ward)) = (policy, self.ward(domain))
                 && thread::spawn(SUPERVISOR_PRIORITY, || ward.restart()).is_err()

@@ -1,6 +1,7 @@
 // /sys/services, and how init restarts. The system has the isolation tests' probes, and `doomed`.
 #include "fixtures.h"
-#include <sys/ioctl.h>
+#include <poll.h>
+#include <sys/socket.h>
 
 static const char *const PROBES[] = {"probe-ic1", "probe-ic2"};
 
@@ -44,6 +45,20 @@ GUEST_TEST(one_that_does_not_restart_stays_stopped) {
     kill_service("sysv");
     CHECK(is_in_state("sysv", "stopped") && starts_of("sysv") == 1);
     FAILS(write_setting("/sys/services/sysv/kill", "1"), ESRCH);
+}
+
+GUEST_TEST(polling_what_it_kept_ends_with_an_error) {
+    int sockets[2];
+    struct pipe other = make_pipe();
+    OK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
+    struct pollfd polled[] = {{other.read, POLLIN, 0}, {sockets[0], POLLIN, 0}, {sockets[1], POLLIN, 0}};
+    EQ(poll(polled, 2, 0), 0);
+    IN_CHILD(poller) { CHECK(poll(polled, 2, -1) == 1 && polled[1].revents & POLLERR); }
+    EVENTUALLY(strstr(contents(text("/proc/%d/stat", poller)), ") S "));
+    restart_service(access("/sys/services/net", F_OK) ? "drivers+net" : "net");
+    EXITS(poller, 0);
+    CHECK(poll(polled, 3, 0) == 2 && polled[2].revents & POLLERR);
+    FAILS(read(sockets[0], &(char){0}, 1), EIO);
 }
 
 GUEST_TEST(threads_that_sleep_or_spin_in_it_are_thrown_out) {
