@@ -10,7 +10,7 @@ use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, time};
 
 /// How long a container has to restart, and the shortest and longest pauses meanwhile, in nanoseconds.
-const PATIENCE: u64 = 10_000_000_000;
+const PATIENCE: u64 = 30_000_000_000;
 const PAUSES: [u64; 2] = [1_000_000, 100_000_000];
 
 /// A mount or an open file.
@@ -32,6 +32,8 @@ pub struct Disk {
     pub holds: Mutex<Vec<Hold>>,
     /// Its container did not come back, so requests do not wait for it until one succeeds.
     abandoned: AtomicBool,
+    /// Until it is, requests come on a thread that is in the container, which a restart waits for.
+    pub is_registered: AtomicBool,
 }
 
 impl Disk {
@@ -44,8 +46,17 @@ impl Disk {
             return Err(Errno::EINVAL);
         }
         geometry.bytes -= geometry.bytes % u64::from(geometry.sector);
-        let (holds, abandoned) = Default::default();
-        Ok(Self { server, index, geometry, minors, mode, holds, abandoned })
+        let (holds, abandoned, is_registered) = Default::default();
+        Ok(Self { server, index, geometry, minors, mode, holds, abandoned, is_registered })
+    }
+
+    pub fn has_lost_its_container(&self) -> bool {
+        self.server.geometry(self.index, &mut Geometry::default()) == Err(Errno::EIO)
+    }
+
+    fn may_wait(&self) -> bool {
+        !self.abandoned.load(Relaxed)
+            && (self.is_registered.load(Relaxed) || !self.has_lost_its_container())
     }
 
     /// Makes a request, and again while the container restarts. It fails with `EFAULT` or `EIO`.
@@ -58,7 +69,7 @@ impl Disk {
                     return Ok(());
                 }
                 Err(Errno::EFAULT) => return Err(Errno::EFAULT),
-                Err(Errno::EIO) if !self.abandoned.load(Relaxed) => {}
+                Err(Errno::EIO) if self.may_wait() => {}
                 Err(_) => return Err(Errno::EIO),
             }
             let now = time::now();

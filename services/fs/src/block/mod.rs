@@ -93,8 +93,15 @@ impl Fs {
         drop(all);
         // First, so that whoever waits for the disk's node finds its partitions too.
         if let Err(errno) = self.read_partitions(&whole) {
+            if whole.disk.has_lost_its_container() {
+                // It will export the disk again.
+                self.remove_partitions(&whole);
+                self.disks.0.lock().retain(|other| !Arc::ptr_eq(other, &whole));
+                return Err(errno);
+            }
             tessera_runtime::log!("{name}: cannot read its partitions: {errno:?}");
         }
+        whole.disk.is_registered.store(true, Relaxed);
         devfs::add_node(self, name, Kind::Block, export.mode, export.number)
     }
 
@@ -120,6 +127,11 @@ impl Fs {
             return Err(Errno::EBUSY);
         }
         whole.empty_cache();
+        self.remove_partitions(whole);
+        self.read_partitions(whole)
+    }
+
+    fn remove_partitions(&self, whole: &BlockDevice) {
         let is_old =
             |it: &mut Arc<BlockDevice>| it.partition != 0 && Arc::ptr_eq(&it.disk, &whole.disk);
         let old: Vec<_> = self.disks.0.lock().extract_if(.., is_old).collect();
@@ -127,6 +139,5 @@ impl Fs {
             device.removed.store(true, Relaxed);
             devfs::remove_node(self, &device.name, device.number);
         }
-        self.read_partitions(whole)
     }
 }

@@ -58,6 +58,16 @@ fn fsync_flushes_and_outlasts_a_restart_of_the_container() {
 }
 
 #[test]
+fn a_disk_whose_container_ends_during_its_registration_is_registered_afresh() {
+    let (c, drive) = (Client::new(&[]), &*Box::leak(Box::new(Drive::default())));
+    drive.platter().bytes = disk(&[[10, 10]]);
+    drive.platter().down = 1;
+    assert_eq!((drive.register(c), c.fs.disks.all().len()), (Err(Errno::EIO), 0));
+    drive.platter().has_died = false;
+    assert_eq!((drive.register(c), c.fs.disks.all().len()), (Ok(()), 2));
+}
+
+#[test]
 fn a_claim_excludes_what_overlaps_it() {
     let (c, _) = system(&[[10, 10], [20, 10]]);
     let first = c.open("/dev/vda1", OpenFlags::EXCLUSIVE).unwrap();

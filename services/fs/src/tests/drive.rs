@@ -26,6 +26,8 @@ pub struct Platter {
     pub bad: Range<u64>,
     /// How many more calls find the container down.
     pub down: u32,
+    /// Whether the last call did.
+    pub has_died: bool,
 }
 
 #[derive(Default)]
@@ -35,11 +37,15 @@ impl Drive {
     /// Registers one as `/dev/vda`, and mounts `/dev`.
     pub fn attach(client: Client, bytes: Vec<u8>) -> &'static Self {
         let drive = Box::leak(Box::new(Self(Mutex::new(Platter { bytes, ..Platter::default() }))));
-        let export = Export { number: VDA, minors: 16, mode: 0o660, ..Export::default() };
-        client.fs.add_disk("vda", &export, drive).unwrap();
+        drive.register(client).unwrap();
         client.mount("/dev", "devtmpfs", "").unwrap();
         drive.platter().reads.clear();
         drive
+    }
+
+    pub fn register(&'static self, client: Client) -> Result<()> {
+        let export = Export { number: VDA, minors: 16, mode: 0o660, ..Export::default() };
+        client.fs.add_disk("vda", &export, self)
     }
 
     pub fn platter(&self) -> MutexGuard<'_, Platter> {
@@ -52,6 +58,7 @@ impl Drive {
         mut f: impl FnMut(&mut [u8], usize) -> usize,
     ) -> Result<usize> {
         let mut platter = self.platter();
+        platter.has_died = platter.down > 0;
         if let Some(left) = platter.down.checked_sub(1) {
             platter.down = left;
             return Err(Errno::EIO);
@@ -70,6 +77,9 @@ impl Drive {
 
 impl Disks for Drive {
     fn geometry(&self, _: u32, into: &mut Geometry) -> Result<()> {
+        if self.platter().has_died {
+            return Err(Errno::EIO);
+        }
         *into = Geometry { bytes: self.platter().bytes.len() as u64, sector: 512, read_only: 0 };
         Ok(())
     }
