@@ -277,6 +277,30 @@ static void remove_queue(void) {
     CHECK(msgctl(object, IPC_RMID, 0) == 0);
 }
 
+static char first_page[PAGE] __attribute__((aligned(PAGE)));
+
+static void open_disk(long count) {
+    (void)count;
+    CHECK((object = open("/dev/nvme0n1", O_RDONLY | O_DIRECT)) >= 0);
+    CHECK(pread(object, first_page, PAGE, 0) == PAGE);
+}
+
+static void close_disk(void) {
+    CHECK(close(object) == 0);
+}
+
+// From the kill of the disk's container until a read has come back from the new one.
+static void restart_and_read(long count) {
+    static char page[PAGE] __attribute__((aligned(PAGE)));
+    int control = open("/sys/services/nvme/kill", O_WRONLY);
+    REPEAT(count) {
+        memset(page, 0xee, PAGE);
+        CHECK(pwrite(control, "1", 1, 0) == 1 && pread(object, page, PAGE, 0) == PAGE);
+        CHECK(memcmp(page, first_page, PAGE) == 0);
+    }
+    CHECK(close(control) == 0);
+}
+
 const struct operation operations[] = {
     {"getppid", parent_id, 0, 0},
     {"read-zero", read_byte, open_zero, close_file},
@@ -296,5 +320,6 @@ const struct operation operations[] = {
     {"timerfd", postpone_timer, open_timer, close_file},
     {"semaphore", raise_and_lower, make_semaphore, remove_semaphore},
     {"message", send_and_receive, make_queue, remove_queue},
+    {"restart", restart_and_read, open_disk, close_disk},
     {0},
 };

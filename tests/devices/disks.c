@@ -1,6 +1,6 @@
 // Raw disks, past the page cache. $DISK names one of $SIZE bytes, in sectors of $SECTOR. The host fills
 // its first and last $AREA with `word(offset, 0)`, and afterwards expects `word(offset, 1)` in the last.
-#include "../abi/support.h"
+#include "words.h"
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
@@ -9,24 +9,10 @@
 enum { THREADS = 8 };
 
 static long setting(const char *name) { return atol(getenv(name)); }
-static uint64_t word(uint64_t offset, int round) { return (offset + round) * 0x9e3779b97f4a7c15; }
 static int open_disk(int flags) { return OK(open(getenv("DISK"), flags | O_DIRECT)); }
 
 static uint64_t *buffer(void) {
     return memset(map_anonymous(AREA / PAGE, MAP_PRIVATE), 0xee, AREA);
-}
-
-static void expect(int disk, uint64_t *words, long offset, long len, int round) {
-    EQ(pread(disk, words, len, offset), len);
-    for (long at = 0; at < len; at += 8)
-        if (words[at / 8] != word(offset + at, round))
-            FAIL("byte %ld is wrong, in a read of %ld from %ld", offset + at, len, offset);
-}
-
-static void store(int disk, uint64_t *words, long offset, long len, int round) {
-    for (long at = 0; at < len; at += 8)
-        words[at / 8] = word(offset + at, round);
-    EQ(pwrite(disk, words, len, offset), len);
 }
 
 GUEST_TEST(size_and_sector_are_the_devices) {
@@ -87,6 +73,13 @@ GUEST_TEST(threads_write_and_read_at_once) {
     store(disk, buffer(), setting("SIZE") - AREA, AREA, 2);
     expect(disk, buffer(), setting("SIZE") - AREA, AREA, 2);
     rewrite(NULL);
+}
+
+// For a host that has several disks to go through.
+PROGRAM(every_case_of_a_disk) {
+    size_and_sector_are_the_devices();
+    reads_of_any_size_give_what_the_host_wrote();
+    threads_write_and_read_at_once();
 }
 
 // The container of tests/systems/brittle.toml faults when one of its character devices is opened.

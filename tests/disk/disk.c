@@ -17,7 +17,7 @@ const char *text(const char *format, ...) {
 
 const char *device(int partition) {
     static char path[32];
-    const char *disks[][2] = {{"vda", ""}, {"mmcblk0", "p"}, {"mmcblk1", "p"}};
+    const char *disks[][2] = {{"nvme0n1", "p"}, {"vda", ""}, {"mmcblk0", "p"}, {"mmcblk1", "p"}};
     // Linux finds an SD card in the background.
     for (unsigned tries = 0; tries < 3000; tries++) {
         const char **disk = disks[tries % COUNT(disks)];

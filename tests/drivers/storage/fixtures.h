@@ -1,6 +1,8 @@
 // Fixtures for the cases on containers' disks and lives. Their hosts are in xtask/src/test/drivers.
 #pragma once
 #include "../../disk/disk.h"
+#include "../linux/testbed.h"
+#include <sys/ioctl.h>
 
 #define SECOND (1000 * MILLISECOND)
 
@@ -16,6 +18,21 @@ void kill_service(const char *service);
 // Waits until a service is running after so many starts.
 void await_start(const char *service, long starts);
 void restart_service(const char *service);
+
+// Of the nth container.
+int open_testbed(int nth, int flags);
+
+// A disk whose first and last `area` the host has filled with `word(offset, seed)`.
+struct disk {
+    long size, area, seed;
+    char path[32];
+};
+// Waits for the one that `SIZE:AREA:SEED` describes. With no area, any of that size will do.
+struct disk find_disk(const char *description);
+// Past the page cache.
+int open_raw(const struct disk *disk);
+void store_words(int fd, long offset, long len, long round);
+void expect_words(int fd, long offset, long len, long round);
 
 // Puts the calling thread on the first core, under SCHED_FIFO or, for 0, SCHED_OTHER.
 void run_on_first_core(int priority);

@@ -9,13 +9,14 @@ use serde::Serialize;
 use super::rows::Operation;
 use crate::host;
 use crate::image::{Image, Streams};
-use crate::options::{Addition, Kernel, Machine, Options, SystemOptions};
+use crate::options::{Addition, Controller, Kernel, Machine, Options, SystemOptions};
 use crate::run::{Io, Session};
 use crate::tools::cc::{self, Linking};
 
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 /// Linux's background work after boot would inflate early readings.
 pub const LINUX_SETTLE_SECONDS: u32 = 10;
+const RESTARTS: u32 = 8;
 
 /// Of one operation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -78,6 +79,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
         match operation {
             Operation::Boot | Operation::Workload(_) => {}
             Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
+            Operation::Restart => command.extend([RESTARTS.to_string(), "restart".into()]),
             Operation::Native(class, words, count) => {
                 command.extend([count.to_string(), format!("/dev/bench-ic{class}:{words}")]);
             }
@@ -90,6 +92,12 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
         ..Options::default()
     };
     options.contents.add.push(Addition { host: program, guest: "/bench".into() });
+    let folder = tempfile::tempdir()?;
+    if operations.contains(&Operation::Restart) {
+        let devices = &mut options.machine.devices;
+        (devices.disk, devices.disk_size) = (Some(folder.path().join("disk")), Some(64 << 20));
+        (devices.disk_controller, devices.no_mount) = (Some(Controller::Nvme), true);
+    }
 
     let image = Image::build(&options, Streams::OutputOnly)?;
     let mut stdout = Transcript { started: Instant::now(), partial: Vec::new(), lines: Vec::new() };
@@ -115,13 +123,15 @@ fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<C
         }
         other => bail!("the benchmark printed {other:?} in place of a measurement"),
     };
+    let mut each_of = |count: u32| {
+        let (empty, real) = (next_loop()?, next_loop()?);
+        Ok(real.beyond(empty, count.into()))
+    };
     let cost = |operation: &Operation| match *operation {
         Operation::Boot => total(first, "boot", *arrival),
         Operation::Workload(_) => bail!("{operation:?} needs a boot of its own"),
-        Operation::Linux(_, count) | Operation::Native(.., count) => {
-            let (empty, real) = (next_loop()?, next_loop()?);
-            Ok(real.beyond(empty, count.into()))
-        }
+        Operation::Linux(_, count) | Operation::Native(.., count) => each_of(count),
+        Operation::Restart => each_of(RESTARTS),
     };
     operations.iter().map(cost).collect()
 }

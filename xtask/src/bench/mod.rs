@@ -9,6 +9,7 @@ mod workloads;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -105,6 +106,13 @@ fn system_for(row: &Row, chosen: &SystemOptions) -> Result<(Build, SystemOptions
     Ok((Build::Tessera { features: layout.features, overlays: row.overlays }, system))
 }
 
+/// The row `restart/nvme`, in guest time.
+pub fn restart_time(system: &SystemOptions) -> Result<Duration> {
+    let system = system::overlay("linux-nvme", system)?;
+    let costs = measure::boot(Kernel::Tessera, system, &[Operation::Restart])?;
+    Ok(Duration::from_nanos(costs[0].instructions as u64))
+}
+
 /// Returns the exit status. A missed target is reported, and is no failure.
 pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     let (layout, mut rows) = (Layout::resolve(system)?, rows::all(system.board));
@@ -119,7 +127,7 @@ pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     for row in &rows {
         let (build, changed) = system_for(row, system)?;
         let tessera = plan.add(build, changed, &row.operation);
-        let linux = (!matches!(row.operation, Operation::Native(..)))
+        let linux = (!matches!(row.operation, Operation::Native(..) | Operation::Restart))
             .then(|| plan.add(Build::Linux, system.clone(), &row.operation));
         places.push((tessera, linux));
     }

@@ -25,6 +25,8 @@ pub enum Operation {
     /// A command for the bench service at a class, and how many times.
     Native(u8, String, u32),
     Workload(Workload),
+    /// From the kill of the container for NVMe to the next request that it serves.
+    Restart,
 }
 
 /// A real program's work, from `tests/bench/workloads.sh`.
@@ -76,7 +78,11 @@ impl Row {
 pub fn all(board: Board) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut add = |name: String, operation, features| {
-        let overlays: &[_] = if let Operation::Native(..) = operation { &["bench"] } else { &[] };
+        let overlays: &[_] = match operation {
+            Operation::Native(..) => &["bench"],
+            Operation::Restart => &["linux-nvme"],
+            _ => &[],
+        };
         rows.push(Row { target: target(&name, board), name, operation, features, overlays });
     };
     for (from, to) in (0..3).flat_map(|from| (0..3).map(move |to| (from, to))) {
@@ -127,6 +133,9 @@ pub fn all(board: Board) -> Vec<Row> {
         add(format!("linux/{name}"), Operation::Linux(name, count), UNCHANGED);
     }
     add("boot".to_owned(), Operation::Boot, UNCHANGED);
+    if board != Board::Pi4 {
+        add("restart/nvme".to_owned(), Operation::Restart, UNCHANGED);
+    }
     for (name, workload) in workloads(board) {
         add(format!("{}/{name}", workload.program), Operation::Workload(workload), UNCHANGED);
     }
@@ -190,6 +199,7 @@ fn workloads(board: Board) -> Vec<(String, Workload)> {
 fn target(row: &str, board: Board) -> Option<Target> {
     Some(match (row, board) {
         ("boot", _) => Target::Instructions(100_000_000),
+        ("restart/nvme", _) => Target::Instructions(500_000_000),
         ("rpc/ic1-ic1", Board::Virt) => Target::Instructions(150),
         ("rpc/ic2-ic2", Board::Virt) => Target::Instructions(350),
         ("linux/getppid", Board::Virt) => Target::Instructions(120),

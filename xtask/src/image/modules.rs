@@ -45,7 +45,7 @@ fn wanted(board: Board, machine: &Machine, root_on_disk: bool) -> Vec<&'static s
     let has = |adapter| machine.adapter(board) == Some(adapter);
     let usb = has(Adapter::Usb) || has_usb_input(machine);
     let groups: [(bool, &[&str]); _] = [
-        (devices.controller() == Controller::Ahci, &AHCI),
+        (devices.controller() == Controller::Ahci || devices.extra("ahci") > 0, &AHCI),
         (disk && !pci, &CARD),
         (disk && pci, &DISK),
         (disk, &EXT4),

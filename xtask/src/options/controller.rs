@@ -44,6 +44,11 @@ impl Controller {
         }
     }
 
+    /// Whether the Linux of `--kernel linux` has its driver.
+    pub fn has_oracle(self) -> bool {
+        matches!(self, Self::Virtio | Self::Nvme | Self::Ahci)
+    }
+
     /// How a system file names it.
     pub fn pattern(self) -> String {
         let (vendor, product) = self.pci_id();

@@ -183,8 +183,7 @@ impl Machine {
         ensure!(!self.trace || self.kernel == Kernel::Tessera, "--trace needs --kernel tessera");
         let controller = self.devices.controller();
         ensure!(
-            self.kernel == Kernel::Tessera
-                || matches!(controller, Controller::Virtio | Controller::Nvme | Controller::Ahci),
+            self.kernel == Kernel::Tessera || controller.has_oracle(),
             "--disk-controller {controller}: Debian's Linux for virtual machines has no such driver"
         );
         self.devices.check(board)

@@ -19,6 +19,9 @@ use crate::tools::cc::{self, Linking};
 const MOST_BOOTS: usize = 3;
 /// Where the bare command samples the cases, this many machines in a row cover them all.
 const SHARES: usize = 8;
+/// Those of `tests` that are included from other folders.
+const SHARED_HEADERS: [&str; 5] =
+    ["abi/harness.h", "abi/support.h", "devices/words.h", "disk/disk.h", "drivers/linux/testbed.h"];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
@@ -74,7 +77,8 @@ pub fn with_harness(arch: Arch, mut sources: Vec<PathBuf>) -> Result<PathBuf> {
     let shared = |name| host::workspace().join("tests/abi").join(name);
     sources.extend(["harness.c", "support.c"].map(shared));
     // Headers in another folder are not part of an object's key, but flags are.
-    let headers = [fs::read(shared("harness.h"))?, fs::read(shared("support.h"))?];
+    let headers = SHARED_HEADERS.map(|name| fs::read(host::workspace().join("tests").join(name)));
+    let headers = headers.into_iter().collect::<Result<Vec<_>, _>>()?;
     let version = format!("-DHEADERS={}", crate::cache::key(headers));
     cc::compile(arch, &sources, Linking::Static, &["-Wall", "-Wextra", "-Werror", &version])
 }

@@ -137,7 +137,6 @@ impl Target {
     }
 
     /// The same, with its `--disk` on `controller`. The system must have a driver for that.
-    #[allow(dead_code)]
     pub fn with_controller(&self, controller: Controller) -> Self {
         Self { controller: Some(controller), ..self.clone() }
     }

@@ -11,6 +11,7 @@ mod host_tests;
 mod invoke;
 mod isolation;
 mod job;
+mod lines;
 mod matrix;
 mod network;
 mod python;

@@ -1,10 +1,8 @@
 //! The ways in which a disk is attached, and the host's side of `tests/devices/disks.c`.
 
-use std::os::unix::fs::FileExt;
-
 use anyhow::{Result, ensure};
-use tempfile::NamedTempFile;
 
+use super::Pattern;
 use crate::board::Board;
 use crate::options::Options;
 use crate::run;
@@ -79,12 +77,6 @@ pub static SETUPS: [Setup; 9] = [
 ];
 
 impl Setup {
-    /// As in `disks.c`.
-    fn words(&self, start: u64, round: u64) -> Vec<u8> {
-        let word = |at: u64| (at + round).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
-        (start..start + self.area).step_by(8).flat_map(word).collect()
-    }
-
     pub fn suits(&self, target: &Target) -> bool {
         match self.bus {
             Bus::Virtio => target.board != Board::Pi4,
@@ -93,11 +85,8 @@ impl Setup {
         }
     }
 
-    fn attach(&self, target: &Target) -> Result<(Options, NamedTempFile)> {
-        let image = NamedTempFile::new()?;
-        for start in [0, self.size - self.area] {
-            image.as_file().write_all_at(&self.words(start, 0), start)?;
-        }
+    fn attach(&self, target: &Target) -> Result<(Options, Pattern)> {
+        let image = Pattern::new(self.size, self.area, 0)?;
         let mut options = match self.bus {
             Bus::PciCard => target.with_overlay("pci-card")?.options()?,
             _ => target.options()?,
@@ -124,20 +113,12 @@ impl Setup {
         Ok((options, image))
     }
 
-    fn check(&self, image: &NamedTempFile, was_written: bool) -> Result<()> {
-        let mut found = vec![0; self.area as usize];
-        for (start, round) in [(0, 0), (self.size - self.area, was_written.into())] {
-            image.as_file().read_exact_at(&mut found, start)?;
-            ensure!(found == self.words(start, round), "the image is wrong after byte {start}");
-        }
-        Ok(())
-    }
-
     pub fn run(&self, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {
         let (options, image) = self.attach(target)?;
         let verdicts = abi::run_cases(options, super::program(target)?, cases)?;
         if verdicts.iter().all(Result::is_ok) {
-            self.check(&image, !self.read_only && cases.iter().any(|case| case == WRITING_CASE))?;
+            image
+                .check((!self.read_only && cases.iter().any(|case| case == WRITING_CASE)).into())?;
         }
         Ok(verdicts)
     }
@@ -159,5 +140,5 @@ fn no_request_is_lost_when_the_container_faults(target: &Target) -> Result<()> {
     outcome.gives(0, "")?;
     let faults = String::from_utf8_lossy(&outcome.stderr).matches("drivers faulted").count();
     ensure!(faults == 3, "the container faulted {faults} times");
-    setup.check(&image, true)
+    image.check(1)
 }

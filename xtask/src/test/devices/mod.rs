@@ -3,12 +3,14 @@
 pub mod conversation;
 mod disks;
 mod link;
+mod pattern;
 mod screen;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use self::pattern::Pattern;
 use super::abi;
 use super::job::Job;
 use super::matrix::{Matrix, Target};

@@ -31,13 +31,8 @@ fn kernel(target: &Target) -> &'static str {
     if target.is_linux() { "linux" } else { "tessera" }
 }
 
-/// The options for a step, on a disk that fails each `read` or `write` that covers an offset.
-fn with_faults(
-    target: &Target,
-    image: &Image,
-    name: &str,
-    faults: &[(&str, u64)],
-) -> Result<Options> {
+/// For QEMU's `blkdebug`, so that it fails each `read` or `write` that covers an offset.
+pub fn fault_rules(faults: &[(&str, u64)]) -> String {
     let rule = |(kind, offset): &(&str, u64)| {
         let sector = offset / 512;
         format!(
@@ -48,12 +43,21 @@ fn with_faults(
     let rules = faults.iter().map(rule).flat_map(|rule| {
         [rule.replace("read_aio", "write_aio"), rule.replace("write_aio", "read_aio")]
     });
-    let rules = image.beside("rules", &rules.collect::<String>())?;
+    rules.collect()
+}
+
+/// The options for a step, on a disk with such faults.
+fn with_faults(
+    target: &Target,
+    image: &Image,
+    name: &str,
+    faults: &[(&str, u64)],
+) -> Result<Options> {
+    let rules = image.beside("rules", &fault_rules(faults))?;
     let file = format!("blkdebug:{}:{}", rules.display(), image.path().display());
-    let drive = format!("if=none,id=faulty,format=raw,werror=report,file={file}");
-    let mut options = step_options(target, None, &[name, kernel(target)])?;
-    let device = "virtio-blk-pci,drive=faulty,disable-legacy=on,romfile=";
-    options.machine.devices.qemu_arg = ["-drive", &drive, "-device", device].map(Into::into).into();
+    let mut options = step_options(target, Some(image), &[name, kernel(target)])?;
+    options.machine.devices.qemu_arg =
+        vec!["-set".into(), format!("drive.data.file={file}").into()];
     Ok(options)
 }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+pub use self::failures::fault_rules;
 use self::image::{EXT4, Image, MIB};
 use super::abi;
 use super::job::{Job, Verdict};
@@ -30,23 +31,29 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 const QUICK: [&str; 2] = ["mounting/", "inodes/attributes"];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
-    let mut jobs = Vec::new();
+    let mut all = Vec::new();
     for (target, tier) in matrix.tiers("disk") {
-        let mut names = abi::names_in(&sources()?)?;
-        names.retain(|name| tier > Tier::Quick || QUICK.iter().any(|it| name.starts_with(it)));
-        jobs.push(on_ext4("disk/files", &target, names, program));
-        if tier >= Tier::Usual {
-            let program = |target: &Target| abi::program(target.board.arch(), Linking::Static);
-            jobs.push(on_ext4("disk/abi", &target, abi_cases()?, program));
-            jobs.push(Job::from_table("disk/failures", &target, failures::CASES));
-        }
-        // strict keeps fs and mem apart.
-        if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Virt {
-            jobs.push(Job::from_table("disk/pages", &target, pages::CASES));
-        }
-        if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Pi4 {
-            jobs.push(Job::from_table("disk/exchange", &target, exchange::CASES));
-        }
+        all.extend(jobs(&target, tier)?);
+    }
+    Ok(all)
+}
+
+pub fn jobs(target: &Target, tier: Tier) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    let mut names = abi::names_in(&sources()?)?;
+    names.retain(|name| tier > Tier::Quick || QUICK.iter().any(|it| name.starts_with(it)));
+    jobs.push(on_ext4("disk/files", target, names, program));
+    if tier >= Tier::Usual {
+        let program = |target: &Target| abi::program(target.board.arch(), Linking::Static);
+        jobs.push(on_ext4("disk/abi", target, abi_cases()?, program));
+        jobs.push(Job::from_table("disk/failures", target, failures::CASES));
+    }
+    // strict keeps fs and mem apart.
+    if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Virt {
+        jobs.push(Job::from_table("disk/pages", target, pages::CASES));
+    }
+    if tier >= Tier::Usual || tier == Tier::Sample && target.board == Board::Pi4 {
+        jobs.push(Job::from_table("disk/exchange", target, exchange::CASES));
     }
     Ok(jobs)
 }

@@ -29,6 +29,8 @@ pub fn job(
 
 pub fn program(target: &Target) -> Result<PathBuf> {
     let mut sources = files_in(&folder(), "c")?;
-    sources.push(host::workspace().join("tests/disk/disk.c"));
+    sources.extend(
+        ["tests/devices/disks.c", "tests/disk/disk.c"].map(|it| host::workspace().join(it)),
+    );
     abi::with_harness(target.board.arch(), sources)
 }

@@ -3,11 +3,17 @@
 //! A case adds its containers with [`Target::with_services`] or [`Target::with_overlay`]. A `linux`
 //! table with no `config` gets that of `tests/systems/linux-drivers.toml`, so they share one build.
 
+mod disks;
+mod drive;
 mod guest;
 mod input;
 mod links;
 mod remote;
+mod resources;
+mod restarts;
+mod rig;
 mod services;
+mod volumes;
 mod walkthrough;
 
 use anyhow::Result;
@@ -33,6 +39,10 @@ const PARTS: &[(Plan, &[Place])] = &[
     (services::plan, &[Place::Virt, Place::Pc]),
     (links::plan, &[Place::Virt, Place::Pc, Place::Pi4, Place::Linux]),
     (input::plan, &[Place::Virt, Place::Pc, Place::Linux]),
+    (disks::plan, &[Place::Virt, Place::Pc, Place::Linux]),
+    (restarts::plan, &[Place::Virt, Place::Pc]),
+    (resources::plan, &[Place::Virt, Place::Pc]),
+    (volumes::plan, &[Place::Virt, Place::Pc, Place::Linux]),
     (walkthrough::plan, &[Place::Virt, Place::Pc]),
 ];
 

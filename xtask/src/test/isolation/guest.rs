@@ -1,8 +1,8 @@
 //! A running machine with the probes in it, which a test gives commands to one at a time.
 
 use std::fmt::Display;
-use std::io::{self, PipeWriter, Write};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::io::{PipeWriter, Write};
+use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,8 +15,8 @@ use crate::board::Arch;
 use crate::host;
 use crate::image::{Image, Programs, Streams};
 use crate::options::Addition;
-use crate::run::{Io, Session};
 use crate::system::{Class, Layout};
+use crate::test::lines;
 use crate::test::matrix::Target;
 use crate::test::report::tail;
 use crate::tools::cc::{self, Linking};
@@ -29,24 +29,6 @@ pub fn driver(arch: Arch) -> Result<Addition> {
     let source = host::workspace().join("tests/isolation/driver.c");
     let host = cc::compile(arch, &[source], Linking::Static, &["-Wall", "-Wextra", "-Werror"])?;
     Ok(Addition { host, guest: DRIVER.into() })
-}
-
-/// Sends on each whole line. Both of the guest's streams have one, so their order is kept.
-struct Lines(Sender<String>, Vec<u8>);
-
-impl Write for Lines {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.extend(bytes);
-        while let Some(end) = self.1.iter().position(|&byte| byte == b'\n') {
-            let line: Vec<u8> = self.1.drain(..=end).collect();
-            let _ = self.0.send(String::from_utf8_lossy(&line[..end]).into_owned());
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The kernel's report of a fault.
@@ -127,11 +109,7 @@ impl Guest {
         let programs = Programs::build(arch, &layout)?;
         let image = Image::build(&options, Streams::Pipes)?;
 
-        let ((stdin, input), (lines, output)) = (io::pipe()?, mpsc::channel());
-        let session = thread::spawn(move || {
-            let [stdout, stderr] = &mut [lines.clone(), lines].map(|to| Lines(to, Vec::new()));
-            Session::start(&image)?.finish(Io { stdin: Box::new(stdin), stdout, stderr })
-        });
+        let (input, output, session) = lines::start(image)?;
         let (faults, transcript) = Default::default();
         let mut link = Link { input: Some(input), output, faults, transcript };
         if let Err(error) = link.ask("damage") {

@@ -35,12 +35,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let (mut jobs, tiers) = (Vec::new(), matrix.tiers("crash"));
     // An SD card has no cache to lose.
     for (target, tier) in tiers.iter().filter(|(target, _)| target.board != Board::Pi4) {
-        let table = match tier {
-            Tier::Quick => QUICK,
-            Tier::Sample => SAMPLE,
-            _ => USUAL,
-        };
-        jobs.push(Job::from_table("crash", target, table));
+        jobs.push(job(target, *tier));
         if *tier == Tier::Unmet {
             jobs.push(Job::from_table("crash/quick", target, QUICK));
         }
@@ -53,6 +48,15 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         }));
     }
     Ok(jobs)
+}
+
+pub fn job(target: &Target, tier: Tier) -> Job {
+    let table = match tier {
+        Tier::Quick => QUICK,
+        Tier::Sample => SAMPLE,
+        _ => USUAL,
+    };
+    Job::from_table("crash", target, table)
 }
 
 fn a_few_cuts(target: &Target) -> Result<()> {
