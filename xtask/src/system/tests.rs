@@ -311,7 +311,9 @@ fn a_wrong_container_is_refused_at_its_line() {
     assert_refused(moved, &["--place disk=ic1: disk runs Linux"]);
 }
 
-const TWINNED: &str = "[services.disk.linux]\n[services.fast]\ntwin-of = \"disk\"\n";
+const TWINNED: &str = "[services]\n\
+    disk = { devices = [\"pci:3:4\"], dma = \"16M\", linux = {} }\n\
+    [services.fast]\ntwin-of = \"disk\"\n";
 
 #[test]
 fn a_twin_starts_before_its_container_which_alone_can_call_it() {
@@ -331,7 +333,7 @@ fn a_twin_starts_before_its_container_which_alone_can_call_it() {
 #[test]
 fn a_wrong_twin_is_refused() {
     for (rest, cause) in [
-        ("[services.b]\ntwin-of = \"dusk\"", "my.toml:7: no service `dusk` runs Linux; did you"),
+        ("[services.b]\ntwin-of = \"dusk\"", "my.toml:8: no service `dusk` runs Linux; did you"),
         ("[services.b]\ntwin-of = \"fs\"", "no service `fs` runs Linux"),
         ("[services.b]\ntwin-of = \"disk\"", "disk has a twin already, fast"),
         ("devices = [\"pci:1:2\"]", "no `linux` or `devices` of its own"),
