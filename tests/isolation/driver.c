@@ -4,14 +4,18 @@
 //   secret NUMBER      fills its page with the number, and gives the page's address
 //   damage             counts the words of the page, outside the lease, that no longer hold it
 //   last               gives the last word of the lease
+//   hog PAGES          replaces the child that holds memory, and gives how many pages it got
 //   SERVICE COMMAND    has /dev/SERVICE run the command, lent from the middle of the page
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define WORDS 512
@@ -47,6 +51,29 @@ static int ask(const char *service, const char *command) {
     return error;
 }
 
+static uint64_t hog(uint64_t pages) {
+    static volatile uint64_t *count;
+    static pid_t child;
+    const int access = PROT_READ | PROT_WRITE;
+    if (child > 0 && kill(child, SIGKILL) == 0)
+        waitpid(child, 0, 0);
+    if (!count)
+        count = mmap(0, sizeof *count, access, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *count = 0;
+    if ((child = fork()) == 0) {
+        for (char *at = 0; *count < pages; at += sizeof page, ++*count) {
+            if (*count % 256 == 0)
+                at = mmap(0, 256 * sizeof page, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memset(at, 0xa5, sizeof *page);
+        }
+        _exit(pages && raise(SIGSTOP));
+    }
+    int status;
+    if (waitpid(child, &status, WUNTRACED) != child || !WIFSTOPPED(status))
+        child = 0;
+    return *count;
+}
+
 int main(void) {
     char line[sizeof(uint64_t[LEASE_WORDS - 1])];
     while (fgets(line, sizeof line, stdin)) {
@@ -62,6 +89,8 @@ int main(void) {
             answer = damage();
         } else if (strcmp(first, "last") == 0) {
             answer = lease[LEASE_WORDS - 1];
+        } else if (strcmp(first, "hog") == 0) {
+            answer = hog(strtoull(rest, 0, 10));
         } else {
             error = ask(first, rest);
             answer = lease[0];

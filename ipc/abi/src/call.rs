@@ -191,7 +191,7 @@ operations! {
         PortRead,
         /// Such a port, a byte.
         PortWrite,
-        /// → the domain that made the call being served.
+        /// → the domain that made the call being served, and whether it still runs.
         Caller,
     }
     SERVICES {
@@ -237,6 +237,10 @@ operations! {
         Survey,
         /// Space → how many page tables it has.
         SpaceTables,
+        /// As `ChunkTake`, for a chunk that a domain has released from its DMA memory.
+        ChunkBorrow,
+        /// → how many such chunks nobody has taken.
+        ChunksToBorrow,
     }
     CONSOLE {
         /// Address, length → bytes read. Waits for the first.
@@ -267,6 +271,10 @@ operations! {
         GivePorts,
         /// Domain, mask. Takes those bits off their wired lines, and clears them.
         UnbindLines,
+        /// Domain, a chunk's number in its DMA memory. Unmaps that, and lets it be borrowed.
+        ReleaseDma,
+        /// The same words. Maps it again, zeroed, unless it is borrowed.
+        RegainDma,
     }
     // Apart from the others of their object, since a method keeps its number.
     SERVICES {

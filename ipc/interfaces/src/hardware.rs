@@ -103,6 +103,8 @@ pub struct Export {
 pub trait Hardware {
     /// Maps a device's registers and the DMA memory into the caller, and describes them. A PCI function
     /// cannot do DMA until [`allow_dma`](Self::allow_dma). `ENODEV` past the caller's last device.
+    /// After a restart it waits, for 100 ms or so, while the functions whose configuration the container
+    /// had written are reset.
     fn claim(&self, unit: Unit, into: &mut Claim) -> Result<()>;
     /// Gives the device bits in the caller's [interrupt word](tessera_runtime::native::interrupts).
     /// Returns the first, and how many MSI-X vectors, up to `vectors`, follow one another from there.
@@ -134,19 +136,13 @@ pub trait Hardware {
     fn property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize>;
     /// Waits until mem runs short. The caller then releases what it can, and calls this again: mem waits
     /// a bounded time for that.
-    fn await_pressure(&self) -> Result<()> {
-        Err(tessera_runtime::Errno::ENOSYS)
-    }
+    fn await_pressure(&self) -> Result<()>;
     /// Gives up one 2 MiB chunk of the DMA memory, counted from its start. The caller and its devices
     /// can then no longer reach it, even after a restart.
-    fn release_dma(&self, _chunk: u32) -> Result<()> {
-        Err(tessera_runtime::Errno::ENOSYS)
-    }
+    fn release_dma(&self, chunk: u32) -> Result<()>;
     /// Takes a chunk back, zeroed, at the same addresses. It does nothing to one that was not released.
     /// `ENOMEM` while another has it.
-    fn regain_dma(&self, _chunk: u32) -> Result<()> {
-        Ok(())
-    }
+    fn regain_dma(&self, chunk: u32) -> Result<()>;
     /// As [`claim`](Self::claim), for a twin. Its units are its container's NVMe controllers, and the
     /// one region is the page of doorbells. The controller can then reach the twin's DMA memory too.
     fn claim_share(&self, unit: Unit, into: &mut Claim) -> Result<()>;

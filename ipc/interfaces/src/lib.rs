@@ -11,6 +11,7 @@ extern crate alloc;
 pub mod blocks;
 pub mod capabilities;
 pub mod clocks;
+pub mod containers;
 pub mod debugging;
 pub mod device;
 pub mod disks;

@@ -75,6 +75,9 @@ pub trait Frames {
     fn object_protect(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;
     /// As `object_punch`, but if a locked mapping shows any of the pages it gives `EBUSY`.
     fn object_withdraw(&self, object: ObjectId, page: u64, count: u64) -> Result<()>;
+    /// For when reclaim has failed: asks driver containers for memory, which may take a tenth of a second.
+    /// Returns whether it is worth trying to allocate again. `tries` counts the earlier calls for it.
+    fn find_more(&self, tries: u32) -> Result<bool>;
 }
 
 /// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.

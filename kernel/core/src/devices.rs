@@ -1,18 +1,17 @@
-//! What a domain has been given of the machine's devices: registers, ports and memory for DMA. All of it
-//! outlasts a restart, so a device that still runs can write only to memory that is still its driver's.
+//! What a domain has been given of the machine's devices: registers and ports. They outlast a restart.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use heapless::Vec;
-use tessera_abi::layout::{AREA_SIZE, CHUNK_SIZE, FRAMES_PER_CHUNK, PAGE_SIZE, REGISTERS_OFFSET};
+use tessera_abi::layout::{AREA_SIZE, PAGE_SIZE, REGISTERS_OFFSET};
 use tessera_abi::{Error, Frame};
+use tessera_hal::SpinLock;
 use tessera_hal::device::{self, Caching};
-use tessera_hal::{SpinLock, ram};
 
+use crate::Result;
 use crate::domain::Domain;
-use crate::{Result, frames, sched};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
@@ -20,18 +19,10 @@ const PAGE: u64 = PAGE_SIZE as u64;
 pub struct Holdings {
     /// Bytes of the area's part for registers that are taken.
     registers: AtomicU64,
-    /// Bytes of DMA memory, which ends where that part starts. It changes under the page table's lock.
-    dma: AtomicU64,
     ports: SpinLock<Vec<Range<u32>, 4>>,
 }
 
 impl Holdings {
-    /// The offset in the area past which nothing is the pool's.
-    #[inline]
-    pub fn floor(&self) -> u64 {
-        REGISTERS_OFFSET - self.dma.load(Relaxed)
-    }
-
     pub fn add_ports(&self, ports: Range<u32>) -> Result<()> {
         self.ports.lock().push(ports).map_err(|_| Error::NoMemory)
     }
@@ -69,35 +60,4 @@ pub fn map_registers(
         domain.map_device(offset + page - physical.start, Frame::containing(page), caching)?;
     }
     Ok(domain.base + offset)
-}
-
-/// Gives a domain its one piece of DMA memory, which ends by the physical address `limit`. Returns its
-/// address and first frame.
-pub fn create_dma(domain: &Domain, len: u64, limit: u64, caching: Caching) -> Result<(u64, Frame)> {
-    if len == 0 || !len.is_multiple_of(CHUNK_SIZE as u64) {
-        return Err(Error::Invalid);
-    }
-    let chunks = len as usize / CHUNK_SIZE;
-    let table = domain.table();
-    if domain.devices.dma.load(Relaxed) != 0 {
-        return Err(Error::Busy);
-    }
-    let first = (len <= domain.heap_room())
-        .then(|| ram::take_run(chunks, limit, frames::reserve()))
-        .flatten()
-        .ok_or(Error::NoMemory)?
-        .first_frame();
-    domain.devices.dma.store(len, Relaxed);
-    drop(table);
-    frames::publish_free();
-    let offset = domain.devices.floor();
-    for page in 0..(chunks * FRAMES_PER_CHUNK) as u32 {
-        let frame = Frame(first.0 + page);
-        device::clear(frame, caching);
-        domain.map_device(offset + u64::from(page) * PAGE, frame, caching)?;
-        if page % 16 == 0 {
-            sched::preemption_point();
-        }
-    }
-    Ok((domain.base + offset, first))
 }

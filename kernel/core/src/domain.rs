@@ -19,7 +19,7 @@ use crate::boot::bundle;
 use crate::devices::Holdings;
 use crate::rpc::Layout;
 use crate::thread::Thread;
-use crate::{Result, interrupts};
+use crate::{Result, dma, interrupts};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const READ_WRITE: Access = Access::READ.union(Access::WRITE);
@@ -65,6 +65,7 @@ pub struct Domain {
     /// A `lifecycle::State`.
     pub state: AtomicU8,
     pub devices: Holdings,
+    pub dma: dma::Memory,
     pub interrupts: interrupts::Word,
     /// At IC2; the others are in the kernel half.
     own_table: Option<SpinLock<PageTable>>,
@@ -134,6 +135,7 @@ impl Domain {
             info,
             state: AtomicU8::new(0),
             devices: Holdings::default(),
+            dma: dma::Memory::default(),
             interrupts: interrupts::Word::default(),
             own_table: own_table.map(SpinLock::new),
             heap_len: AtomicU64::new(0),
@@ -211,11 +213,17 @@ impl Domain {
         Ok(())
     }
 
+    /// Maps the chunk that starts with a frame at `offset` in the area, or unmaps what is there.
+    pub fn map_chunk(&self, offset: u64, chunk: Option<(Frame, Caching)>) {
+        let first = chunk.map(|(frame, caching)| self.pte(frame, READ_WRITE).with_caching(caching));
+        self.table().replace_block(self.base + offset, first).expect("the area has its tables");
+    }
+
     /// The address at which the core reaches a byte of an IC2 domain, if that allows `access`. DMA memory
     /// is not in the pool, so it cannot be lent.
     pub fn locate(&self, address: u64, access: Access) -> Option<u64> {
         let pte = self.table().get(address);
-        (pte.access().contains(access) && address - self.base < self.devices.floor())
+        (pte.access().contains(access) && address - self.base < self.dma.floor())
             .then(|| physical::pool_address(pte.frame()) + address % PAGE)
     }
 
@@ -299,7 +307,7 @@ impl Domain {
 
     /// The bytes between the heap and the DMA memory. The page table's lock keeps it so.
     pub fn heap_room(&self) -> u64 {
-        self.devices.floor() - HEAP_OFFSET - self.heap_len.load(Relaxed)
+        self.dma.floor() - HEAP_OFFSET - self.heap_len.load(Relaxed)
     }
 
     /// Adds `len` bytes to the heap, and returns their address.

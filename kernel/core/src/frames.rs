@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use spin::Once;
 use tessera_abi::bundle::Grants;
@@ -17,7 +17,7 @@ use tessera_hal::ram::{self, Chunk};
 use tessera_hal::{self as hal, StaticRef, pool};
 
 use crate::domain::Domain;
-use crate::{Result, token};
+use crate::{Result, dma, token};
 
 /// In [`ChunkState::uses`]: the chunk is not mem's.
 const RETURNED: u32 = 1 << 31;
@@ -27,6 +27,8 @@ const SYNCED: u8 = 0x80;
 struct ChunkState {
     /// Page-table entries and copies that use its frames. It cannot be returned while there are any.
     uses: AtomicU32,
+    /// It is part of some domain's DMA memory.
+    is_borrowed: AtomicBool,
     /// For each frame, the domain that it is lent to or 0, and [`SYNCED`].
     frames: [AtomicU8; FRAMES_PER_CHUNK],
 }
@@ -37,7 +39,7 @@ static CHUNKS: Once<Vec<StaticRef<ChunkState>>> = Once::new();
 pub fn set_up(root: Range<Frame>, borrower: Option<&Domain>) -> Option<()> {
     CHUNKS.call_once(|| (0..ram::usage().end).map(|_| StaticRef::none()).collect());
     for first in (root.start.0..root.end.0).step_by(FRAMES_PER_CHUNK) {
-        let lent = &give_to_mem(Chunk::of(Frame(first)))?.frames
+        let lent = &give_to_mem(Chunk::of(Frame(first)), false)?.frames
             [..FRAMES_PER_CHUNK.min((root.end.0 - first) as usize)];
         lent.iter()
             .for_each(|frame| frame.store(borrower.map_or(0, |domain| domain.id as u8), Relaxed));
@@ -46,15 +48,19 @@ pub fn set_up(root: Range<Frame>, borrower: Option<&Domain>) -> Option<()> {
     Some(())
 }
 
-fn give_to_mem(chunk: Chunk) -> Option<&'static ChunkState> {
+fn give_to_mem(chunk: Chunk, is_borrowed: bool) -> Option<&'static ChunkState> {
     let slot = CHUNKS.get()?.get(chunk.0)?;
     if slot.get().is_none() {
-        let fresh =
-            ChunkState { uses: AtomicU32::new(RETURNED), frames: [const { AtomicU8::new(0) }; _] };
+        let fresh = ChunkState {
+            uses: AtomicU32::new(RETURNED),
+            is_borrowed: AtomicBool::new(false),
+            frames: [const { AtomicU8::new(0) }; _],
+        };
         slot.set(Some(Box::leak(Box::write(pool::try_box()?, fresh))));
     }
     let state = slot.get()?;
     state.frames.iter().for_each(|frame| frame.store(0, Relaxed));
+    state.is_borrowed.store(is_borrowed, Relaxed);
     physical::enter_window(chunk);
     state.uses.fetch_and(!RETURNED, Release);
     Some(state)
@@ -76,13 +82,31 @@ pub fn publish_free() {
 }
 
 pub fn take_chunk() -> Result<Frame> {
-    let chunk = ram::take(reserve()).ok_or(Error::NoMemory)?;
-    let given = give_to_mem(chunk)
-        .map(|_| chunk.first_frame())
-        .ok_or(Error::NoMemory)
-        .inspect_err(|_| ram::give_back(chunk));
+    hand_to_mem(ram::take(reserve()), false)
+}
+
+/// One that a domain has released from its DMA memory.
+pub fn borrow_chunk() -> Result<Frame> {
+    hand_to_mem(dma::borrow(), true)
+}
+
+fn hand_to_mem(chunk: Option<Chunk>, is_borrowed: bool) -> Result<Frame> {
+    let chunk = chunk.ok_or(Error::NoMemory)?;
+    if give_to_mem(chunk, is_borrowed).is_none() {
+        give_back(chunk, is_borrowed);
+        return Err(Error::NoMemory);
+    }
     publish_free();
-    given
+    Ok(chunk.first_frame())
+}
+
+fn give_back(chunk: Chunk, is_borrowed: bool) {
+    if is_borrowed {
+        dma::give_back(chunk)
+    } else {
+        ram::give_back(chunk)
+    }
+    publish_free();
 }
 
 pub fn return_chunk(first: Frame) -> Result<()> {
@@ -91,8 +115,7 @@ pub fn return_chunk(first: Frame) -> Result<()> {
     let refusal = |uses| if uses & RETURNED != 0 { Error::Invalid } else { Error::Busy };
     state.uses.compare_exchange(0, RETURNED, Acquire, Relaxed).map_err(refusal)?;
     physical::leave_window(chunk);
-    ram::give_back(chunk);
-    publish_free();
+    give_back(chunk, state.is_borrowed.load(Relaxed));
     Ok(())
 }
 

@@ -22,6 +22,7 @@ mod console;
 #[expect(unsafe_code)]
 mod copy;
 mod devices;
+mod dma;
 mod domain;
 mod entropy;
 mod fault;

@@ -5,10 +5,10 @@ use core::ops::Range;
 
 use spin::Once;
 use tessera_abi::Frame;
+use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
 
 pub use crate::arch::device::{connect_line, connect_messages, read_port, unmask_line, write_port};
-use crate::physical::{self, Mapped};
-use crate::{arch, ram};
+use crate::{arch, physical, ram};
 
 /// How a device's memory is mapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,11 +46,17 @@ pub fn is_foreign(physical: &Range<u64>) -> bool {
     !ram::overlaps(physical) && !physical::is_cores(physical) && !arch::device::is_cores(physical)
 }
 
-/// Zeroes a frame that is mapped nowhere, so that a mapping of that kind sees the zeros.
-pub fn clear(frame: Frame, caching: Caching) {
-    let mapped = Mapped::new(frame, false);
-    mapped.zero();
-    if caching != Caching::Cached {
-        arch::device::evict_page(mapped.address());
-    }
+/// Zeroes `count` frames in one chunk that is mapped nowhere, so that a mapping of that kind sees the zeros.
+pub fn clear(first: Frame, count: usize, caching: Caching) {
+    let start = first.address() % CHUNK_SIZE as u64;
+    assert!(start as usize + count * PAGE_SIZE <= CHUNK_SIZE);
+    physical::with_chunk(ram::Chunk::of(first), |chunk| {
+        for page in (chunk + start..).step_by(PAGE_SIZE).take(count) {
+            // SAFETY: it lies in the chunk, which holds nothing of the core's.
+            unsafe { arch::zero_page(page) };
+            if caching != Caching::Cached {
+                arch::device::evict_page(page);
+            }
+        }
+    });
 }

@@ -7,7 +7,7 @@
 use core::ops::{ControlFlow, Range};
 
 use tessera_abi::Frame;
-use tessera_abi::layout::{MAX_DOMAINS, PAGE_SIZE, USER_END};
+use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS, PAGE_SIZE, USER_END};
 
 use crate::physical::{CORE_AREA, pool_address, pool_frame};
 use crate::pool::Page;
@@ -69,7 +69,7 @@ unsafe fn child<'a>(entry: Pte) -> &'a mut Table {
 }
 
 /// Sets a 2 MiB entry in the core's own area without the lock on [`KERNEL`], whose holder may be
-/// the one who needs more memory. Each such entry has one writer: the pool, or boot code.
+/// the one who needs more memory. Each such entry has one writer at a time.
 pub(crate) fn set_core_block(address: u64, block: Pte) {
     debug_assert!(address >= CORE_AREA);
     // SAFETY: boot code has put this table in place, and no walk goes through these entries.
@@ -141,6 +141,24 @@ impl PageTable {
         self.table(address, 1, true)?.0[index(address, 1)] = block;
         arch::publish_entries();
         Some(())
+    }
+
+    /// Maps the 2 MiB from `address` as `first` maps their first page, or unmaps them. They must hold no
+    /// pages. `None` is a lack of memory.
+    pub fn replace_block(&mut self, address: u64, first: Option<Pte>) -> Option<()> {
+        let entry = &mut self.table(address, 1, true)?.0[index(address, 1)];
+        let old = core::mem::replace(entry, Pte::EMPTY);
+        if !old.is_empty() {
+            self.flush(address..address + CHUNK_SIZE as u64);
+        }
+        if old.is_table() {
+            // SAFETY: it is unlinked, and a flush of so many pages leaves no walk cached.
+            drop(unsafe { Page::from_frame(old.frame()) });
+            self.tables -= 1;
+        }
+        // Another core may use the entry at once, so the contents must be there first.
+        arch::publish_entries();
+        first.map_or(Some(()), |first| self.set_block(address, first.into_block()))
     }
 
     /// Visits the entries in `range` that are not empty, in order. Returns the address of the one at

@@ -9,7 +9,7 @@ use tessera_abi::layout::{CHUNK_SIZE, INFO_OFFSET, MAX_CPUS, PAGE_SIZE, SLOTS_BA
 use tessera_abi::{Access, Frame};
 
 use crate::device::Caching;
-use crate::paging::{KERNEL, Owner};
+use crate::paging::{self, KERNEL, Owner};
 use crate::ram::{Chunk, MAX_CHUNKS};
 use crate::{Cpu, Pte, SpinLock, arch};
 
@@ -136,6 +136,21 @@ impl Drop for Mapped {
             unmap(self.0);
         }
     }
+}
+
+/// Maps a whole chunk for as long as `act`, which gets its address, runs. It must not block.
+pub(crate) fn with_chunk(chunk: Chunk, act: impl FnOnce(u64)) {
+    /// Boot code has no more use for the 2 MiB past its tables.
+    static PLACE: SpinLock<u64> = SpinLock::new(CORE_AREA + EARLY_SPAN);
+    let place = PLACE.lock();
+    let set = |block| {
+        paging::set_core_block(*place, block);
+        // Each core does this before it uses the place, so none has to hear of another's use.
+        arch::flush_local_page(*place);
+    };
+    set(Pte::kernel(chunk.first_frame(), Access::READ | Access::WRITE, Owner::CORE).into_block());
+    act(*place);
+    set(Pte::EMPTY);
 }
 
 fn set_early(address: u64, pte: Pte) {

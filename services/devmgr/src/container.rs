@@ -6,7 +6,7 @@ use core::ops::Range;
 use tessera_interfaces::Result;
 use tessera_interfaces::hardware::{Claim, DmaMemory, Unit};
 use tessera_runtime::abi::layout::CHUNK_SIZE;
-use tessera_runtime::{Errno, Frame, log};
+use tessera_runtime::{Errno, Frame, Instant, log};
 
 use crate::device::{Device, Policy};
 use crate::interrupts::{Messages, Word};
@@ -31,6 +31,8 @@ pub struct Container {
     /// The DMA memory's address and first frame.
     dma: Option<(u64, Frame)>,
     word: Word,
+    /// It has ended, and its devices are not yet ready for its next life.
+    pub is_stopped: bool,
     /// Firmware's memory, and its address.
     borrowed: Vec<(Range<u64>, u64)>,
 }
@@ -72,7 +74,15 @@ impl Container {
         let rule = policy.0.iter().find(|rule| rule.domain == domain);
         let dma_len = rule.map_or(0, |rule| rule.dma_chunks * CHUNK_SIZE as u64);
         let (held, borrowed) = Default::default();
-        Self { domain, held, dma_len, dma: None, word: Word::new(domain), borrowed }
+        Self {
+            domain,
+            held,
+            dma_len,
+            dma: None,
+            word: Word::new(domain),
+            is_stopped: false,
+            borrowed,
+        }
     }
 
     pub fn device(&self, unit: Unit) -> Result<&Device> {
@@ -104,7 +114,7 @@ impl Container {
     pub fn claim(&mut self, unit: Unit) -> Result<Claim> {
         let dma = if self.device(unit)?.has_ports { None } else { self.dma()? };
         let Held { device, mapped, control, .. } = &mut self.held[unit.0 as usize];
-        control.iter().try_for_each(|control| control.set_master(false))?;
+        control.iter().try_for_each(Control::present)?;
         if !*mapped {
             map(self.domain, device, control.as_ref().and_then(Control::message_table))?;
             *mapped = true;
@@ -124,7 +134,7 @@ impl Container {
     /// Nothing else turns bus mastering on.
     pub fn allow_dma(&mut self, unit: Unit) -> Result<()> {
         let held = self.held.get(unit.0 as usize).ok_or(Errno::ENODEV)?;
-        held.control.iter().try_for_each(|control| control.set_master(true))
+        held.control.iter().try_for_each(Control::allow_dma)
     }
 
     pub fn connect(&mut self, unit: Unit, vectors: u32) -> Result<(u32, u32)> {
@@ -148,6 +158,35 @@ impl Container {
         let unit = unit.0 as usize;
         let Held { control, messages, .. } = self.held.get_mut(unit).ok_or(Errno::ENODEV)?;
         self.word.use_plain_message(unit, control.as_mut().ok_or(Errno::ENXIO)?, messages)
+    }
+
+    fn controls(&mut self) -> impl Iterator<Item = &mut Control> {
+        self.held.iter_mut().filter_map(|held| held.control.as_mut())
+    }
+
+    /// It has ended. Its functions fall silent before the lines that they share are unmasked.
+    pub fn stop(&mut self) -> Result<()> {
+        self.is_stopped = true;
+        self.controls().for_each(Control::stop);
+        self.word.clear()
+    }
+
+    /// Goes on with the resets that `stop` began. Returns when to call again, or `None` once they are over.
+    pub fn recover(&mut self) -> Option<Instant> {
+        let next = self.controls().filter_map(Control::recover).min();
+        self.is_stopped = next.is_some();
+        next
+    }
+
+    /// Devices must be unable to reach the chunk before the core lets mem have it.
+    pub fn release_dma(&mut self, chunk: u32) -> Result<()> {
+        self.dma()?;
+        kernel::release_dma(self.domain, chunk)
+    }
+
+    pub fn regain_dma(&mut self, chunk: u32) -> Result<()> {
+        self.dma()?;
+        kernel::regain_dma(self.domain, chunk)
     }
 
     /// The core refuses RAM, and the bus's limit keeps out other devices' registers.

@@ -123,6 +123,12 @@ impl Word {
         Ok(bit)
     }
 
+    /// The container has ended: no line waits for it, and its next life finds no bit set.
+    pub fn clear(&mut self) -> Result<()> {
+        self.wires.iter_mut().for_each(|wire| wire.users.clear());
+        kernel::unbind_lines(self.domain, u64::MAX)
+    }
+
     fn leave_line(&mut self, unit: usize) -> Result<()> {
         let Some(wire) = self.wires.iter_mut().find(|wire| wire.users.contains(&unit)) else {
             return Ok(());

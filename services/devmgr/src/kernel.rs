@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use tessera_interfaces::Result;
 pub use tessera_runtime::native::devices::*;
+pub use tessera_runtime::time::now;
 
 use crate::pci::Config;
 

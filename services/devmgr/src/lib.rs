@@ -1,7 +1,7 @@
 //! devmgr: finds devices, gives each driver container its own, and names what the containers export.
 //!
 //! It holds no lock while it calls fs, which calls the container in turn.
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
@@ -10,9 +10,11 @@ mod container;
 mod device;
 mod exports;
 mod interrupts;
+#[cfg_attr(test, path = "tests/kernel.rs")]
 mod kernel;
 mod pc;
 mod pci;
+mod pressure;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -21,17 +23,19 @@ mod twin;
 use alloc::vec::Vec;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::containers::{ContainerEnds, Relief};
 use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::hardware::{Claim, Export, Hardware, LinkList, Nodes, Role, Unit};
 use tessera_runtime::abi::bundle::DeviceRule;
 use tessera_runtime::native::{self, devices};
-use tessera_runtime::sync::{Condvar, Mutex, Once};
-use tessera_runtime::{Errno, Instant, Peer, Service, Wait, config, log};
+use tessera_runtime::sync::{Condvar, Mutex, MutexGuard, Once};
+use tessera_runtime::{Errno, Instant, Peer, Service, Wait, config, log, thread};
 use zerocopy::FromBytes;
 
 use crate::container::Container;
 use crate::device::{Device, Policy};
 use crate::exports::Exports;
+use crate::pressure::Pressure;
 use crate::twin::Twin;
 
 pub struct Devmgr {
@@ -40,6 +44,7 @@ pub struct Devmgr {
     twins: Mutex<Vec<Twin>>,
     exports: Mutex<Exports>,
     exported: Condvar,
+    pressure: Pressure,
     nodes: Peer<dyn Nodes>,
 }
 
@@ -65,6 +70,7 @@ impl Service for Devmgr {
             twins: Mutex::default(),
             exports: Mutex::new(Exports::default()),
             exported: Condvar::new(),
+            pressure: Pressure::default(),
             nodes: Peer::new(),
         }
     }
@@ -91,9 +97,21 @@ impl Devmgr {
         all.find(|it| it.0 == domain).map(|it| &it.1).ok_or(Errno::ENODEV)
     }
 
-    /// Acts on the calling container.
+    /// Acts on the calling container, once its devices have been reset. No lock is held while that takes its time.
     fn with_caller<R>(&self, act: impl FnOnce(&mut Container) -> Result<R>) -> Result<R> {
-        act(&mut self.container(native::caller()?)?.lock())
+        let mut container = self.container(native::caller()?)?.lock();
+        while container.is_stopped {
+            // A call that was under way when it ended must not turn anything on again.
+            if !native::caller_lives() {
+                return Err(Errno::EIO);
+            }
+            if let Some(later) = container.recover() {
+                MutexGuard::unlocked(&mut container, || {
+                    thread::sleep_until(Wait::Killable, later)
+                })?;
+            }
+        }
+        act(&mut container)
     }
 
     /// Acts on the calling twin, and its container.
@@ -157,6 +175,32 @@ impl Hardware for Devmgr {
 
     fn connect_share(&self, unit: Unit) -> Result<(u32, u32)> {
         self.with_twin(|twin, container| twin.connect(unit, container))
+    }
+
+    fn await_pressure(&self) -> Result<()> {
+        self.pressure.wait(self.with_caller(|container| Ok(container.domain))?)
+    }
+
+    fn release_dma(&self, chunk: u32) -> Result<()> {
+        self.with_caller(|container| container.release_dma(chunk))
+            .map(|()| self.pressure.note_release())
+    }
+
+    fn regain_dma(&self, chunk: u32) -> Result<()> {
+        self.with_caller(|container| container.regain_dma(chunk))
+    }
+}
+
+impl ContainerEnds for Devmgr {
+    fn ended(&self, domain: u32) -> Result<()> {
+        self.pressure.forget(domain);
+        self.container(domain).map_or(Ok(()), |container| container.lock().stop())
+    }
+}
+
+impl Relief for Devmgr {
+    fn relieve(&self) -> Result<()> {
+        self.pressure.relieve()
     }
 }
 

@@ -1,5 +1,10 @@
 //! Discovery and naming, on made-up machines.
 
+mod card;
+mod restarts;
+mod switching;
+mod writes;
+
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec;
@@ -67,6 +72,42 @@ fn a_device_is_seen_through_its_bus_and_only_if_it_is_enabled_and_named() {
 }
 
 #[test]
+fn a_devices_properties_come_one_by_one() {
+    let (found, _) = tree::survey(&pi_like(), &Policy(vec![named(3, "sd", ANYWHERE)])).unwrap();
+    let property = |nth, room| {
+        let mut bytes = vec![0; room];
+        found[0].property(nth, &mut bytes).map(|len| bytes[..len].to_vec())
+    };
+    assert_eq!(property(0, 14), Ok(b"compatible\0sd\0".to_vec()));
+    assert_eq!(property(1, 99), Ok(b"reg\0\x7e\x30\0\0\0\0\x01\0".to_vec()));
+    assert_eq!([property(0, 13), property(3, 99)], [Err(Errno::E2BIG), Err(Errno::ENOENT)]);
+}
+
+#[test]
+fn a_place_comes_before_a_product_and_that_before_a_class() {
+    let by_class = |domain, class, class_mask, place| DeviceRule {
+        class,
+        class_mask,
+        ..by_id(domain, 0, place)
+    };
+    let policy = Policy(vec![
+        by_class(3, 0x01_0802, 0xff_ffff, ANYWHERE),
+        by_id(4, ID, ANYWHERE),
+        by_class(5, 0x01_0800, 0xff_ff00, ANYWHERE),
+        by_class(6, 0x01_0800, 0xff_ff00, 8),
+    ]);
+    let functions = [
+        (1, 0x01_0802, 0),
+        (ID, 0x01_0802, 0),
+        (1, 0x01_0801, 0),
+        (ID, 0x01_0802, 8),
+        (1, 0x01_0601, 8),
+    ];
+    let owner = |(id, class, place)| policy.for_function(id, class, place).map(|rule| rule.domain);
+    assert_eq!(functions.map(owner), [Some(3), Some(4), Some(5), Some(6), None]);
+}
+
+#[test]
 fn two_containers_never_get_the_same_page() {
     let policy = Policy(vec![named(3, "timer", ANYWHERE), named(4, "timer", 0xfe00_0800)]);
     let (found, _) = tree::survey(&pi_like(), &policy).unwrap();
@@ -97,9 +138,11 @@ impl Config for Bus {
         registers.get(&offset).map_or(absent, |register| register.0)
     }
 
-    fn write_sized(&self, offset: u64, _: u32, value: u32) {
-        if let Some((held, mask)) = self.0.lock().get_mut(&offset) {
-            *held = *held & !*mask | value & *mask;
+    fn write_sized(&self, offset: u64, size: u32, value: u32) {
+        if let Some((held, mask)) = self.0.lock().get_mut(&(offset & !3)) {
+            let shift = 8 * (offset & 3);
+            let mask = *mask & u32::MAX >> (32 - 8 * size) << shift;
+            *held = *held & !mask | value << shift & mask;
         }
     }
 }
@@ -111,7 +154,7 @@ impl Bus {
     }
 }
 
-const ID: u32 = 0x1042_1af4;
+const ID: u32 = 0x0010_1b36;
 /// INTA, I/O ports, 16 KiB of 64-bit memory, and a list of capabilities that loops.
 const ENDPOINT: [(u64, u32, u32); 8] = [
     (0, ID, 0),

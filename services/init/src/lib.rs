@@ -9,6 +9,7 @@ mod ward;
 
 use alloc::vec::Vec;
 
+use tessera_interfaces::containers::ContainerEnds;
 use tessera_interfaces::linux::Linux;
 use tessera_interfaces::supervisor::{State, Supervisor};
 use tessera_runtime::abi::bundle::{Name, ON_FAULT_RESTART, PROGRAM_END};
@@ -25,6 +26,7 @@ const SUPERVISOR_PRIORITY: u8 = SERVICE_PRIORITY + 8;
 
 pub struct Init {
     linux: Peer<dyn Linux>,
+    devmgr: Peer<dyn ContainerEnds>,
     /// One for each domain, from its own on.
     wards: Vec<Ward>,
 }
@@ -34,12 +36,17 @@ impl Service for Init {
 
     fn new() -> Self {
         let ward = |domain| Ward::new(domain, (domain == INIT).into());
-        Self { linux: Peer::new(), wards: (INIT..info().domains).map(ward).collect() }
+        Self {
+            linux: Peer::new(),
+            devmgr: Peer::new(),
+            wards: (INIT..info().domains).map(ward).collect(),
+        }
     }
 
     fn start(&'static self) -> Result<(), Errno> {
-        self.wards[1..].iter().try_for_each(Ward::start)?;
+        // First, because a container that faults as it starts may share a line with the next.
         thread::spawn(SUPERVISOR_PRIORITY, || self.supervise())?;
+        self.wards[1..].iter().try_for_each(Ward::start)?;
         for program in
             config().split(|&byte| byte == PROGRAM_END).filter(|program| !program.is_empty())
         {
@@ -59,6 +66,8 @@ impl Init {
 
     fn supervise(&'static self) {
         while let Ok((domain, policy)) = services::await_fault() {
+            // A system need not have a devmgr.
+            let _ = self.devmgr.ended(domain);
             let _ = self.linux.service_ended(domain);
             // Only a want of memory makes one restart wait for another.
             if let (ON_FAULT_RESTART, Ok(ward)) = (policy, self.ward(domain))

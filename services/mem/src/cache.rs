@@ -125,7 +125,17 @@ impl Frames for Mem {
     }
 
     fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()> {
-        self.state.lock().frames.allocate_reclaimable(into, urgent)
+        let mut tries = 0;
+        loop {
+            let mut state = self.state.lock();
+            let (outcome, loans) =
+                (state.frames.allocate_reclaimable(into, urgent), state.frames.loans());
+            drop(state);
+            if outcome != Err(Errno::ENOMEM) || !urgent || !self.ask_containers(loans, tries) {
+                return outcome;
+            }
+            tries += 1;
+        }
     }
 
     fn cache_release(&self, frames: &[Frame]) -> Result<()> {
@@ -148,5 +158,10 @@ impl Frames for Mem {
 
     fn object_withdraw(&self, id: ObjectId, page: u64, count: u64) -> Result<()> {
         self.state.lock().withdraw(id, page..page.saturating_add(count))
+    }
+
+    fn find_more(&self, tries: u32) -> Result<bool> {
+        let loans = self.state.lock().frames.loans();
+        Ok(self.ask_containers(loans, tries))
     }
 }

@@ -79,7 +79,7 @@ impl Mem {
         space: SpaceId,
         mut attempt: impl FnMut(&mut Editor) -> Attempt<R>,
     ) -> Result<R> {
-        let mut permit = None;
+        let (mut permit, mut tries) = (None, 0);
         loop {
             let mut state = self.state.lock();
             let mut editor = state.edit(space)?;
@@ -88,7 +88,7 @@ impl Mem {
             drop(editor);
             match outcome {
                 Ok(result) => return Ok(result),
-                Err(miss) => permit = self.make_up_for(miss, space, state)?,
+                Err(miss) => permit = self.make_up_for(miss, space, &mut tries, state)?,
             }
         }
     }
@@ -99,9 +99,11 @@ impl Mem {
         &self,
         miss: Miss,
         space: SpaceId,
+        tries: &mut u32,
         mut state: MutexGuard<'_, State>,
     ) -> Result<Option<Permit>> {
         let (releases, cached) = (state.releases, state.frames.reclaimable());
+        let loans = state.frames.loans();
         let outcome = match miss {
             Miss::Failed(errno) => {
                 drop(state);
@@ -127,6 +129,10 @@ impl Mem {
             Err(FAULT_NO_MEMORY) if self.reclaim() => Ok(None),
             // Another thread may have reclaimed all that there was.
             Err(FAULT_NO_MEMORY) if self.state.lock().frames.reclaimable() < cached => Ok(None),
+            Err(FAULT_NO_MEMORY) if self.ask_containers(loans, *tries) => {
+                *tries += 1;
+                Ok(None)
+            }
             Err(FAULT_NO_MEMORY) => self.make_room(space, releases).map(|()| None),
             outcome => outcome.map(|()| None),
         }

@@ -23,6 +23,7 @@ mod objects;
 mod oom;
 mod paging;
 mod regions;
+mod relief;
 mod remap;
 mod shadows;
 mod space;
@@ -38,6 +39,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::containers::Relief;
 use tessera_interfaces::memory::Victims;
 use tessera_interfaces::page_cache::Pager;
 use tessera_runtime::abi::call::Slot;
@@ -58,6 +60,7 @@ pub struct Mem {
     released: Condvar,
     pager: Peer<dyn Pager>,
     victims: Peer<dyn Victims>,
+    relief: Peer<dyn Relief>,
 }
 
 impl Service for Mem {
@@ -65,7 +68,7 @@ impl Service for Mem {
 
     fn new() -> Self {
         let borrower = Peer::<dyn Pager>::routes().next().map(|(_, slot)| slot);
-        Self::with_peers(borrower, Peer::new(), Peer::new())
+        Self::with_peers(borrower, Peer::new(), Peer::new(), Peer::new())
     }
 
     fn start(&'static self) -> Result<()> {
@@ -78,8 +81,15 @@ impl Mem {
         borrower: Option<Slot>,
         pager: Peer<dyn Pager>,
         victims: Peer<dyn Victims>,
+        relief: Peer<dyn Relief>,
     ) -> Self {
-        Self { state: Mutex::new(State::new(borrower)), released: Condvar::new(), pager, victims }
+        Self {
+            state: Mutex::new(State::new(borrower)),
+            released: Condvar::new(),
+            pager,
+            victims,
+            relief,
+        }
     }
 
     /// Runs `f` under the lock, and then tells fs of the files that it left unmapped.

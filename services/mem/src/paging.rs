@@ -129,7 +129,7 @@ pub fn refill(cpu: u32, pool: &mut FramePool) {
     let Some(cache) = cache.filter(|cache| level(cache) < PCACHE_LEVEL / 2) else { return };
     let mut frames = [Frame::NONE; PCACHE_LEVEL];
     let frames = &mut frames[level(cache)..];
-    if pool.allocate_zeroed(frames).is_ok() {
+    if pool.allocate_ahead(frames).is_ok() {
         let mut tail = cache.tail.load(Relaxed);
         for frame in frames {
             cache.frames[tail as usize % cache.frames.len()].store(frame.0, Relaxed);

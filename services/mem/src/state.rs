@@ -8,7 +8,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::USER_END;
-use tessera_runtime::{Errno, SpaceId};
+use tessera_runtime::{Errno, Instant, SpaceId};
 
 use crate::frames::FramePool;
 use crate::limits::{Ledger, Overcommit};
@@ -29,6 +29,8 @@ pub struct State {
     pub releases: u64,
     pub kills: u64,
     pub doomed: Option<Doomed>,
+    /// When driver containers may be asked for memory again.
+    pub next_relief: Instant,
     /// By id.
     spaces: Vec<Option<Box<Space>>>,
 }
@@ -53,6 +55,7 @@ impl State {
             objects: Objects::default(),
             ledger: Ledger::new(),
             releases: 0,
+            next_relief: Instant(0),
             kills: 0,
             doomed: None,
             spaces: Vec::new(),

@@ -14,7 +14,8 @@ use crate::{Mem, PAGE, kernel, paging};
 
 impl State {
     pub fn system_usage(&self) -> Result<SystemUsage> {
-        let untaken = u64::from(kernel::free_chunks()?) * FRAMES_PER_CHUNK as u64;
+        let untaken = u64::from(kernel::free_chunks()? + kernel::chunks_to_borrow()?)
+            * FRAMES_PER_CHUNK as u64;
         let cached = self.frames.held_by_fs() + self.objects.lent_pages();
         let (shared, parked) = (self.objects.anonymous_pages(), paging::parked());
         Ok(SystemUsage {

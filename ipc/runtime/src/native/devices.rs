@@ -54,6 +54,16 @@ pub fn create_dma(
         .map(|reply| (reply.value, Frame(reply.extra())))
 }
 
+/// Unmaps one chunk of the domain's DMA memory, counted from its start, and lets mem borrow it.
+pub fn release_dma(domain: u32, chunk: u32) -> Result<(), Errno> {
+    simple(Op::ReleaseDma, [domain.into(), chunk.into()]).map(drop)
+}
+
+/// Maps a released chunk again, zeroed. `ENOMEM` while mem has it.
+pub fn regain_dma(domain: u32, chunk: u32) -> Result<(), Errno> {
+    simple(Op::RegainDma, [domain.into(), chunk.into()]).map(drop)
+}
+
 /// Makes a wired line set a bit of the domain's interrupt word.
 pub fn bind_line(domain: u32, bit: u32, line: u32, edge: bool) -> Result<(), Errno> {
     simple(Op::BindLine, [domain.into(), bit.into(), line.into(), edge.into()]).map(drop)

@@ -28,6 +28,16 @@ pub fn free_chunks() -> Result<u32, Errno> {
     simple(Op::ChunksFree, []).map(|reply| reply.value as u32)
 }
 
+/// As [`take_chunk`], for one that a driver container has released, and would like back.
+pub fn borrow_chunk() -> Result<Frame, Errno> {
+    simple(Op::ChunkBorrow, []).map(|reply| Frame(reply.value as u32))
+}
+
+/// How many of those nobody has taken.
+pub fn chunks_to_borrow() -> Result<u32, Errno> {
+    simple(Op::ChunksToBorrow, []).map(|reply| reply.value as u32)
+}
+
 /// Lets the server behind the route `to` copy to and from the frames. [`Slot::SELF`] ends a loan.
 pub fn lend(frames: &[Frame], to: Slot) -> Result<(), Errno> {
     (frames.chunks(MAP_BATCH)).try_for_each(|batch| {

@@ -62,6 +62,11 @@ pub fn caller() -> Result<u32, Errno> {
     simple(Op::Caller, []).map(|reply| reply.value as u32)
 }
 
+/// Whether that domain still runs. One that has ended cannot restart until this call has returned to it.
+pub fn caller_lives() -> bool {
+    simple(Op::Caller, []).is_ok_and(|reply| reply.extra() != 0)
+}
+
 /// Ends this domain as a fault would.
 pub fn abort() -> ! {
     loop {

@@ -6,7 +6,7 @@ use tessera_hal::device::{self, Caching};
 
 use super::{DONE, Request, narrow, value};
 use crate::domain::{self, Domain};
-use crate::{Result, copy, devices, interrupts};
+use crate::{Result, copy, devices, dma, interrupts};
 
 /// The domain that the first word names.
 fn driver(request: Request) -> Result<&'static Domain> {
@@ -28,8 +28,16 @@ pub fn map_registers(request: Request) -> Result<Reply> {
 pub fn create_dma(request: Request) -> Result<Reply> {
     let &[_, len, limit, coherent, ..] = request.words();
     let caching = if coherent != 0 { Caching::Cached } else { Caching::Uncached };
-    let (address, first) = devices::create_dma(driver(request)?, len, limit, caching)?;
+    let (address, first) = dma::create(driver(request)?, len, limit, caching)?;
     Ok(Reply::ok(address, first.0))
+}
+
+pub fn release_dma(request: Request) -> Result<Reply> {
+    dma::release(driver(request)?, narrow(request.words()[1])?).map(|()| DONE)
+}
+
+pub fn regain_dma(request: Request) -> Result<Reply> {
+    dma::regain(driver(request)?, narrow(request.words()[1])?).map(|()| DONE)
 }
 
 pub fn bind_line(request: Request) -> Result<Reply> {

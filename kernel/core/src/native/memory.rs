@@ -37,6 +37,14 @@ pub fn take_chunk(_: Request) -> Result<Reply> {
     frames::take_chunk().map(|first| value(first.0))
 }
 
+pub fn borrow_chunk(_: Request) -> Result<Reply> {
+    frames::borrow_chunk().map(|first| value(first.0))
+}
+
+pub fn chunks_to_borrow(_: Request) -> Result<Reply> {
+    Ok(value(crate::dma::count_free()))
+}
+
 pub fn return_chunk(request: Request) -> Result<Reply> {
     frames::return_chunk(Frame(narrow(request.words()[0])?)).map(|()| DONE)
 }

@@ -43,8 +43,11 @@ pub fn log(request: Request) -> Result<Reply> {
 }
 
 pub fn caller(_: Request) -> Result<Reply> {
-    rpc::with_invocation(|serving| serving.map(|call| value(call.caller.id as u64)))
-        .ok_or(Error::Invalid)
+    rpc::with_invocation(|serving| {
+        serving
+            .map(|call| Reply::ok(call.caller.id as u64, lifecycle::is_running(call.caller).into()))
+    })
+    .ok_or(Error::Invalid)
 }
 
 pub fn abort(request: Request) -> Result<Reply> {

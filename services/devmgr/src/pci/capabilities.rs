@@ -12,6 +12,7 @@ pub const HYPERTRANSPORT: u32 = 0x08;
 pub const VENDOR: u32 = 0x09;
 pub const EXPRESS: u32 = 0x10;
 pub const MSIX: u32 = 0x11;
+pub const ADVANCED_FEATURES: u32 = 0x13;
 pub const ENHANCED_ALLOCATION: u32 = 0x14;
 
 /// Added to the ids of the extended list.

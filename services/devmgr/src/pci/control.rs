@@ -10,6 +10,7 @@ use super::capabilities::{self as id, Capabilities};
 use super::function::{
     BARS, COMMAND, CONFIG_SIZE, DECODE_MEMORY, Function, HEADER, MASTER, NO_LINE, ROM,
 };
+use super::reset::Stage;
 
 /// The command register's bits that a container decides. The others would turn on ports, or report errors
 /// to the whole machine.
@@ -35,7 +36,8 @@ pub struct Control {
     pub(super) capabilities: Capabilities,
     bars: [u32; 6],
     /// What the PCI Express capability's control register held at first.
-    device_control: u32,
+    pub(super) device_control: u32,
+    pub(super) stage: Stage,
     /// The wired line is the kind of interrupt that is on.
     pub(super) line_is_on: bool,
     /// The physical addresses of its MSI-X table.
@@ -51,6 +53,7 @@ impl Control {
             function,
             bars: core::array::from_fn(|index| function.read(BARS + 4 * index as u32)),
             device_control: express.map_or(0, |at| function.read(at + DEVICE_CONTROL)),
+            stage: Stage::Untouched,
             line_is_on: false,
             table: capabilities
                 .find(id::MSIX)
@@ -74,6 +77,7 @@ impl Control {
         if !matches!(size, 1 | 2 | 4) || offset >= CONFIG_SIZE || !offset.is_multiple_of(size) {
             return Err(Errno::EINVAL);
         }
+        self.stage = Stage::Written;
         let (register, shift) = (offset & !3, 8 * (offset & 3));
         let lanes = u32::MAX >> (32 - 8 * size) << shift;
         let mut word = value << shift & lanes;
@@ -132,12 +136,17 @@ impl Control {
     }
 
     /// Sets and clears bits of the command register.
-    pub fn command(&self, set: u32, clear: u32) -> Result<()> {
+    pub(super) fn command(&self, set: u32, clear: u32) -> Result<()> {
         self.set_command(self.function.read(COMMAND) & !clear | set)
     }
 
-    pub fn set_master(&self, on: bool) -> Result<()> {
-        self.command(if on { MASTER } else { 0 }, MASTER)
+    /// As a claim leaves it: its registers answer, and it does no DMA.
+    pub fn present(&self) -> Result<()> {
+        self.command(DECODE_MEMORY, MASTER)
+    }
+
+    pub fn allow_dma(&self) -> Result<()> {
+        self.command(MASTER, 0)
     }
 
     /// A reset clears the BARs and this register alike, and the container can cause one at any time.

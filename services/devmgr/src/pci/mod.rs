@@ -4,6 +4,7 @@ mod capabilities;
 mod control;
 mod function;
 mod messages;
+mod reset;
 
 use alloc::vec::Vec;
 use core::ops::Range;

@@ -49,6 +49,10 @@ impl Peers {
 }
 
 impl Frames for Peers {
+    fn find_more(&self, _: u32) -> Result<bool> {
+        Ok(false)
+    }
+
     fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()> {
         // All tests share the model of frames' contents.
         static NEXT: AtomicU32 = AtomicU32::new(1);

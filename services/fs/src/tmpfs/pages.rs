@@ -140,9 +140,13 @@ impl Pages {
         self.space.pages.take(holes)?;
         self.charged += holes;
         let (mut filled, mut hopeful) = (self.look_up(page, true, frames), true);
+        let mut tries = 0;
         while filled == Err(Errno::ENOMEM) && hopeful {
             // Even if this frees nothing, another thread just may have.
-            hopeful = self.space.cache.reclaim();
+            hopeful = self.space.cache.reclaim() || {
+                tries += 1;
+                self.frames.find_more(tries - 1) == Ok(true)
+            };
             filled =
                 self.look_up(page, false, frames).and_then(|()| self.look_up(page, true, frames));
         }

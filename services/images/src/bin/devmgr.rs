@@ -2,8 +2,9 @@
 #![no_std]
 #![no_main]
 
+use tessera_interfaces::containers::{ContainerEnds, Relief};
 use tessera_interfaces::hardware::{Hardware, LinkList};
 
 tessera_runtime::image! {
-    DEVMGR: tessera_devmgr::Devmgr => [Hardware, LinkList];
+    DEVMGR: tessera_devmgr::Devmgr => [Hardware, LinkList, ContainerEnds, Relief];
 }

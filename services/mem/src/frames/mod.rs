@@ -9,6 +9,7 @@ use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
 use tessera_runtime::{Errno, Frame};
 
+mod borrowed;
 mod reclaimable;
 
 use crate::{kernel, reserve_heap};
@@ -21,12 +22,22 @@ const SPARE_CHUNKS: u32 = 4;
 const CHUNKS_FOR_FILES: u32 = 2;
 const WORD_BITS: usize = u64::BITS as usize;
 
+/// How much frames are needed, which decides the chunks that they may come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    /// They would only save time.
+    Ahead,
+    Program,
+    File,
+}
+
 struct Chunk {
     references: [u32; FRAMES_PER_CHUNK],
     free: [u64; FRAMES_PER_CHUNK / WORD_BITS],
     free_count: usize,
     /// How many of its frames hold files on disks.
     reclaimable: usize,
+    is_borrowed: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +46,9 @@ pub struct FramePool {
     chunks: Vec<Option<Box<Chunk>>>,
     /// The chunks that have a free frame. It has room for every chunk.
     open: Vec<usize>,
+    /// Likewise the chunks that are borrowed, which are not among those.
+    borrowed: Vec<usize>,
+    loans: u64,
     spare: u32,
     /// The route to fs, unless it is coalesced and needs no loans.
     borrower: Option<Slot>,
@@ -110,10 +124,20 @@ impl FramePool {
             free,
             free_count,
             reclaimable: 0,
+            is_borrowed: false,
         }))
     }
 
+    /// A chunk with a free frame, when none is open.
     #[cold]
+    fn find_chunk(&mut self, need: Need) -> Result<usize> {
+        let own = self.grow(if need == Need::File { 0 } else { CHUNKS_FOR_FILES });
+        own.or_else(|errno| {
+            self.borrowed.last().copied().filter(|_| need != Need::Ahead).ok_or(errno)
+        })
+    }
+
+    /// `leaving` is how many chunks the core must keep.
     fn grow(&mut self, leaving: u32) -> Result<usize> {
         if kernel::free_chunks()? <= leaving + self.headroom() {
             return Err(Errno::ENOMEM);
@@ -128,16 +152,15 @@ impl FramePool {
     /// Fills `into` with frames of any contents and one reference each, or allocates none. They are
     /// consecutive where they can be, which lets fs copy many pages at once.
     pub fn allocate(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take(into, CHUNKS_FOR_FILES)
+        self.take(into, Need::Program)
     }
 
-    /// `leaving` is how many chunks the core must keep.
-    fn take(&mut self, into: &mut [Frame], leaving: u32) -> Result<()> {
+    fn take(&mut self, into: &mut [Frame], need: Need) -> Result<()> {
         let mut done = 0;
         while done < into.len() {
             let number = match self.open.last() {
                 Some(&number) => number,
-                None => self.grow(leaving).inspect_err(|_| _ = self.release(&into[..done]))?,
+                None => self.find_chunk(need).inspect_err(|_| _ = self.release(&into[..done]))?,
             };
             let chunk = self.chunks[number].as_mut().expect("an open chunk is owned");
             self.spare -= u32::from(chunk.free_count == FRAMES_PER_CHUNK);
@@ -153,18 +176,27 @@ impl FramePool {
             }
             chunk.free_count -= done - before;
             if chunk.free_count == 0 {
-                self.open.pop();
+                if chunk.is_borrowed {
+                    self.borrowed.pop()
+                } else {
+                    self.open.pop()
+                };
             }
         }
         Ok(())
     }
 
     pub fn allocate_zeroed(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take_zeroed(into, CHUNKS_FOR_FILES)
+        self.take_zeroed(into, Need::Program)
     }
 
-    fn take_zeroed(&mut self, into: &mut [Frame], leaving: u32) -> Result<()> {
-        self.take(into, leaving)?;
+    /// The same, for frames that may wait long to be used.
+    pub fn allocate_ahead(&mut self, into: &mut [Frame]) -> Result<()> {
+        self.take_zeroed(into, Need::Ahead)
+    }
+
+    fn take_zeroed(&mut self, into: &mut [Frame], need: Need) -> Result<()> {
+        self.take(into, need)?;
         kernel::zero(into).inspect_err(|_| _ = self.release(into))
     }
 
@@ -213,6 +245,7 @@ impl FramePool {
                 chunk.free[index / WORD_BITS] |= 1 << (index % WORD_BITS);
                 chunk.free_count += 1;
                 match chunk.free_count {
+                    1 if chunk.is_borrowed => self.borrowed.push(number),
                     1 => self.open.push(number),
                     FRAMES_PER_CHUNK => self.emptied(number),
                     _ => {}
@@ -225,9 +258,11 @@ impl FramePool {
     #[cold]
     fn emptied(&mut self, number: usize) {
         let first = Frame((number * FRAMES_PER_CHUNK) as u32);
-        let is_wanted = self.spare >= SPARE_CHUNKS || self.shortfall() != 0;
+        let is_borrowed = self.chunks[number].as_ref().is_some_and(|chunk| chunk.is_borrowed);
+        let is_wanted = is_borrowed || self.spare >= SPARE_CHUNKS || self.shortfall() != 0;
         if is_wanted && kernel::return_chunk(first).is_ok() {
-            self.open.retain(|&open| open != number);
+            let list = if is_borrowed { &mut self.borrowed } else { &mut self.open };
+            list.retain(|&open| open != number);
             self.chunks[number] = None;
         } else {
             self.spare += 1;
@@ -236,7 +271,7 @@ impl FramePool {
 
     /// Frames of zeros that fs may copy to and from. Their loans must be ended before they are freed.
     pub fn allocate_lent(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take_zeroed(into, 0)?;
+        self.take_zeroed(into, Need::File)?;
         self.lend(into)
     }
 

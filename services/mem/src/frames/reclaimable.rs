@@ -7,7 +7,7 @@ use tessera_interfaces::Result;
 use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
 
-use super::{CHUNKS_FOR_FILES, FramePool, locate};
+use super::{FramePool, Need, locate};
 use crate::kernel;
 
 const CHUNK: u64 = FRAMES_PER_CHUNK as u64;
@@ -32,7 +32,7 @@ impl FramePool {
     }
 
     pub fn allocate_reclaimable(&mut self, into: &mut [Frame], urgent: bool) -> Result<()> {
-        self.take(into, if urgent { 0 } else { CHUNKS_FOR_FILES })?;
+        self.take(into, if urgent { Need::File } else { Need::Ahead })?;
         self.lend(into)?;
         into.iter().for_each(|&frame| self.give_to_fs(frame));
         self.count(into, usize::saturating_add);

@@ -19,6 +19,8 @@ type Table = BTreeMap<u64, (Frame, Access)>;
 #[derive(Default)]
 struct Core {
     taken: BTreeSet<u32>,
+    /// The chunks that containers have released, and whether mem has each.
+    released: BTreeMap<u32, bool>,
     lent: BTreeSet<Frame>,
     contents: HashMap<Frame, Vec<u8>>,
     spaces: BTreeMap<SpaceId, Table>,
@@ -57,8 +59,31 @@ pub fn take_chunk() -> Result<Frame> {
 }
 
 pub fn return_chunk(first: Frame) -> Result<()> {
-    CORE.with_borrow_mut(|core| core.taken.remove(&(first.0 / 512)).then_some(()))
-        .ok_or(Errno::EINVAL)
+    let was_taken = CORE.with_borrow_mut(|core| match core.released.get_mut(&(first.0 / 512)) {
+        Some(is_borrowed) => std::mem::take(is_borrowed),
+        None => core.taken.remove(&(first.0 / 512)),
+    });
+    was_taken.then_some(()).ok_or(Errno::EINVAL)
+}
+
+/// What a container does.
+pub fn release_chunk() {
+    CORE.with_borrow_mut(|core| {
+        core.released.insert(CHUNKS.end + core.released.len() as u32, false)
+    });
+}
+
+pub fn borrow_chunk() -> Result<Frame> {
+    CORE.with_borrow_mut(|core| {
+        let (chunk, is_borrowed) =
+            core.released.iter_mut().find(|it| !*it.1).ok_or(Errno::ENOMEM)?;
+        *is_borrowed = true;
+        Ok(Frame(chunk * 512))
+    })
+}
+
+pub fn chunks_to_borrow() -> Result<u32> {
+    Ok(CORE.with_borrow(|core| core.released.values().filter(|&&it| !it).count() as u32))
 }
 
 pub fn free_chunks() -> Result<u32> {

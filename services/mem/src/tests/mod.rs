@@ -1,6 +1,7 @@
 //! The whole service against a model of the core and an fs that has one file.
 
 mod limits;
+mod relief;
 mod shadows;
 mod tracking;
 
@@ -120,7 +121,8 @@ impl System {
         let fs: &Fs = Box::leak(Box::new(Fs { is_on_disk, ..Fs::default() }));
         let proc: &Proc = Box::leak(Box::default());
         let peers = (Peer::<dyn Pager>::fixed(fs), Peer::<dyn Victims>::fixed(proc));
-        let mem = Box::new(Mem::with_peers(Some(Slot::FIRST_ROUTE), peers.0, peers.1));
+        let relief = Peer::<dyn Relief>::fixed(&relief::Devmgr);
+        let mem = Box::new(Mem::with_peers(Some(Slot::FIRST_ROUTE), peers.0, peers.1, relief));
         let mem = *proc.mem.get_or_init(|| Box::leak(mem));
         mem.state.lock().frames.start(Frame::NONE, 0).unwrap();
         let mut frames = vec![Frame::NONE; FILE_PAGES];

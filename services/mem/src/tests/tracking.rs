@@ -9,7 +9,7 @@ fn mapped() -> (System, u64) {
 }
 
 /// Gives fs all the frames that it may have, and returns them.
-fn fill_cache(mem: &Mem) -> Vec<Frame> {
+pub fn fill_cache(mem: &Mem) -> Vec<Frame> {
     let (mut frames, mut batch) = (Vec::new(), [Frame::NONE]);
     while mem.cache_allocate(&mut batch, false).is_ok() {
         frames.extend(batch);

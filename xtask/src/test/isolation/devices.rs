@@ -31,9 +31,9 @@ pub const QEMU_ARGUMENTS: [&str; 6] = [
 ];
 
 // The device's registers, from QEMU's docs/specs/edu.
-const IDENTITY: u64 = 0x0100_00ed;
-const RAISE: u64 = 0x60;
-const ACKNOWLEDGE: u64 = 0x64;
+pub const IDENTITY: u64 = 0x0100_00ed;
+pub const RAISE: u64 = 0x60;
+pub const ACKNOWLEDGE: u64 = 0x64;
 const DMA_SOURCE: u64 = 0x80;
 const DMA_COMMAND: u64 = 0x98;
 const BUFFER: u64 = 0x4_0000;
@@ -41,8 +41,8 @@ const START: u64 = 1;
 const TO_RAM: u64 = 2;
 
 /// Nanoseconds to wait for an interrupt that must come, and for one that must not.
-const LONG: u64 = 30_000_000_000;
-const SHORT: u64 = 5_000_000;
+pub const LONG: u64 = 30_000_000_000;
+pub const SHORT: u64 = 5_000_000;
 
 fn a_container_gets_only_the_device_that_is_its_own(guest: &mut Guest) -> Result<()> {
     guest

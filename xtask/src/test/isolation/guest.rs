@@ -14,7 +14,7 @@ use super::monitor::Monitor;
 use crate::board::Arch;
 use crate::host;
 use crate::image::{Image, Programs, Streams};
-use crate::options::Addition;
+use crate::options::{Addition, Options};
 use crate::system::{Class, Layout};
 use crate::test::lines;
 use crate::test::matrix::Target;
@@ -95,7 +95,8 @@ impl Link {
 }
 
 impl Guest {
-    pub fn boot(target: &Target, class: Class) -> Result<Self> {
+    /// `equip` has the last word on the machine.
+    pub fn boot(target: &Target, class: Class, equip: fn(&mut Options)) -> Result<Self> {
         let (arch, folder) = (target.board.arch(), tempfile::tempdir()?);
         let socket = folder.path().join("monitor");
         let mut options = target.with_overlay(super::SYSTEM)?.options()?;
@@ -105,6 +106,7 @@ impl Guest {
         if super::has_pci(target) {
             options.machine.devices.qemu_arg.extend(super::devices::QEMU_ARGUMENTS.map(Into::into));
         }
+        equip(&mut options);
         let layout = Layout::resolve(&options.system)?;
         let programs = Programs::build(arch, &layout)?;
         let image = Image::build(&options, Streams::Pipes)?;

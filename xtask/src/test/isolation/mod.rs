@@ -4,6 +4,7 @@
 //! class share a boot.
 
 mod calls;
+mod containers;
 mod devices;
 mod guest;
 mod leases;
@@ -19,6 +20,7 @@ use self::guest::Guest;
 use super::job::{Job, Verdict, verdict};
 use super::matrix::{Matrix, TIME_LIMIT, Target};
 use crate::board::Board;
+use crate::options::Options;
 use crate::system::Class;
 
 type Case = (&'static str, fn(&mut Guest) -> Result<()>);
@@ -33,30 +35,56 @@ fn has_pci(target: &Target) -> bool {
 }
 
 fn cases(target: &Target) -> impl Iterator<Item = &'static Case> + use<> {
-    let devices = if has_pci(target) { devices::CASES } else { &[] };
-    [memory::CASES, leases::CASES, calls::CASES, devices].into_iter().flatten()
+    let devices = if has_pci(target) { [devices::CASES, containers::CASES] } else { [&[][..]; 2] };
+    [memory::CASES, leases::CASES, calls::CASES].into_iter().chain(devices).flatten()
 }
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for target in matrix.systems().iter().filter(|target| !target.is_linux()) {
         for class in CLASSES {
-            let (names, own) =
-                (cases(target).map(|case| case.0.to_owned()).collect(), target.clone());
-            let runner = move |chosen: &[String]| run(&own, class, chosen);
-            jobs.push(Job::new(format!("isolation/{class}"), Some(target), names, runner));
+            jobs.push(job(
+                format!("isolation/{class}"),
+                target,
+                class,
+                cases(target).collect(),
+                |_| {},
+            ));
         }
         jobs.push(Job::from_table("isolation/panic", target, panics::CASES));
     }
     Ok(jobs)
 }
 
-fn run(target: &Target, class: Class, chosen: &[String]) -> Result<Vec<Verdict>> {
-    let mut left = cases(target).filter(|(name, _)| chosen.iter().any(|it| it == name)).peekable();
+/// The part of the drivers suite in which the probe plays a container.
+pub fn plan_containers(target: &Target) -> Result<Vec<Job>> {
+    let cases = containers::SLOW_CASES.iter().collect();
+    Ok(vec![job("drivers/devmgr".into(), target, Class::Ic2, cases, containers::equip)])
+}
+
+fn job(
+    group: String,
+    target: &Target,
+    class: Class,
+    cases: Vec<&'static Case>,
+    equip: fn(&mut Options),
+) -> Job {
+    let (names, own) = (cases.iter().map(|case| case.0.to_owned()).collect(), target.clone());
+    Job::new(group, Some(target), names, move |chosen: &[String]| {
+        let chosen = cases.iter().copied().filter(|(name, _)| chosen.iter().any(|it| it == name));
+        run(chosen, || Guest::boot(&own, class, equip))
+    })
+}
+
+fn run(
+    cases: impl Iterator<Item = &'static Case>,
+    boot: impl Fn() -> Result<Guest>,
+) -> Result<Vec<Verdict>> {
+    let mut left = cases.peekable();
     let (mut verdicts, started) = (Vec::new(), Instant::now());
     // A failure may leave anything behind, so the cases after it get a new machine.
     while left.peek().is_some() && started.elapsed() < TIME_LIMIT {
-        let mut guest = Guest::boot(target, class)?;
+        let mut guest = boot()?;
         while let Some((_, case)) = left.next() {
             let outcome = case(&mut guest).and_then(|()| guest.finish_case(left.peek().is_none()));
             verdicts.push(verdict(outcome.map_err(|error| guest.explain(error))));

@@ -1,0 +1,44 @@
+//! Chunks that driver containers have released from their DMA memory. A container can have one back only when
+//! all of it is free, so they are used last, never for frames that are taken ahead of need, and never kept spare.
+
+use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
+
+use super::{FramePool, locate};
+use crate::kernel;
+
+impl FramePool {
+    /// How many times it has borrowed a chunk.
+    pub fn loans(&self) -> u64 {
+        self.loans
+    }
+
+    /// Borrows one chunk, if any has been released.
+    pub fn borrow(&mut self) -> bool {
+        let Ok(first) = kernel::borrow_chunk() else { return false };
+        let (number, _) = locate(first);
+        if self.make_room(number).is_err() || self.borrowed.try_reserve(self.chunks.len()).is_err()
+        {
+            let _ = kernel::return_chunk(first);
+            return false;
+        }
+        let chunk = self.add_chunk(number, FRAMES_PER_CHUNK);
+        (chunk.free, chunk.free_count, chunk.is_borrowed) = ([u64::MAX; _], FRAMES_PER_CHUNK, true);
+        // Those that are partly used are filled first.
+        self.borrowed.insert(0, number);
+        self.spare += 1;
+        self.loans += 1;
+        true
+    }
+
+    /// Returns those that turned out not to be needed.
+    #[inline]
+    pub fn end_idle_loans(&mut self) {
+        for index in (0..self.borrowed.len()).rev() {
+            let number = self.borrowed[index];
+            if self.chunks[number].as_ref().is_some_and(|it| it.free_count == FRAMES_PER_CHUNK) {
+                self.spare -= 1;
+                self.emptied(number);
+            }
+        }
+    }
+}
