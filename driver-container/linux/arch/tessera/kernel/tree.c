@@ -105,8 +105,7 @@ void __init tessera_setup_tree(void)
 		if (!tessera_is_pci(unit))
 			add_device(tree, unit);
 	/* Once the room has run out, these fail too. */
-	if (fdt_end_node(tree) || fdt_finish(tree))
+	if (fdt_end_node(tree) || fdt_finish(tree) || !early_init_dt_verify(tree, __pa(tree)))
 		panic("the devices' properties do not fit");
-	initial_boot_params = tree;
 	unflatten_device_tree();
 }
