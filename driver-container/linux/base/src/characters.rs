@@ -2,7 +2,7 @@
 //! Linux's character devices, for fs.
 
 use alloc::collections::BTreeMap;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
@@ -10,11 +10,11 @@ use tessera_interfaces::files::{DeviceNumber, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents, Watchers};
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::transfer::zeroes;
-use tessera_runtime::{Errno, Faults, Lease, LeaseMut};
+use tessera_runtime::{Errno, Faults, Lease, LeaseMut, time};
 
 use crate::exports::EXPORTS;
 use crate::request::{Operation, Request};
-use crate::{Base, incarnation};
+use crate::{Base, PROBING_NANOS, incarnation};
 
 /// A longer read or write is cut short.
 const LONGEST: usize = 256 << 10;
@@ -36,6 +36,21 @@ fn file(handle: DeviceHandle) -> Result<u32> {
     if handle.0 >> 32 == incarnation().into() { Ok(handle.0 as u32) } else { Err(Errno::EIO) }
 }
 
+/// A restart does not wait for Linux, so the first opens after it do.
+fn find(number: DeviceNumber) -> Option<u32> {
+    static HAS_SETTLED: AtomicBool = AtomicBool::new(false);
+    EXPORTS.character(number).or_else(|| {
+        if incarnation() > 1 && !HAS_SETTLED.load(Relaxed) {
+            let deadline = time::now().after(PROBING_NANOS);
+            let outcome = Request::new(Operation::Settle, 0).try_until(deadline);
+            EXPORTS.await_announcements(deadline);
+            // `EIO` says that Linux has no thread, or none yet.
+            HAS_SETTLED.store(outcome != Err(Errno::EIO), Relaxed);
+        }
+        EXPORTS.character(number)
+    })
+}
+
 fn transfer(operation: Operation, file: u32, bytes: &mut [u8], nonblocking: bool) -> Result<usize> {
     let flags = if nonblocking { OpenFlags::NONBLOCK.bits() } else { 0 };
     let most = bytes.len();
@@ -51,7 +66,7 @@ impl Device for Base {
 
     fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        let device = EXPORTS.character(number).ok_or(Errno::ENXIO)?;
+        let device = find(number).ok_or(Errno::ENXIO)?;
         let file = NEXT.fetch_add(1, Relaxed);
         let request = Request::new(Operation::FileOpen, device).with(file.into(), flags.bits());
         request.perform_interruptibly().0?;

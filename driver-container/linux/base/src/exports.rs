@@ -49,6 +49,7 @@ struct List {
 pub struct Exports {
     list: Mutex<List>,
     added: Condvar,
+    announced: Condvar,
     /// Linux's RAM, and its address.
     memory: Once<(Dma, u64)>,
     bounce: Once<Bounce>,
@@ -57,6 +58,7 @@ pub struct Exports {
 pub static EXPORTS: Exports = Exports {
     list: Mutex::new(List { entries: Vec::new(), announced: 0 }),
     added: Condvar::new(),
+    announced: Condvar::new(),
     memory: Once::new(),
     bounce: Once::new(),
 };
@@ -98,7 +100,16 @@ impl Exports {
             });
             let mut list = self.list.lock();
             (list.entries[index].number, list.announced) = (named.ok(), index + 1);
+            self.announced.notify_all();
         }
+    }
+
+    /// Waits until devmgr has been told of all that there is.
+    pub fn await_announcements(&self, deadline: Instant) {
+        let mut list = self.list.lock();
+        while list.announced < list.entries.len()
+            && self.announced.wait(&mut list, Wait::Uninterruptible, deadline).is_ok()
+        {}
     }
 
     pub fn announce_for_ever(&self) -> ! {

@@ -164,6 +164,7 @@ impl<'a> Request<'a> {
 impl Request<'static> {
     /// Waits for it until `deadline`. Linux may still have it after that, so it is never freed.
     pub fn try_until(self, deadline: Instant) -> Result<()> {
+        CPU.get().ok_or(Errno::EIO)?;
         let request = Box::leak(Box::new(self));
         request.done.wait(request.send()?, Wait::Uninterruptible, deadline)
     }

@@ -172,6 +172,21 @@ static long transfer(struct file *file, struct tessera_request *request)
 	return result;
 }
 
+/* What a call has done to other files must show once it has returned. */
+static void finish_refreshing(void)
+{
+	struct open_file *other;
+	unsigned long number;
+
+	xa_for_each(&files, number, other) {
+		if (!work_busy(&other->refresher))
+			continue;
+		refcount_inc(&other->users);
+		flush_work(&other->refresher);
+		put_open_file(other);
+	}
+}
+
 static long perform(struct call *call)
 {
 	struct open_file *open = call->open;
@@ -192,6 +207,7 @@ static long perform(struct call *call)
 		/* Taking the last data wakes nobody. */
 		if (open->is_watched)
 			publish(open, NULL, false);
+		finish_refreshing();
 		return result;
 	}
 }

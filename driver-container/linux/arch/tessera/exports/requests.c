@@ -8,7 +8,7 @@
 #include "exports.h"
 
 /* How long after a restart a request waits for its target to be found again. */
-#define PATIENCE (10 * HZ)
+#define PATIENCE (30 * HZ)
 
 static bool is_finding_again;
 static struct request_list parked, chores;
