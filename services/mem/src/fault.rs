@@ -277,7 +277,7 @@ impl Editor<'_> {
     }
 
     /// Replaces `old`, if it is a frame, with a new one: `len` bytes of `source`, and then zeros.
-    fn map_copy(
+    pub fn map_copy(
         &mut self,
         region: &Region,
         address: u64,

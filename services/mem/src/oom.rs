@@ -93,7 +93,9 @@ impl State {
     /// A space's memory is free.
     pub fn note_release(&mut self, space: SpaceId) {
         self.releases += 1;
-        self.frames.end_idle_loans();
+        if self.frames.has_loans() {
+            self.vacate_loans();
+        }
         if self.is_doomed(space) {
             self.doomed = None;
         }

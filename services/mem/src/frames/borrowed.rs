@@ -1,9 +1,10 @@
 //! Chunks that driver containers have released from their DMA memory. A container can have one back only when
 //! all of it is free, so they are used last, never for frames that are taken ahead of need, and never kept spare.
 
+use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
 
-use super::{FramePool, locate};
+use super::{CHUNKS_FOR_FILES, FramePool, locate};
 use crate::kernel;
 
 impl FramePool {
@@ -27,11 +28,37 @@ impl FramePool {
         self.borrowed.insert(0, number);
         self.spare += 1;
         self.loans += 1;
+        self.outstanding += 1;
         true
     }
 
-    /// Returns those that turned out not to be needed.
     #[inline]
+    pub fn has_loans(&self) -> bool {
+        self.outstanding != 0
+    }
+
+    pub fn is_borrowed(&self, frame: Frame) -> bool {
+        self.chunks.get(locate(frame).0).and_then(Option::as_ref).is_some_and(|it| it.is_borrowed)
+    }
+
+    /// How many more chunks of its own it could take for programs.
+    fn own_chunks(&self) -> u32 {
+        kernel::free_chunks().unwrap_or(0).saturating_sub(CHUNKS_FOR_FILES + self.headroom())
+    }
+
+    pub fn has_own_to_spare(&self) -> bool {
+        !self.open.is_empty() || self.own_chunks() != 0
+    }
+
+    /// Whether to move pages out of them now: they have been drawn on since the last time, and all would fit.
+    pub fn begin_vacating(&mut self) -> bool {
+        self.has_loans()
+            && self.has_drawn_on_loans
+            && self.own_chunks() >= self.outstanding
+            && core::mem::take(&mut self.has_drawn_on_loans)
+    }
+
+    /// Returns those that turned out not to be needed.
     pub fn end_idle_loans(&mut self) {
         for index in (0..self.borrowed.len()).rev() {
             let number = self.borrowed[index];

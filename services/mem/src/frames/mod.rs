@@ -48,7 +48,10 @@ pub struct FramePool {
     open: Vec<usize>,
     /// Likewise the chunks that are borrowed, which are not among those.
     borrowed: Vec<usize>,
+    /// How many it has ever borrowed, and how many it has now.
     loans: u64,
+    outstanding: u32,
+    has_drawn_on_loans: bool,
     spare: u32,
     /// The route to fs, unless it is coalesced and needs no loans.
     borrower: Option<Slot>,
@@ -133,7 +136,9 @@ impl FramePool {
     fn find_chunk(&mut self, need: Need) -> Result<usize> {
         let own = self.grow(if need == Need::File { 0 } else { CHUNKS_FOR_FILES });
         own.or_else(|errno| {
-            self.borrowed.last().copied().filter(|_| need != Need::Ahead).ok_or(errno)
+            let number = self.borrowed.last().filter(|_| need != Need::Ahead).ok_or(errno)?;
+            self.has_drawn_on_loans = true;
+            Ok(*number)
         })
     }
 
@@ -263,6 +268,7 @@ impl FramePool {
         if is_wanted && kernel::return_chunk(first).is_ok() {
             let list = if is_borrowed { &mut self.borrowed } else { &mut self.open };
             list.retain(|&open| open != number);
+            self.outstanding -= u32::from(is_borrowed);
             self.chunks[number] = None;
         } else {
             self.spare += 1;

@@ -77,3 +77,23 @@ fn an_urgent_read_gets_borrowed_frames_and_one_that_can_never_fit_ends() {
     assert_eq!(s.mem.cache_allocate(&mut [Frame::NONE; 600], false), Err(Errno::ENOMEM));
     assert_eq!(s.mem.cache_allocate(&mut [Frame::NONE; 600], true), Ok(()));
 }
+
+#[test]
+fn a_bystanders_pages_move_out_of_what_was_borrowed_when_the_hog_ends() {
+    let s = System::new();
+    SPARE.set(2);
+    let (own, file) = (s.map(1, RW, PRIVATE), s.map(2, RW, MAP_PRIVATE));
+    let hog = s.mem.fork(s.space).unwrap();
+    let address = s.mem.map(hog, 0, PAGES * PAGE, RW, PRIVATE, FILE, 0).unwrap();
+    (0..PAGES).for_each(|page| s.store(hog, address + page * PAGE, 1).unwrap());
+    [own, file].into_iter().for_each(|address| s.store(s.space, address, 77).unwrap());
+    let child = s.mem.fork(s.space).unwrap();
+    let frame = s.reach(s.space, own, Access::READ).unwrap();
+    assert!(s.mem.state.lock().frames.is_borrowed(frame));
+    Memory::release(s.mem, hog).unwrap();
+    assert_eq!((kernel::chunks_to_borrow(), s.resident()), (Ok(2), 2));
+    for space in [s.space, child] {
+        let bytes = [own, file, file + 1, file + PAGE].map(|address| s.load(space, address));
+        assert_eq!(bytes, [77, 77, 1, 2].map(Ok));
+    }
+}

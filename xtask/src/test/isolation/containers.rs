@@ -167,6 +167,8 @@ fn a_configured_function_is_reset_when_its_container_ends(guest: &mut Guest) -> 
     const SIZES: u64 = 0x46_0000;
     let (register, probe) =
         (guest.run("device claim 2 registers")? + CONFIGURATION, guest.probe.clone());
+    // A PC's firmware leaves it enabled, and the write that ends that clears the register.
+    poke(guest, register, 0)?;
     for (is_configured, left) in [(false, SIZES), (true, 0)] {
         poke(guest, register, SIZES)?;
         guest.run(if is_configured { "device write 2 4 2 6" } else { "device read 2 4" })?;
