@@ -37,6 +37,16 @@ static int map_list(struct device *dev, struct scatterlist *list, int count,
 	return count;
 }
 
+static void unmap_page(struct device *dev, dma_addr_t address, size_t size,
+		       enum dma_data_direction direction, unsigned long attributes)
+{
+}
+
+static void unmap_list(struct device *dev, struct scatterlist *list, int count,
+		       enum dma_data_direction direction, unsigned long attributes)
+{
+}
+
 static void *allocate(struct device *dev, size_t size, dma_addr_t *address, gfp_t flags,
 		      unsigned long attributes)
 {
@@ -65,6 +75,8 @@ const struct dma_map_ops tessera_dma_ops = {
 	.free_pages = dma_common_free_pages,
 	.get_sgtable = dma_common_get_sgtable,
 	.map_page = map_page,
+	.unmap_page = unmap_page,
 	.map_sg = map_list,
+	.unmap_sg = unmap_list,
 	.dma_supported = reaches_ram,
 };
