@@ -34,6 +34,7 @@ const VIRTIO: u16 = 0x1af4;
 pub struct Control {
     pub(super) function: Function,
     pub(super) capabilities: Capabilities,
+    is_virtio: bool,
     bars: [u32; 6],
     /// What the PCI Express capability's control register held at first.
     pub(super) device_control: u32,
@@ -51,6 +52,7 @@ impl Control {
         let express = capabilities.find(id::EXPRESS);
         Self {
             function,
+            is_virtio: function.id() as u16 == VIRTIO,
             bars: core::array::from_fn(|index| function.read(BARS + 4 * index as u32)),
             device_control: express.map_or(0, |at| function.read(at + DEVICE_CONTROL)),
             stage: Stage::Untouched,
@@ -84,7 +86,7 @@ impl Control {
         match register {
             COMMAND => {
                 if lanes & 0xffff != 0 {
-                    let now = self.function.read(COMMAND);
+                    let now = self.commands();
                     self.set_command(now & !lanes | word & (now | !MASTER))?;
                 }
                 // The status register is next to it, and a one there clears a bit.
@@ -122,7 +124,7 @@ impl Control {
             id::MSI => super::messages::plain_len(self.function.read(at)),
             id::MSIX => 12,
             // virtio's lets configuration space reach the BARs, with the MSI-X table.
-            id::VENDOR if self.function.id() as u16 == VIRTIO => 20,
+            id::VENDOR if self.is_virtio => 20,
             id::ALTERNATIVE_ROUTING | id::TRANSLATION | id::ADDRESS_SPACE_IDS => 8,
             id::PAGE_REQUESTS => 16,
             id::ACCESS_CONTROL => 40,
@@ -135,9 +137,19 @@ impl Control {
         register - at < len
     }
 
+    /// The command register. A function that is resetting gives all ones, and is about to have none.
+    pub(super) fn commands(&self) -> u32 {
+        Some(self.function.read(COMMAND) & 0xffff).filter(|&it| it != 0xffff).unwrap_or(0)
+    }
+
+    /// As [`command`](Self::command), for changes that cannot be refused: at worst the function is left off.
+    pub(super) fn adjust(&self, set: u32, clear: u32) {
+        let _ = self.command(set, clear);
+    }
+
     /// Sets and clears bits of the command register.
     pub(super) fn command(&self, set: u32, clear: u32) -> Result<()> {
-        self.set_command(self.function.read(COMMAND) & !clear | set)
+        self.set_command(self.commands() & !clear | set)
     }
 
     /// As a claim leaves it: its registers answer, and it does no DMA.

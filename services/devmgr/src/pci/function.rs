@@ -111,7 +111,7 @@ impl Function {
     }
 
     /// The status shares the word, and zeros leave it alone.
-    pub(super) fn command(&self, set: u32, clear: u32) {
+    fn command(&self, set: u32, clear: u32) {
         self.write(COMMAND, self.read(COMMAND) & 0xffff & !clear | set);
     }
 

@@ -8,7 +8,7 @@ use tessera_runtime::Errno;
 
 use super::capabilities::{MSI, MSIX};
 use super::control::Control;
-use super::function::{COMMAND, Config, DECODE_MEMORY, Function, NO_LINE};
+use super::function::{Config, DECODE_MEMORY, Function, NO_LINE};
 
 // In the first word of each capability.
 const MSI_ENABLE: u32 = 1 << 16;
@@ -59,7 +59,7 @@ impl Control {
     /// Turns all three kinds off.
     pub fn silence(&mut self) {
         self.line_is_on = false;
-        self.function.command(NO_LINE, 0);
+        self.adjust(NO_LINE, 0);
         self.change(MSI, 0, MSI_ENABLE);
         self.change(MSIX, 0, MSIX_ENABLE | MSIX_MASK);
     }
@@ -67,7 +67,7 @@ impl Control {
     pub fn use_line(&mut self) {
         self.silence();
         self.line_is_on = true;
-        self.function.command(0, NO_LINE);
+        self.adjust(0, NO_LINE);
     }
 
     /// One vector of MSI. `ENXIO` if the function cannot send that message.
@@ -93,7 +93,7 @@ impl Control {
     /// Fills and unmasks one more entry of the MSI-X table. `ENXIO` unless that is in use.
     pub fn use_entry(&self, entry: &dyn Config, Message { address, data }: Message) -> Result<()> {
         let is_on = |at| self.function.read(at) & MSIX_ENABLE != 0;
-        let answers = !self.is_asleep() && self.function.read(COMMAND) & DECODE_MEMORY != 0;
+        let answers = !self.is_asleep() && self.commands() & DECODE_MEMORY != 0;
         if !answers || !self.capabilities.find(MSIX).is_some_and(is_on) {
             return Err(Errno::ENXIO);
         }
@@ -115,7 +115,7 @@ impl Control {
         if self.is_asleep() {
             return Err(Errno::EIO);
         }
-        let was_off = !self.function.read(COMMAND) & DECODE_MEMORY;
+        let was_off = !self.commands() & DECODE_MEMORY;
         self.command(DECODE_MEMORY, 0)?;
         self.silence();
         // Some functions let the table be written only while MSI-X is on.
@@ -129,7 +129,6 @@ impl Control {
             }
         }
         self.change(MSIX, 0, MSIX_MASK);
-        self.function.command(0, was_off);
-        Ok(())
+        self.command(0, was_off)
     }
 }

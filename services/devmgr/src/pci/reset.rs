@@ -49,7 +49,10 @@ impl Control {
 
     /// Ends its DMA and interrupts, and starts to reset it if its container has configured it.
     pub fn stop(&mut self) {
-        self.function.command(NO_LINE, MASTER);
+        if !matches!(self.stage, Stage::Untouched | Stage::Written) {
+            return;
+        }
+        self.adjust(NO_LINE, MASTER);
         self.silence();
         if self.stage != Stage::Written {
             return;
@@ -94,7 +97,7 @@ impl Control {
 
     /// Leaves it off. A claim puts its BARs back, and turns them on.
     fn restore(&mut self) -> Stage {
-        self.function.command(NO_LINE, u32::MAX);
+        self.adjust(NO_LINE, u32::MAX);
         self.silence();
         if let Some(at) = self.capabilities.find(EXPRESS) {
             self.function.write_sized(at + DEVICE_CONTROL, 2, self.device_control);

@@ -60,6 +60,8 @@ pub struct Card {
     /// When each reset began, and how long one takes.
     pub resets: Mutex<Vec<u64>>,
     pub reset_time: Mutex<u64>,
+    /// How much time a read takes.
+    pub read_time: Mutex<u64>,
 }
 
 impl Card {
@@ -99,7 +101,9 @@ impl Card {
 
 impl Config for Card {
     fn read(&self, offset: u64) -> u32 {
-        if self.is_resetting() { u32::MAX } else { self.bus.read(offset) }
+        let value = if self.is_resetting() { u32::MAX } else { self.bus.read(offset) };
+        core(|core| core.now += *self.read_time.lock());
+        value
     }
 
     fn write_sized(&self, offset: u64, size: u32, value: u32) {

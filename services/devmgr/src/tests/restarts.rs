@@ -45,8 +45,8 @@ fn configured_functions_reset_together_from_the_moment_of_the_end() {
     // A second end, before the reset is over, does not begin another.
     core(|core| core.now = 99 * MILLISECOND);
     assert!(container.recover().is_some());
-    assert_eq!(cards.map(|card| card.writes.lock().len()), written);
     container.stop().unwrap();
+    assert_eq!(cards.map(|card| card.writes.lock().len()), written);
     assert_eq!(recover(&mut container), 100);
     for (card, unit) in cards.into_iter().zip(0..) {
         container.claim(Unit(unit)).unwrap();

@@ -120,3 +120,22 @@ fn a_function_that_is_still_resetting_stays_off() {
     kernel::core(|core| core.now += MILLISECOND);
     assert_eq!(card.command(), 0);
 }
+
+#[test]
+fn a_reset_that_ends_in_the_middle_of_a_call_turns_nothing_on() {
+    let calls: [fn(&mut Container) -> Result<()>; 6] = [
+        |it| it.connect(CARD, 0).map(drop),
+        |it| it.connect(CARD, 2).map(drop),
+        |it| it.connect_message(CARD).map(drop),
+        |it| it.write_config(CARD, COMMAND, 2, 2),
+        |it| it.write_config(CARD, COMMAND + 1, 1, 0),
+        Container::stop,
+    ];
+    for (reads, call) in (0..30).flat_map(|reads| calls.map(|call| (reads, call))) {
+        let (mut container, [card]) = container();
+        (*card.reset_time.lock(), *card.read_time.lock()) = (reads, 1);
+        container.write_config(CARD, EXPRESS + 8, 2, 1 << 15).unwrap();
+        let _ = call(&mut container);
+        assert_eq!(card.command() & 4, 0, "it does DMA after {reads} reads");
+    }
+}
