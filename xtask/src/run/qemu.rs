@@ -75,6 +75,7 @@ pub fn command(image: &Image) -> Result<Command> {
         // A clock that leapt over idle time would run out every time-out while a device worked.
         let waits_for_host = image.root.is_some()
             || machine.devices.disk.is_some()
+            || machine.devices.extra("-drive") > 0
             || machine.network(board) != Network::None;
         qemu.args([
             "-icount",

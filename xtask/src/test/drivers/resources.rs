@@ -33,6 +33,8 @@ pub fn plan(target: &Target) -> Result<Vec<Job>> {
             let large = "[services.nvme]\ndma = \"128M\"";
             let mut options = target.with_overlay("linux-nvme")?.with_services(large)?.options()?;
             options.machine.mem = 256 * MIB;
+            // mem waits only so long for the container, which a busy host would not allow for.
+            (options.machine.icount, options.machine.smp) = (true, 1);
             Rig::boot(target, options, &[DISK])
         }),
     ])
