@@ -48,6 +48,10 @@ impl Memory {
     fn with<R>(&self, act: impl FnOnce(&mut Piece) -> Option<R>) -> Option<R> {
         self.piece.lock().as_mut().and_then(act)
     }
+
+    fn change(&self, act: impl FnMut(&mut Piece)) {
+        self.piece.lock().iter_mut().for_each(act);
+    }
 }
 
 /// Gives a domain its memory, which ends by the physical address `limit`. Returns its address and first frame.
@@ -81,7 +85,7 @@ fn hand_over(domain: &Domain, piece: Piece, index: usize) {
         sched::preemption_point();
     }
     domain.map_chunk(domain.dma.floor() + index as u64 * CHUNK, Some((first, piece.caching)));
-    domain.dma.with(|piece| Some(piece.held |= 1 << index));
+    domain.dma.change(|piece| piece.held |= 1 << index);
 }
 
 /// Clears a chunk's bit in one of the two sets, and returns what was there before.
@@ -98,7 +102,7 @@ fn take(domain: &Domain, index: usize, set: fn(&mut Piece) -> &mut u128) -> Resu
 pub fn release(domain: &Domain, index: usize) -> Result<()> {
     if take(domain, index, |piece| &mut piece.held)?.held & 1 << index != 0 {
         domain.map_chunk(domain.dma.floor() + index as u64 * CHUNK, None);
-        domain.dma.with(|piece| Some(piece.free |= 1 << index));
+        domain.dma.change(|piece| piece.free |= 1 << index);
     }
     Ok(())
 }
@@ -131,9 +135,11 @@ pub fn borrow() -> Option<Chunk> {
 /// Ends the loan of a chunk that is mapped nowhere.
 pub fn give_back(chunk: Chunk) {
     for domain in domain::all() {
-        domain.dma.with(|piece| {
-            let index = chunk.0.checked_sub(piece.first.0).filter(|&it| it < piece.chunks)?;
-            Some(piece.free |= 1 << index)
+        domain.dma.change(|piece| {
+            let index = chunk.0.wrapping_sub(piece.first.0);
+            if index < piece.chunks {
+                piece.free |= 1 << index;
+            }
         });
     }
 }
