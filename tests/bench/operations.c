@@ -1,4 +1,5 @@
 // The Linux operations that the benchmark times. Each checks that it did what it claims.
+#define _GNU_SOURCE
 #include "bench.h"
 
 #include <fcntl.h>
