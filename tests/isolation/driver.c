@@ -5,6 +5,8 @@
 //   damage             counts the words of the page, outside the lease, that no longer hold it
 //   last               gives the last word of the lease
 //   hog PAGES          replaces the child that holds memory, and gives how many pages it got
+//   read PATH          gives the first word of a file
+//   write PATH         writes `1` to a file
 //   SERVICE COMMAND    has /dev/SERVICE run the command, lent from the middle of the page
 #include <errno.h>
 #include <fcntl.h>
@@ -74,11 +76,20 @@ static uint64_t hog(uint64_t pages) {
     return *count;
 }
 
+static int use_file(char *path, int mode, uint64_t *word) {
+    int file = open(strsep(&path, "\n"), mode);
+    if (file < 0)
+        return errno;
+    int error = (mode == O_RDONLY ? read(file, word, sizeof *word) : write(file, "1", 1)) < 0 ? errno : 0;
+    close(file);
+    return error;
+}
+
 int main(void) {
     char line[sizeof(uint64_t[LEASE_WORDS - 1])];
     while (fgets(line, sizeof line, stdin)) {
         char *rest = line, *first = strsep(&rest, " \n");
-        uint64_t answer;
+        uint64_t answer = 0;
         int error = 0;
         if (!rest) {
             return 2;
@@ -91,6 +102,10 @@ int main(void) {
             answer = lease[LEASE_WORDS - 1];
         } else if (strcmp(first, "hog") == 0) {
             answer = hog(strtoull(rest, 0, 10));
+        } else if (strcmp(first, "read") == 0) {
+            error = use_file(rest, O_RDONLY, &answer);
+        } else if (strcmp(first, "write") == 0) {
+            error = use_file(rest, O_WRONLY, &answer);
         } else {
             error = ask(first, rest);
             answer = lease[0];

@@ -9,7 +9,7 @@ pub const SECOND: u64 = 1000 * MILLISECOND;
 
 pub fn sleep(nanos: u64) {
     // A mock needs no time.
-    if !cfg!(test) {
+    if cfg!(target_os = "none") {
         let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(nanos));
     }
 }

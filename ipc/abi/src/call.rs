@@ -283,6 +283,12 @@ operations! {
         /// Domain, address of a [`Name`](crate::bundle::Name) to fill → whether it is alive, its `on_fault`.
         Status,
     }
+    DEVICES {
+        /// Domain, address. Copies its `Name` there.
+        DomainName,
+        /// → the physical address that devices write messages to, or 0 if they cannot.
+        Doorbell,
+    }
 }
 
 /// The interface through which the core itself enters a domain. No route leads to it.

@@ -17,6 +17,7 @@ pub mod device;
 pub mod disks;
 pub mod files;
 pub mod hardware;
+pub mod iommu;
 pub mod jobs;
 pub mod links;
 pub mod linux;

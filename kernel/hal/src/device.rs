@@ -7,7 +7,9 @@ use spin::Once;
 use tessera_abi::Frame;
 use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
 
-pub use crate::arch::device::{connect_line, connect_messages, read_port, unmask_line, write_port};
+pub use crate::arch::device::{
+    connect_line, connect_messages, doorbell, read_port, unmask_line, write_port,
+};
 use crate::{arch, physical, ram};
 
 /// How a device's memory is mapped.
@@ -30,7 +32,7 @@ pub struct Messages {
     pub data: u32,
 }
 
-/// The device tree, or ACPI's `MCFG` table.
+/// The device tree, or ACPI's `MCFG` and `DMAR` tables, one after the other.
 static DESCRIPTION: Once<Vec<u8>> = Once::new();
 
 pub(crate) fn keep_description(bytes: Vec<u8>) {

@@ -1,5 +1,7 @@
 //! A driver container's devices, and what it has been given of them. A second request gets what the first did.
 
+mod reach;
+
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -10,6 +12,7 @@ use tessera_runtime::{Errno, Frame, Instant, log};
 
 use crate::device::{Device, Policy};
 use crate::interrupts::{Messages, Word};
+use crate::iommu::dmar;
 use crate::kernel;
 use crate::pci::Control;
 
@@ -30,6 +33,8 @@ pub struct Container {
     dma_len: u64,
     /// The DMA memory's address and first frame.
     dma: Option<(u64, Frame)>,
+    /// The chunks of it that it has given up.
+    released: Vec<u32>,
     word: Word,
     /// It has ended, and its devices are not yet ready for its next life.
     pub is_stopped: bool,
@@ -79,6 +84,7 @@ impl Container {
             held,
             dma_len,
             dma: None,
+            released: Vec::new(),
             word: Word::new(domain),
             is_stopped: false,
             borrowed,
@@ -87,6 +93,10 @@ impl Container {
 
     pub fn device(&self, unit: Unit) -> Result<&Device> {
         self.held.get(unit.0 as usize).map(|held| &held.device).ok_or(Errno::ENODEV)
+    }
+
+    fn device_mut(&mut self, unit: Unit) -> Result<&mut Device> {
+        self.held.get_mut(unit.0 as usize).map(|held| &mut held.device).ok_or(Errno::ENODEV)
     }
 
     /// `EINVAL` for a device that is not a PCI function.
@@ -123,7 +133,12 @@ impl Container {
             let bus_address = first.address().wrapping_add(device.dma.offset);
             device.claim.dma = DmaMemory { address, bus_address, len: self.dma_len };
         }
-        Ok(device.claim)
+        let claim = device.claim;
+        // Only a PCI function has a switch for its DMA, which its driver then has to ask for.
+        if control.is_none() {
+            self.confine(unit)?;
+        }
+        Ok(claim)
     }
 
     pub fn write_config(&mut self, unit: Unit, offset: u32, size: u32, value: u32) -> Result<()> {
@@ -133,8 +148,8 @@ impl Container {
 
     /// Nothing else turns bus mastering on.
     pub fn allow_dma(&mut self, unit: Unit) -> Result<()> {
-        let held = self.held.get(unit.0 as usize).ok_or(Errno::ENODEV)?;
-        held.control.iter().try_for_each(Control::allow_dma)
+        self.confine(unit)?;
+        self.held[unit.0 as usize].control.iter().try_for_each(Control::allow_dma)
     }
 
     pub fn connect(&mut self, unit: Unit, vectors: u32) -> Result<(u32, u32)> {
@@ -145,6 +160,9 @@ impl Container {
             && let Some(answer) = self.word.use_table(unit, control, messages, vectors)?
         {
             return Ok(answer);
+        }
+        if dmar::is_unit(device) {
+            return self.word.use_fault_message(device, messages).map(|bit| (bit, 1));
         }
         self.word.use_line(unit, device, control.as_mut()).map(|bit| (bit, 0))
     }
@@ -176,17 +194,6 @@ impl Container {
         let next = self.controls().filter_map(Control::recover).min();
         self.is_stopped = next.is_some();
         next
-    }
-
-    /// Devices must be unable to reach the chunk before the core lets mem have it.
-    pub fn release_dma(&mut self, chunk: u32) -> Result<()> {
-        self.dma()?;
-        kernel::release_dma(self.domain, chunk)
-    }
-
-    pub fn regain_dma(&mut self, chunk: u32) -> Result<()> {
-        self.dma()?;
-        kernel::regain_dma(self.domain, chunk)
     }
 
     /// The core refuses RAM, and the bus's limit keeps out other devices' registers.

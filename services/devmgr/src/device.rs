@@ -9,6 +9,7 @@ use tessera_runtime::Errno;
 use tessera_runtime::abi::bundle::DeviceRule;
 use zerocopy::FromZeros;
 
+use crate::iommu::Path;
 use crate::pci::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct Device {
     pub has_ports: bool,
     pub line: Option<Line>,
     pub dma: DmaView,
+    /// `None` if it can reach all of RAM.
+    pub iommu: Option<Path>,
     pub function: Option<Function>,
     /// Those of its node in the device tree: each a name, a NUL byte and a value.
     pub properties: Vec<Vec<u8>>,
@@ -61,6 +64,7 @@ impl Device {
             has_ports: false,
             line: None,
             dma,
+            iommu: None,
             function: None,
             properties: Vec::new(),
         }

@@ -6,6 +6,7 @@ use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 
 use crate::device::{Device, Line};
+use crate::iommu::dmar;
 use crate::kernel;
 use crate::pci::{Config, Control, MSIX_ENTRY, Message};
 
@@ -96,6 +97,16 @@ impl Word {
         };
         control.use_plain_message(vector.message)?;
         self.leave_line(unit).map(|()| vector.first)
+    }
+
+    /// For one of VT-d's units.
+    pub fn use_fault_message(&mut self, device: &Device, messages: &mut Messages) -> Result<u32> {
+        if messages.plain.is_none() {
+            let vector = self.bind(0, 1)?;
+            dmar::set_message(device, vector.message)?;
+            messages.plain = Some(vector);
+        }
+        messages.plain.map(|vector| vector.first).ok_or(Errno::ENXIO)
     }
 
     pub fn use_line(

@@ -10,6 +10,7 @@ mod container;
 mod device;
 mod exports;
 mod interrupts;
+mod iommu;
 #[cfg_attr(test, path = "tests/kernel.rs")]
 mod kernel;
 mod pc;
@@ -51,8 +52,8 @@ pub struct Devmgr {
 /// The devices that the policy gives to someone.
 fn discover(policy: &Policy) -> Result<Vec<Device>> {
     let description = devices::description()?;
-    let (mut found, hosts) = match pc::hosts(&description) {
-        Some(hosts) => (pc::fixed_devices(policy), hosts),
+    let (mut found, hosts) = match pc::survey(&description, policy) {
+        Some(surveyed) => surveyed,
         None => tree::survey(&description, policy)?,
     };
     for host in &hosts {
@@ -170,7 +171,7 @@ impl Hardware for Devmgr {
     }
 
     fn claim_share(&self, unit: Unit, into: &mut Claim) -> Result<()> {
-        self.with_twin(|twin, _| twin.claim(unit)).map(|claim| *into = claim)
+        self.with_twin(|twin, container| twin.claim(unit, container)).map(|claim| *into = claim)
     }
 
     fn connect_share(&self, unit: Unit) -> Result<(u32, u32)> {

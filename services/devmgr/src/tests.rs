@@ -19,7 +19,7 @@ use crate::pci::{Config, Host, LineMap, Window};
 
 const ANYWHERE: u64 = DeviceRule::ANYWHERE;
 
-fn named(domain: u32, name: &str, place: u64) -> DeviceRule {
+pub fn named(domain: u32, name: &str, place: u64) -> DeviceRule {
     let mut rule = DeviceRule { domain, place, ..DeviceRule::new_zeroed() };
     rule.name[..name.len()].copy_from_slice(name.as_bytes());
     rule
@@ -29,7 +29,7 @@ fn by_id(domain: u32, pci_id: u32, place: u64) -> DeviceRule {
     DeviceRule { pci_id, ..named(domain, "", place) }
 }
 
-fn node(name: &str, compatible: &str, numbers: &[(&str, &[u32])]) -> DeviceTreeNode {
+pub fn node(name: &str, compatible: &str, numbers: &[(&str, &[u32])]) -> DeviceTreeNode {
     let mut node = DeviceTreeNode::new_unchecked(name);
     node.add_property(DeviceTreeProperty::new_unchecked("compatible", compatible));
     for (name, cells) in numbers {
@@ -183,6 +183,7 @@ fn enumerate(policy: Vec<DeviceRule>, room: u64) -> (Vec<Device>, &'static [Bus;
         window: Some(Window { free: 0x1000_0000..0x1000_0000 + room, offset: 1 << 32 }),
         lines: LineMap { mask: !0, entries: [(1, 1), (2, 1), (2, 2)].map(wire).into() },
         dma: DmaView::direct(true),
+        covers: Vec::new(),
     };
     (pci::enumerate(&host, &Policy(policy), &|at| Ok(&buses[(at >> 20) as usize])), buses)
 }

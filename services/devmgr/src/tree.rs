@@ -9,6 +9,7 @@ use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 
 use crate::device::{Device, DmaView, Line, Policy};
+use crate::iommu::tree::Handles;
 use crate::pci::{Host, LineMap, Window};
 
 const PCI_HOST: &[u8] = b"pci-host-ecam-generic";
@@ -109,12 +110,20 @@ struct Survey<'a> {
     policy: &'a Policy,
     devices: Vec<Device>,
     hosts: Vec<Host>,
+    /// Each host's `iommu-map` and its mask, which may name an IOMMU that comes later.
+    iommu_maps: Vec<[Vec<u8>; 2]>,
 }
 
 pub fn survey(blob: &[u8], policy: &Policy) -> Result<(Vec<Device>, Vec<Host>)> {
     let root = Fdt::new(blob).map_err(|_| Errno::EINVAL)?.root();
-    let mut survey = Survey { root, policy, devices: Vec::new(), hosts: Vec::new() };
+    let (devices, hosts, iommu_maps) = Default::default();
+    let mut survey = Survey { root, policy, devices, hosts, iommu_maps };
     survey.visit(&Bus::new(root, None), 0);
+    let handles = Handles::among(&survey.devices);
+    for (host, [map, mask]) in survey.hosts.iter_mut().zip(&survey.iommu_maps) {
+        host.covers = handles.covers(map, mask);
+    }
+    survey.devices.iter_mut().for_each(|device| device.iommu = handles.path(device));
     Ok((survey.devices, survey.hosts))
 }
 
@@ -152,9 +161,13 @@ impl<'a> Survey<'a> {
         let rule = self.policy.for_name(name, regions.first()?.start)?;
         let mut device = Device::named(rule, &regions, bus.dma());
         device.dma.coherent |= bytes(node, "dma-coherent").is_some();
+        // A device gets its first line, but an SMMU that of its queue of faults.
+        let mut lines = bytes(node, "interrupt-names").unwrap_or_default().split(|&it| it == 0);
+        let nth = lines.position(|it| it == b"eventq").unwrap_or(0);
+        let interrupt = cells(node, "interrupts").chunks(INTERRUPT_CELLS).nth(nth);
         // Another parent would be a controller that some driver runs.
         device.line =
-            line(cells(node, "interrupts")).filter(|_| bytes(node, "interrupt-parent").is_none());
+            interrupt.and_then(line).filter(|_| bytes(node, "interrupt-parent").is_none());
         // A fixed clock takes no argument, so `clocks` is then as long as `clock-names`.
         let names = bytes(node, "clock-names").unwrap_or_default().iter().filter(|&&it| it == 0);
         let clocks = cells(node, "clocks");
@@ -206,7 +219,10 @@ impl<'a> Survey<'a> {
             window: Some(window),
             lines,
             dma: host.dma(),
+            covers: Vec::new(),
         });
+        let property = |name| bytes(node, name).unwrap_or_default().to_vec();
+        self.iommu_maps.push(["iommu-map", "iommu-map-mask"].map(property));
         Some(())
     }
 }

@@ -71,7 +71,7 @@ impl Twin {
     }
 
     /// It leaves the controller as it is.
-    pub fn claim(&mut self, unit: Unit) -> Result<Claim> {
+    pub fn claim(&mut self, unit: Unit, container: &mut Container) -> Result<Claim> {
         let limit = self.shares.iter().map(|it| it.view.limit).min().unwrap_or(0);
         let coherent = self.shares.iter().all(|it| it.view.coherent);
         let share = self.shares.get_mut(unit.0 as usize).ok_or(Errno::ENODEV)?;
@@ -81,6 +81,7 @@ impl Twin {
                 *self.dma.insert(kernel::create_dma(self.domain, self.dma_len, limit, coherent)?)
             }
         };
+        container.share_with(share.unit, first.address()..first.address() + self.dma_len)?;
         let doorbells = &mut share.claim.regions[0];
         if doorbells.address == 0 {
             let page = doorbells.physical..doorbells.physical + PAGE;

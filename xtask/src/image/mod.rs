@@ -147,6 +147,13 @@ impl Image {
         (self.options.system.board == Board::Pi4).then(tree).transpose()
     }
 
+    /// Whether its machine has an IOMMU. Linux is faster without one.
+    pub fn has_iommu(&self) -> bool {
+        let Options { system, machine, .. } = &self.options;
+        let is_driven = machine.kernel == Kernel::Tessera && self.layout.served.contains("iommu");
+        is_driven && system.board != Board::Pi4 && !machine.devices.no_iommu
+    }
+
     /// The bytes that QEMU loads.
     pub fn size(&self) -> Result<u64> {
         let inputs = [&self.kernel].into_iter().chain(&self.initrd);

@@ -37,6 +37,9 @@ pub struct Devices {
     /// The link's hardware [default: virtio, or usb on pi4]
     #[arg(long, value_enum)]
     pub adapter: Option<Adapter>,
+    /// Leave out the IOMMU that virt and pc have under Tessera
+    #[arg(long)]
+    pub no_iommu: bool,
     /// Where the root is, whatever its size
     #[arg(long, value_enum, hide = true)]
     pub root_in: Option<Medium>,
@@ -56,6 +59,7 @@ impl Default for Devices {
             forward: Vec::new(),
             network: Some(Network::None),
             adapter: None,
+            no_iommu: false,
             root_in: None,
             qemu_arg: Vec::new(),
         }

@@ -15,7 +15,7 @@ use super::disk::Disk;
 use super::qemu::escape;
 use crate::board::Board;
 use crate::image::{Image, Input};
-use crate::options::{Adapter, Controller, Devices, Forward, Machine, Network};
+use crate::options::{Adapter, Controller, Devices, Forward, Network};
 
 /// Virtio 1.0 only, with no option ROM.
 const MODERN: &str = "disable-legacy=on,romfile=";
@@ -37,15 +37,15 @@ impl Attached {
             if let Some(Card { source, .. }) = &card {
                 qemu.args(["-drive", &format!("if=sd,id=data,{source}")]);
             }
-            add_link(qemu, board, machine)?;
+            add_link(qemu, image)?;
         } else {
             if let Some(disk) = &disk {
                 let source = format!("format=raw,file={}", escape(&disk.path));
-                add_disk(qemu, "data", &source, machine.devices.controller());
+                add_disk(qemu, image, "data", &source, machine.devices.controller());
             }
-            add_link(qemu, board, machine)?;
+            add_link(qemu, image)?;
             if machine.has_entropy(board) {
-                qemu.args(["-device", &format!("virtio-rng-pci,id=rng0,{MODERN}")]);
+                add_device(qemu, image, &format!("virtio-rng-pci,id=rng0,{MODERN}"));
             }
         }
         if disk.is_some() {
@@ -58,6 +58,7 @@ impl Attached {
             let file = escape(&snapshot.insert(root.snapshot()?).path());
             add_disk(
                 qemu,
+                image,
                 "root",
                 &format!("format=qcow2,cache=unsafe,file={file}"),
                 Controller::Virtio,
@@ -80,14 +81,21 @@ pub fn claim(devices: &Devices) -> Result<Option<Disk>> {
     Disk::claim(devices)
 }
 
-fn add_disk(qemu: &mut Command, id: &str, source: &str, controller: Controller) {
+/// QEMU lets a virtio device past the IOMMU unless it is told not to.
+fn add_device(qemu: &mut Command, image: &Image, device: &str) {
+    let confine = image.has_iommu() && device.starts_with("virtio-");
+    qemu.arg("-device").arg([device, if confine { ",iommu_platform=on" } else { "" }].concat());
+}
+
+fn add_disk(qemu: &mut Command, image: &Image, id: &str, source: &str, controller: Controller) {
     qemu.args(["-drive", &format!("if=none,id={id},werror=report,{source}")]);
     for device in controller.devices(id) {
-        qemu.args(["-device", &device]);
+        add_device(qemu, image, &device);
     }
 }
 
-fn add_link(qemu: &mut Command, board: Board, machine: &Machine) -> Result<()> {
+fn add_link(qemu: &mut Command, image: &Image) -> Result<()> {
+    let (board, machine) = (image.options.system.board, &image.options.machine);
     let Some(adapter) = machine.adapter(board) else { return Ok(()) };
     let restrict = if machine.network(board) == Network::Open { "off" } else { "on" };
     let mut user = format!("user,id=net0,restrict={restrict}");
@@ -100,7 +108,7 @@ fn add_link(qemu: &mut Command, board: Board, machine: &Machine) -> Result<()> {
         qemu.args(["-device", "qemu-xhci,id=net0-usb"]);
         device += ",bus=net0-usb.0";
     }
-    qemu.args(["-device", &format!("{device},id=net0-device,netdev=net0")]);
+    add_device(qemu, image, &format!("{device},id=net0-device,netdev=net0"));
     Ok(())
 }
 

@@ -47,6 +47,12 @@ pub fn command(image: &Image) -> Result<Command> {
             &format!("bcm2838.enabled-cpus={}", machine.smp),
         ]),
     };
+    match board {
+        Board::Virt if image.has_iommu() => qemu.args(["-M", "iommu=smmuv3"]),
+        // It must come before every other device.
+        Board::Pc if image.has_iommu() => qemu.args(["-device", "intel-iommu,intremap=off"]),
+        _ => &mut qemu,
+    };
     if board != Board::Pi4 {
         qemu.args(["-smp", &machine.smp.to_string(), "-m", &format!("{}M", machine.mem >> 20)]);
     }

@@ -22,6 +22,7 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "net",
         "sysv",
         "devmgr",
+        "iommu",
         "drivers",
         "fs-mem",
         "drivers-net",
@@ -82,6 +83,7 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
             ("tty", "tty", 2, 0),
             ("proc", "proc", 1, 2),
             ("devmgr", "devmgr", 2, 0),
+            ("iommu", "iommu", 2, 0),
             ("drivers+net", "drivers-net", 1, 3),
             ("sysv", "sysv", 2, 0)
         ]
@@ -97,15 +99,15 @@ fn the_file_applies_first_then_features_then_placements() {
     let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
     assert_eq!(
         shown("strict", ""),
-        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, drivers, net, sysv; features kernel-paging"
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, iommu, drivers, net, sysv; features kernel-paging"
     );
     assert_eq!(
         shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
-        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, drivers, net, sysv; features coalesce-fs-mm, extra"
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, iommu, drivers, net, sysv; features coalesce-fs-mm, extra"
     );
     assert_eq!(
         shown("phone", "--no-default-features --place fs=ic2"),
-        "IC0 shim; IC1 mem, proc, drivers+net; IC2 init, tty, fs, devmgr, sysv; features none"
+        "IC0 shim; IC1 mem, proc, drivers+net; IC2 init, tty, fs, devmgr, iommu, sysv; features none"
     );
 }
 

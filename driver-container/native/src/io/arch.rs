@@ -33,6 +33,33 @@ pub mod barrier {
     }
 }
 
+/// Writes back and drops the cache lines of a range, and waits for that.
+///
+/// # Safety
+/// The range must be mapped.
+pub unsafe fn evict(range: core::ops::Range<usize>) {
+    use core::arch::asm;
+    let lines = |line: usize| (range.start / line * line..range.end).step_by(line);
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the caller's promise, and no value changes.
+    unsafe {
+        let cache_type: usize;
+        asm!("mrs {}, ctr_el0", out(reg) cache_type, options(nostack, preserves_flags));
+        for address in lines(4 << (cache_type >> 16 & 0xf)) {
+            asm!("dc civac, {}", in(reg) address, options(nostack, preserves_flags));
+        }
+        asm!("dsb sy", options(nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        for address in lines(64) {
+            asm!("clflush [{}]", in(reg) address, options(nostack, preserves_flags));
+        }
+        asm!("mfence", options(nostack, preserves_flags));
+    }
+}
+
 /// One load or store. On Arm it never updates its base register, which a hypervisor could not emulate.
 pub trait Access: Copy {
     /// # Safety

@@ -23,9 +23,9 @@ impl Dma {
     }
 
     /// Memory of the heap's, full of rubbish, for a mock device that sees it at `bus`.
-    #[cfg(test)]
+    #[cfg(not(target_os = "none"))]
     pub fn leaked(bus: u64, len: usize) -> Self {
-        let words = vec![0xa5a5_a5a5_a5a5_a5a5_u64; len / GRAIN].leak();
+        let words = alloc::vec![0xa5a5_a5a5_a5a5_a5a5_u64; len / GRAIN].leak();
         // SAFETY: nothing else refers to it, and it is never freed.
         unsafe { Self::new(words.as_mut_ptr() as usize, bus, len) }
     }
@@ -77,6 +77,14 @@ impl Dma {
     fn span(self, offset: usize, len: usize) -> *mut u8 {
         assert!(offset <= self.len && len <= self.len - offset, "outside DMA memory");
         (self.base + offset) as *mut u8
+    }
+
+    /// Writes a range back from the CPU's caches and drops it from them, before any later access. It
+    /// is for a device that may not see the caches although its bus does.
+    pub fn evict(self, offset: usize, len: usize) {
+        let start = self.span(offset, len) as usize;
+        // SAFETY: it is in the range.
+        unsafe { super::arch::evict(start..start + len) }
     }
 
     /// Fills `into` from `offset`, and returns how much came before a bad page.

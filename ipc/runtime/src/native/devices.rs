@@ -4,6 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use tessera_abi::bundle::Name;
 use tessera_abi::call::Op;
 use tessera_abi::layout::PAGE_SIZE;
 use tessera_abi::{Errno, Frame};
@@ -12,7 +13,7 @@ use super::{call, simple};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
-/// The device tree, or on a PC ACPI's `MCFG` table.
+/// The device tree, or on a PC ACPI's `MCFG` and `DMAR` tables, one after the other.
 pub fn description() -> Result<Vec<u8>, Errno> {
     let mut bytes = vec![0; simple(Op::Describe, [0, 0])?.value as usize];
     // SAFETY: the core writes at most that many bytes there.
@@ -79,6 +80,18 @@ pub fn unbind_lines(domain: u32, mask: u64) -> Result<(), Errno> {
 pub fn bind_messages(domain: u32, bits: Range<u32>, requester: u32) -> Result<(u64, u32), Errno> {
     let words = [domain.into(), bits.start.into(), bits.len() as u64, requester.into()];
     simple(Op::BindMessages, words).map(|reply| (reply.value, reply.extra()))
+}
+
+/// The physical address to which devices write their messages, if they can.
+pub fn doorbell() -> Option<u64> {
+    simple(Op::Doorbell, []).ok().map(|reply| reply.value).filter(|&address| address != 0)
+}
+
+pub fn domain_name(domain: u32) -> Result<Name, Errno> {
+    let mut name = Name::default();
+    // SAFETY: the core writes a name there.
+    unsafe { call(Op::DomainName, [domain.into(), &raw mut name as u64]) }?;
+    Ok(name)
 }
 
 pub fn give_ports(domain: u32, ports: &Range<u64>) -> Result<(), Errno> {

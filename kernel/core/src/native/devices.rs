@@ -56,6 +56,15 @@ pub fn bind_messages(request: Request) -> Result<Reply> {
     Ok(Reply::ok(messages.address, messages.data))
 }
 
+pub fn doorbell(_: Request) -> Result<Reply> {
+    Ok(value(device::doorbell().unwrap_or(0)))
+}
+
+pub fn domain_name(request: Request) -> Result<Reply> {
+    copy::to_domain(request.caller, request.words()[1], &driver(request)?.spec.name.0)?;
+    Ok(DONE)
+}
+
 pub fn give_ports(request: Request) -> Result<Reply> {
     let &[_, start, end, ..] = request.words();
     driver(request)?.devices.add_ports(narrow(start)?..narrow(end)?).map(|()| DONE)

@@ -87,6 +87,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         BindLine => devices::bind_line,
         BindMessages => devices::bind_messages,
         UnbindLines => devices::unbind_lines,
+        DomainName => devices::domain_name,
+        Doorbell => devices::doorbell,
         GivePorts => devices::give_ports,
         Caller => system::caller,
         Grow => system::grow,

@@ -78,3 +78,9 @@ impl Capabilities {
         self.0.iter().copied().filter(earlier).max_by_key(|it| it.1)
     }
 }
+
+/// Whether a bridge is a root port, or either kind of a switch's.
+pub fn is_port(bridge: Function) -> bool {
+    let kind = |at| bridge.read(at) >> 20 & 0xf;
+    matches!(Capabilities::read(bridge).find(EXPRESS).map(kind), Some(4..=6))
+}

@@ -18,6 +18,7 @@ pub use self::control::Control;
 pub use self::function::{Config, Function};
 pub use self::messages::{MSIX_ENTRY, Message};
 use crate::device::{Device, DmaView, Line, Policy};
+use crate::iommu::{self, Cover, Hop};
 
 /// A bridge's window moves in steps of this size.
 const BRIDGE_STEP: u64 = 1 << 20;
@@ -60,6 +61,8 @@ pub struct Host {
     pub window: Option<Window>,
     pub lines: LineMap,
     pub dma: DmaView,
+    /// Which IOMMU each function is behind.
+    pub covers: Vec<Cover>,
 }
 
 /// Makes the configuration space of one bus reachable, given its physical address.
@@ -77,7 +80,7 @@ struct Walk<'a> {
     /// The highest number that a bus has so far.
     last_bus: u32,
     /// The bridges that lead to the bus being walked, from the host's own on.
-    path: Vec<u32>,
+    path: Vec<Hop>,
     found: Vec<Device>,
 }
 
@@ -116,7 +119,7 @@ impl Walk<'_> {
         if start.is_some() {
             bridge.set_buses(below, self.host.buses.end - 1);
         }
-        self.path.push(bridge.location);
+        self.path.push(Hop { location: bridge.location, is_port: capabilities::is_port(bridge) });
         self.bus(below);
         self.path.pop();
         if let Some((start, window)) = start.zip(self.window.as_mut()) {
@@ -132,8 +135,8 @@ impl Walk<'_> {
         if self.window.is_none() {
             return Some(Line { number: function.firmware_line(), edge: false });
         }
-        for &bridge in self.path.iter().rev() {
-            (pin, location) = ((pin + (location >> 3 & 31)) % 4, bridge);
+        for bridge in self.path.iter().rev() {
+            (pin, location) = ((pin + (location >> 3 & 31)) % 4, bridge.location);
         }
         let LineMap { mask, entries } = &self.host.lines;
         let key = (u64::from(location) << 40 | u64::from(pin + 1)) & mask;
@@ -153,6 +156,7 @@ impl Walk<'_> {
             has_ports: false,
             line: self.line(&function),
             dma: self.host.dma,
+            iommu: iommu::locate(&self.host.covers, &self.path, location),
             function: Some(function),
             properties: Vec::new(),
         });

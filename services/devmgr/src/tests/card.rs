@@ -150,6 +150,7 @@ pub fn container<const N: usize>() -> (Container, [&'static Card; N]) {
         card.power_on();
         let line = Line { number: LINE, edge: false };
         let host = Host {
+            covers: Vec::new(),
             config: 0,
             buses: 0..1,
             window: Some(Window { free: ADDRESS.into()..1 << 32, offset: 0 }),

@@ -45,6 +45,7 @@ const PARTS: &[(Plan, &[Place])] = &[
     (volumes::plan, &[Place::Virt, Place::Pc, Place::Linux]),
     (walkthrough::plan, &[Place::Virt, Place::Pc]),
     (super::isolation::plan_containers, &[Place::Virt, Place::Pc]),
+    (super::isolation::stray::plan, &[Place::Virt, Place::Pc]),
 ];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {

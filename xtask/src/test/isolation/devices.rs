@@ -36,9 +36,9 @@ pub const RAISE: u64 = 0x60;
 pub const ACKNOWLEDGE: u64 = 0x64;
 const DMA_SOURCE: u64 = 0x80;
 const DMA_COMMAND: u64 = 0x98;
-const BUFFER: u64 = 0x4_0000;
-const START: u64 = 1;
-const TO_RAM: u64 = 2;
+pub const BUFFER: u64 = 0x4_0000;
+pub const START: u64 = 1;
+pub const TO_RAM: u64 = 2;
 
 /// Nanoseconds to wait for an interrupt that must come, and for one that must not.
 pub const LONG: u64 = 30_000_000_000;
@@ -92,7 +92,7 @@ fn a_line_interrupts_its_owner_until_it_is_quiet(guest: &mut Guest) -> Result<()
     guest.expect(format!("device wait {bit} {SHORT}"), Err(Errno::ETIMEDOUT))
 }
 
-fn transfer(guest: &mut Guest, registers: u64, from: u64, to: u64, command: u64) -> Result<()> {
+pub fn transfer(guest: &mut Guest, registers: u64, from: u64, to: u64, command: u64) -> Result<()> {
     for (offset, value) in (DMA_SOURCE..).step_by(8).zip([from, to, 8, command]) {
         guest.run(format!("device poke {} {value}", registers + offset))?;
     }

@@ -69,6 +69,8 @@ struct Link {
     output: Receiver<String>,
     /// Those that no test has claimed yet.
     faults: Vec<Fault>,
+    /// Likewise, what the IOMMU has blocked.
+    reports: Vec<String>,
     transcript: String,
 }
 
@@ -84,6 +86,9 @@ impl Link {
             match heard.split_once(' ') {
                 Some(("ok", value)) => return Ok(Ok(value.parse()?)),
                 Some(("error", errno)) => return Ok(Err(Errno(errno.parse()?))),
+                Some(("iommu:", report)) if report.starts_with("blocked a ") => {
+                    self.reports.push(report.to_owned());
+                }
                 _ => self.faults.extend(Fault::parse(&heard)),
             }
         }
@@ -112,8 +117,8 @@ impl Guest {
         let image = Image::build(&options, Streams::Pipes)?;
 
         let (input, output, session) = lines::start(image)?;
-        let (faults, transcript) = Default::default();
-        let mut link = Link { input: Some(input), output, faults, transcript };
+        let (faults, reports, transcript) = Default::default();
+        let mut link = Link { input: Some(input), output, faults, reports, transcript };
         if let Err(error) = link.ask("damage") {
             let ending = session.join().expect("the session does not panic")?;
             return Err(link.explain(error.context(format!("the boot ended with status {ending}"))));
@@ -139,6 +144,28 @@ impl Guest {
     pub fn expect(&mut self, command: impl Display, expected: Result<u64, Errno>) -> Result<()> {
         let outcome = self.outcome(&command)?;
         ensure!(outcome == expected, "`{command}` gave {outcome:?}, not {expected:?}");
+        Ok(())
+    }
+
+    /// Waits for the IOMMU's next report, which must be `expected`.
+    pub fn await_report(&mut self, expected: &str) -> Result<()> {
+        let started = Instant::now();
+        while self.link.reports.is_empty() {
+            ensure!(started.elapsed() < PATIENCE / 4, "the IOMMU does not say `{expected}`");
+            thread::sleep(Duration::from_millis(50));
+            self.application("damage")?;
+        }
+        let said = self.link.reports.remove(0);
+        ensure!(said == expected, "the IOMMU says `{said}`, not `{expected}`");
+        // QEMU moves a word in pieces, and on a busy host the report of one may not hide the next's.
+        self.link.reports.retain(|report| report != expected);
+        Ok(())
+    }
+
+    /// Ends a service that does not restart.
+    pub fn kill(&mut self, service: &str) -> Result<()> {
+        self.application(format!("write /sys/services/{service}/kill"))?;
+        self.link.faults.retain(|fault| fault.service != service);
         Ok(())
     }
 
@@ -183,6 +210,7 @@ impl Guest {
     pub fn finish_case(&mut self, last: bool) -> Result<()> {
         self.run("marked")?;
         ensure!(self.link.faults.is_empty(), "nothing called for {:?}", self.link.faults);
+        ensure!(self.link.reports.is_empty(), "nothing called for {:?}", self.link.reports);
         if let Some(session) = self.session.take_if(|_| last) {
             self.link.input = None;
             let status = session.join().expect("the session does not panic")?;

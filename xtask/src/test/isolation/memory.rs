@@ -95,15 +95,19 @@ fn its_own_memory_is_within_reach(guest: &mut Guest) -> Result<()> {
     guest.crash(&guest.probe.clone(), format!("load {address}"))?.is("page fault on a read", "load")
 }
 
-/// The core's writable copy of the bundle's header.
-fn the_cores_data_is_out_of_reach(guest: &mut Guest) -> Result<()> {
-    let magic = u64::from_le_bytes(MAGIC);
+/// The address of the magic number in the core's writable copy of the bundle's header.
+pub fn cores_word(guest: &mut Guest) -> Result<u64> {
     for address in guest.programs.kernel_variable("tessera_core::boot::BUNDLE")?.step_by(8) {
-        if guest.monitor.word(address)? == magic {
-            return kernel_word_is_out_of_reach(guest, address, magic);
+        if guest.monitor.word(address)? == u64::from_le_bytes(MAGIC) {
+            return Ok(address);
         }
     }
     bail!("the core's BUNDLE does not hold the magic number")
+}
+
+fn the_cores_data_is_out_of_reach(guest: &mut Guest) -> Result<()> {
+    let address = cores_word(guest)?;
+    kernel_word_is_out_of_reach(guest, address, u64::from_le_bytes(MAGIC))
 }
 
 /// The top of the driver's stack in a domain holds the thread's id.

@@ -11,6 +11,7 @@ mod leases;
 mod memory;
 mod monitor;
 mod panics;
+pub mod stray;
 
 use std::time::Instant;
 

@@ -47,6 +47,13 @@ pub fn connect_messages(requester: u32, count: u32) -> Option<Messages> {
     }
 }
 
+pub fn doorbell() -> Option<u64> {
+    RECEIVER.lock().as_ref().map(|receiver| match receiver {
+        Receiver::Frame { doorbell, .. } => *doorbell,
+        Receiver::Translator(its) => its.doorbell(),
+    })
+}
+
 /// All of the core's devices are among those that it has mapped.
 pub fn is_cores(_: &Range<u64>) -> bool {
     false

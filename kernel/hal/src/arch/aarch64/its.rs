@@ -79,6 +79,10 @@ impl Its {
         }
     }
 
+    pub fn doorbell(&self) -> u64 {
+        self.physical + DOORBELL
+    }
+
     fn set_up(&mut self) -> Option<()> {
         const DEVICES: u64 = 1;
         const COLLECTIONS: u64 = 4;
@@ -171,6 +175,6 @@ impl Its {
             self.command([MAP_EVENT | u64::from(requester) << 32, pair, 0, 0])?;
         }
         self.command([SYNC, 0, self.target(), 0])?;
-        Some(Messages { first: Source(first as u16), address: self.physical + DOORBELL, data })
+        Some(Messages { first: Source(first as u16), address: self.doorbell(), data })
     }
 }

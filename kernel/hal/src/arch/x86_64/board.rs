@@ -63,10 +63,9 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
     for region in start.regions(true) {
         image.add_ram(region, |chunk| start.regions(false).any(|range| overlap(&range, chunk)));
     }
-    if let Some((address, len)) = firmware.mcfg {
-        // SAFETY: the table was found there, and the identity map is still loaded.
-        keep_description(unsafe { core::slice::from_raw_parts(address as _, len) }.to_vec());
-    }
+    // SAFETY: the table was found there, and the identity map is still loaded.
+    let table = |(address, len)| unsafe { core::slice::from_raw_parts(address as *const u8, len) };
+    keep_description(firmware.pci.map(|place| place.map_or(&[][..], table)).concat());
     let limit =
         if image.header.cpu_limit == 0 { MAX_CPUS } else { image.header.cpu_limit as usize };
     CPU_COUNT.store(limit.min(1 + firmware.secondaries.iter().flatten().count()), Relaxed);

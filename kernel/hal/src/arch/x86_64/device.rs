@@ -35,6 +35,10 @@ pub fn connect_messages(_requester: u32, count: u32) -> Option<Messages> {
     Some(Messages { first: Source(first.into()), address, data: first.into() })
 }
 
+pub fn doorbell() -> Option<u64> {
+    Some(MESSAGES.start)
+}
+
 pub fn is_cores(physical: &Range<u64>) -> bool {
     overlap(physical, &MESSAGES)
 }

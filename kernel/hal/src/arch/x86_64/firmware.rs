@@ -6,7 +6,8 @@ use acpi::address::{AddressSpace, GenericAddress};
 use acpi::fadt::Fadt;
 use acpi::madt::{Madt, MadtEntry};
 use acpi::mcfg::Mcfg;
-use acpi::{AcpiHandler, AcpiTables, PhysicalMapping};
+use acpi::sdt::{SdtHeader, Signature};
+use acpi::{AcpiError, AcpiHandler, AcpiResult, AcpiTable, AcpiTables, PhysicalMapping};
 use tessera_abi::layout::MAX_CPUS;
 
 use super::port::Port;
@@ -22,8 +23,31 @@ pub struct Firmware {
     /// The registers that cut the power, each with its sleep type.
     pub power: [Option<(Port, u8)>; 2],
     pub reset: Option<(Port, u8)>,
-    /// The physical address and length of the table that says where PCI's configuration space is.
-    pub mcfg: Option<(usize, usize)>,
+    /// The physical address and length of the tables that say where PCI's configuration space is, and
+    /// where its IOMMUs are.
+    pub pci: [Option<(usize, usize)>; 2],
+}
+
+#[repr(transparent)]
+struct Dmar(SdtHeader);
+
+// SAFETY: it is only the header, which every table starts with.
+unsafe impl AcpiTable for Dmar {
+    const SIGNATURE: Signature = Signature::DMAR;
+
+    fn header(&self) -> &SdtHeader {
+        &self.0
+    }
+
+    /// Its reader checks the rest: a damaged table must not pass for a machine with no IOMMU.
+    fn validate(&self) -> AcpiResult<()> {
+        let is_named = { self.0.signature } == Self::SIGNATURE;
+        is_named.then_some(()).ok_or(AcpiError::SdtInvalidSignature(Self::SIGNATURE))
+    }
+}
+
+fn place<T: AcpiTable>(tables: &AcpiTables<IdentityMap>) -> Option<(usize, usize)> {
+    tables.find_table::<T>().ok().map(|table| (table.physical_start(), table.region_length()))
 }
 
 /// An input of an I/O APIC.
@@ -72,8 +96,7 @@ impl Firmware {
             reset: port(fadt.reset_register().ok())
                 .filter(|_| { fadt.flags }.supports_system_reset_via_fadt())
                 .map(|port| (port, fadt.reset_value)),
-            mcfg: (tables.find_table::<Mcfg>().ok())
-                .map(|table| (table.physical_start(), table.region_length())),
+            pci: [place::<Mcfg>(&tables), place::<Dmar>(&tables)],
         }
     }
 }
