@@ -91,7 +91,7 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
     assert!(layout.domains[2].grants.contains(Grants::MEMORY | Grants::PAGE_CACHE));
     assert!(!routes(&layout, "fs+mem").iter().any(|route| route.ends_with("in fs+mem")));
     assert!(routes(&layout, "core").contains(&"mem.faults in fs+mem".to_owned()));
-    assert_eq!(routes(&layout, "init"), ["shim.linux in core"]);
+    assert_eq!(routes(&layout, "init"), ["shim.linux in core", "devmgr.container-ends in devmgr"]);
 }
 
 #[test]
@@ -145,7 +145,10 @@ fn a_route_leads_to_every_server_or_to_the_one_named() {
         routes(&layout, "tty"),
         ["proc.jobs in proc", "shim.readiness in core", "b.echo in b", "a.echo in a"]
     );
-    assert_eq!(routes(&layout, "init"), ["shim.linux in core", "a.echo in a"]);
+    assert_eq!(
+        routes(&layout, "init"),
+        ["shim.linux in core", "devmgr.container-ends in devmgr", "a.echo in a"]
+    );
 }
 
 #[test]
