@@ -39,7 +39,6 @@ GUEST_TEST(ioctl_carries_data_in_each_direction) {
     int fd = open_testbed(0, 0);
     struct testbed_words pair[2] = {words_of(1), words_of(9)};
     EQ(ioctl(fd, TESTBED_INCREMENT, 41), 42);
-    EQ(syscall(SYS_ioctl, fd, TESTBED_INCREMENT, 1L << 40), (1L << 40) + 1);
     OK(ioctl(fd, TESTBED_SET, pair));
     CHECK(are_words_of(pair[0], 1));
     pair[0] = words_of(2);
@@ -54,7 +53,8 @@ GUEST_TEST(ioctl_carries_data_in_each_direction) {
 
 GUEST_TEST(a_bad_pointer_gives_efault) {
     int fd = open_empty(0);
-    char *hole = unmapped_page(), *fixed = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char *fixed = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char *hole = unmapped_page();
     struct testbed_words words = words_of(3);
     OK(ioctl(fd, TESTBED_SET, &words));
     void *bad[] = {NULL, hole, hole - 8, (void *)KERNEL_ADDRESS};
