@@ -5,6 +5,8 @@ ifdef CONFIG_TESSERA_ARM64
 KBUILD_CFLAGS += -mbranch-protection=none -Wno-psabi
 else
 KBUILD_CFLAGS += -fPIE -fcf-protection=none
+# ld would turn loads from the GOT into 32-bit addresses.
+LDFLAGS_vmlinux += --no-relax
 endif
 LDFLAGS_vmlinux += -static -z max-page-size=4096
 
