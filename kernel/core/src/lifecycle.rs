@@ -80,12 +80,11 @@ fn hurry_out(domain: &Domain) {
 
 /// The body of a thread that a service has spawned.
 pub fn run_thread(domain: &'static Domain, life_that_asked: u32, argument: u64) {
-    if life(domain) != life_that_asked {
-        return;
+    if life(domain) == life_that_asked {
+        rpc::upcall(domain, LIFECYCLE, THREAD, [argument, 0, 0, 0], 0);
     }
-    thread::current().owner.set(Some(domain));
-    rpc::upcall(domain, LIFECYCLE, THREAD, [argument, 0, 0, 0], 0);
     thread::current().owner.set(None);
+    wait::lock::reassess(thread::current());
 }
 
 /// Ends a domain. Calls that it has made finish, and every chain unwinds as it returns there.
@@ -133,7 +132,7 @@ fn end_waits(domain: &Domain) {
     wait::wake_object(Key::in_domain(domain, 0).object);
     wait::wake(Key::CONSOLE, usize::MAX, wait::ANY);
     for thread in thread::all().filter(|thread| thread.is_inside(domain)) {
-        if thread.owner.get().is_some_and(|owner| owner.id == domain.id) {
+        if thread.belongs_to(domain) {
             thread.interrupt(Wait::Killable);
         }
         thread.notified.store(true, SeqCst);

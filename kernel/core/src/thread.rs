@@ -143,6 +143,10 @@ impl Thread {
         self.domain.store(ptr::from_ref(domain).cast_mut(), Relaxed);
     }
 
+    pub fn belongs_to(&self, domain: &Domain) -> bool {
+        self.owner.get().is_some_and(|owner| owner.id == domain.id)
+    }
+
     pub fn is_inside(&self, domain: &Domain) -> bool {
         self.bound.load(SeqCst) & 1 << domain.id != 0 && self.stacks[domain.id].load(SeqCst) == 0
     }
@@ -222,6 +226,9 @@ impl Unstarted {
 
     pub(crate) fn launch(self, body: Body) {
         let thread = core::mem::ManuallyDrop::new(self).0;
+        if let Body::Service(domain, ..) = body {
+            thread.owner.set(Some(domain));
+        }
         thread.job.lock().body = Some(body);
         thread.has_job.store(true, SeqCst);
         sched::wake(thread);

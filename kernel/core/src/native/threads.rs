@@ -52,8 +52,10 @@ pub fn wake(request: Request) -> Result<Reply> {
 
 pub fn lock_wait(request: Request) -> Result<Reply> {
     let &[address, expected, holder, deadline, kind, ..] = request.words();
-    let holder =
-        Some(thread(holder)?).filter(|it| it.is_inside(request.caller) || request.caller.is_core());
+    // One of its own threads may be yet to run for the first time.
+    let domain = request.caller;
+    let is_its = |it: &&Thread| it.is_inside(domain) || it.belongs_to(domain) || domain.is_core();
+    let holder = Some(thread(holder)?).filter(is_its);
     let (key, check) = word(request.caller, address, expected)?;
     let outcome = wait::lock::wait(key, holder, wait::ANY, mode(kind)?, Instant(deadline), check);
     wait::unless_changed(outcome).map(|()| DONE)
