@@ -50,10 +50,11 @@ const GROUPS: [Group; 4] = [
         "unusable",
         |options| {
             let flaw = match options.system.board.arch() {
-                Arch::Aarch64 => "arm-smmuv3.stage=2",
-                Arch::X86_64 => "intel-iommu.dma-translation=off",
+                // Later machines insist on both stages.
+                Arch::Aarch64 => "-M virt-9.0 -global arm-smmuv3.stage=2",
+                Arch::X86_64 => "-global intel-iommu.dma-translation=off",
             };
-            options.machine.devices.qemu_arg.extend(["-global", flaw].map(Into::into));
+            options.machine.devices.qemu_arg.extend(flaw.split(' ').map(Into::into));
         },
         cases![dma_is_refused],
     ),
