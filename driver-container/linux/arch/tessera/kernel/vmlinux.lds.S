@@ -15,6 +15,7 @@ jiffies = jiffies_64;
 
 PHDRS {
 	text PT_LOAD FLAGS(5);
+	lookalikes PT_LOAD FLAGS(6);
 	rodata PT_LOAD FLAGS(4);
 	data PT_LOAD FLAGS(6);
 }
@@ -35,6 +36,10 @@ SECTIONS {
 		_etext = .;
 	} :text
 	INIT_TEXT_SECTION(16)
+
+	/* Variables whose names start with "ro", which RO_DATA's pattern would take for constants. */
+	. = ALIGN(PAGE_SIZE);
+	.data.lookalikes : { *(.data.rel.ro[0-9a-zA-Z_]*) } :lookalikes
 
 	. = ALIGN(PAGE_SIZE);
 	.got : { *(.got .got.plt) } :rodata
