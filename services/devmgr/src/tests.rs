@@ -3,6 +3,7 @@
 mod card;
 mod restarts;
 mod switching;
+mod twins;
 mod writes;
 
 use alloc::boxed::Box;

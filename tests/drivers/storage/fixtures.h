@@ -34,6 +34,9 @@ int open_raw(const struct disk *disk);
 void store_words(int fd, long offset, long len, long round);
 void expect_words(int fd, long offset, long len, long round);
 
+// Does one thing to the service `twin`, or to its first controller, which has `disk`.
+void disturb_twin(const char *how, const struct disk *disk, int round);
+
 // Puts the calling thread on the first core, under SCHED_FIFO or, for 0, SCHED_OTHER.
 void run_on_first_core(int priority);
 // A process that spins there until it is given to `end_process`.

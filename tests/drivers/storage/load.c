@@ -120,7 +120,8 @@ static void break_victim(const char *how) {
 static void check_that_no_other_restarted(void) {
     DIR *folder = opendir("/sys/services");
     for (struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "victim"))
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "victim") &&
+            strcmp(entry->d_name, "twin"))
             CHECK(starts_of(entry->d_name) == 1 && is_in_state(entry->d_name, "running"));
 }
 
@@ -141,7 +142,10 @@ PROGRAM(work_through_restarts) {
     }
     for (int round = 0; round < atoi(arguments[1]); round++) {
         await_progress(true);
-        break_victim(arguments[0]);
+        if (!strncmp(arguments[0], "twin-", 5))
+            disturb_twin(arguments[0] + 5, &workers->disk, round);
+        else
+            break_victim(arguments[0]);
     }
     await_progress(true);
     for (struct worker *worker = workers; worker < workers + count; worker++) {

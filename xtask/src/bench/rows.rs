@@ -14,6 +14,7 @@ const CACHES: [(&str, Features); 3] = [
     ("coalesced", (&["coalesce-fs-mm"], &["shared-page-cache"])),
     ("shared", (&["coalesce-fs-mm", "shared-page-cache"], &[])),
 ];
+const TWINNED: &[&str] = &["linux-nvme", "nvme-twin"];
 const PAGES: u32 = 8192;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +81,7 @@ pub fn all(board: Board) -> Vec<Row> {
     let mut add = |name: String, operation, features| {
         let overlays: &[_] = match operation {
             Operation::Native(..) => &["bench"],
+            Operation::Restart if name.ends_with("twin") => TWINNED,
             Operation::Restart => &["linux-nvme"],
             _ => &[],
         };
@@ -135,6 +137,7 @@ pub fn all(board: Board) -> Vec<Row> {
     add("boot".to_owned(), Operation::Boot, UNCHANGED);
     if board != Board::Pi4 {
         add("restart/nvme".to_owned(), Operation::Restart, UNCHANGED);
+        add("restart/nvme-with-twin".to_owned(), Operation::Restart, UNCHANGED);
     }
     for (name, workload) in workloads(board) {
         add(format!("{}/{name}", workload.program), Operation::Workload(workload), UNCHANGED);
@@ -158,7 +161,7 @@ fn on_nvme(direction: &str) -> [Row; 2] {
     };
     let alone = row("container", &["linux-nvme"], None);
     let target = Some(Target::LinuxAndHalfOf(alone.name.clone()));
-    [alone, row("twin", &["linux-nvme", "nvme-twin"], target)]
+    [alone, row("twin", TWINNED, target)]
 }
 
 fn workloads(board: Board) -> Vec<(String, Workload)> {
@@ -199,7 +202,7 @@ fn workloads(board: Board) -> Vec<(String, Workload)> {
 fn target(row: &str, board: Board) -> Option<Target> {
     Some(match (row, board) {
         ("boot", _) => Target::Instructions(100_000_000),
-        ("restart/nvme", _) => Target::Instructions(500_000_000),
+        ("restart/nvme" | "restart/nvme-with-twin", _) => Target::Instructions(500_000_000),
         ("rpc/ic1-ic1", Board::Virt) => Target::Instructions(150),
         ("rpc/ic2-ic2", Board::Virt) => Target::Instructions(350),
         ("linux/getppid", Board::Virt) => Target::Instructions(120),

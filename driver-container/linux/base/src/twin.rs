@@ -50,15 +50,17 @@ fn listen() {
     }
 }
 
-pub extern "C" fn prepare(controller: &Controller, queues: &mut Queues) -> i64 {
-    status(TWIN.prepare(controller, queues))
+/// The core takes no arguments from DMA memory, where Linux's stacks are, so they go by way of ours.
+pub extern "C" fn prepare(&controller: &Controller, into: &mut Queues) -> i64 {
+    let mut queues = Queues::default();
+    status(TWIN.prepare(&controller, &mut queues).map(|()| *into = queues))
 }
 
 /// # Safety
 /// There must be `count` of them.
 pub unsafe extern "C" fn run(location: u32, namespaces: *const Namespace, count: usize) -> i64 {
     // SAFETY: the caller's promise.
-    status(TWIN.run(location, unsafe { slice::from_raw_parts(namespaces, count) }))
+    status(TWIN.run(location, &unsafe { slice::from_raw_parts(namespaces, count) }.to_vec()))
 }
 
 pub extern "C" fn hold(location: u32, asleep: u32) -> i64 {

@@ -17,10 +17,12 @@ pub const ADDRESS: u32 = 0x1000_0000;
 pub const LINE: u32 = 9;
 /// In the status register: errors, which writing a one clears.
 const ERRORS: u32 = 0xf900 << 16;
+const NVME: u32 = 0x01_08_02;
 const CAN_RESET: u32 = 1 << 28;
 
-const REGISTERS: [(u32, u32, u32); 28] = [
+const REGISTERS: [(u32, u32, u32); 29] = [
     (0, ID, 0),
+    (8, NVME << 8, 0),
     (COMMAND, 1 << 20, 0x7ff),
     (0xc, 0, 0x4000_ffff),
     (0x10, 4, !0x3fff),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tessera_interfaces::Result;
 pub use tessera_runtime::native::devices::*;
-use tessera_runtime::{Errno, Instant};
+use tessera_runtime::{Errno, Frame, Instant};
 
 use crate::pci::Config;
 
@@ -40,6 +40,11 @@ pub fn map_own(_: &Range<u64>) -> Result<&'static dyn Config> {
 
 pub fn map_registers(_: u32, physical: &Range<u64>, _hole: &Range<u64>) -> Result<u64> {
     Ok(physical.start)
+}
+
+/// Each domain's starts at as many times 16 MiB.
+pub fn create_dma(domain: u32, _len: u64, _limit: u64, _coherent: bool) -> Result<(u64, Frame)> {
+    Ok((0x5000_0000, Frame(domain << 12)))
 }
 
 pub fn bind_line(_: u32, bit: u32, line: u32, _edge: bool) -> Result<()> {

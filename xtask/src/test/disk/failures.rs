@@ -33,17 +33,16 @@ fn kernel(target: &Target) -> &'static str {
 
 /// For QEMU's `blkdebug`, so that it fails each `read` or `write` that covers an offset.
 pub fn fault_rules(faults: &[(&str, u64)]) -> String {
-    let rule = |(kind, offset): &(&str, u64)| {
-        let sector = offset / 512;
-        format!(
-            "[inject-error]\nevent = \"{kind}_aio\"\niotype = \"{kind}\"\nsector = \"{sector}\"\n"
-        )
-    };
     // A rule stays in force only until another's event, so each is given for both.
-    let rules = faults.iter().map(rule).flat_map(|rule| {
+    let rules = faults.iter().map(|&(kind, offset)| fault_rule(kind, offset)).flat_map(|rule| {
         [rule.replace("read_aio", "write_aio"), rule.replace("write_aio", "read_aio")]
     });
     rules.collect()
+}
+
+pub fn fault_rule(kind: &str, offset: u64) -> String {
+    let sector = offset / 512;
+    format!("[inject-error]\nevent = \"{kind}_aio\"\niotype = \"{kind}\"\nsector = \"{sector}\"\n")
 }
 
 /// The options for a step, on a disk with such faults.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use self::failures::fault_rules;
+pub use self::failures::{fault_rule, fault_rules};
 use self::image::{EXT4, Image, MIB};
 use super::abi;
 use super::job::{Job, Verdict};

@@ -26,6 +26,10 @@ pub struct Drive {
     pub read_only: bool,
     /// Whether the sector in the middle fails.
     pub is_faulty: bool,
+    /// With that, each `read` or `write` that fails once, so many bytes past the middle.
+    pub passing_faults: &'static [(&'static str, u64)],
+    /// More of the controller's, each after a comma.
+    pub properties: &'static str,
     /// Its controller's place on PCI, for a system file to name.
     pub slot: Option<u8>,
     pub usb_port: Option<UsbPort>,
@@ -49,6 +53,8 @@ impl Drive {
             sector: 512,
             read_only: false,
             is_faulty: false,
+            passing_faults: &[],
+            properties: "",
             slot: None,
             usb_port: None,
         }
@@ -73,13 +79,18 @@ impl Drive {
         let mut file = attached.path().display().to_string();
         if self.is_faulty {
             let faults = [("read", size / 2), ("write", size / 2)];
-            std::fs::write(&attached.rules, disk::fault_rules(&faults))?;
+            let mut rules = disk::fault_rules(&faults);
+            for &(kind, past) in self.passing_faults {
+                rules += &(disk::fault_rule(kind, size / 2 + past) + "once = \"on\"\n");
+            }
+            std::fs::write(&attached.rules, rules)?;
             file = format!("blkdebug:{}:{file}", attached.rules.path().display());
         }
         let access = if self.read_only { "readonly=on" } else { "werror=report" };
         let drive = format!("if=none,id={id},format=raw,cache=unsafe,{access},file={file}");
 
         let mut devices = self.controller.devices(id);
+        devices[0] += self.properties;
         devices[0].extend(self.slot.map(|slot| format!(",addr={slot:x}")));
         let disk = devices.last_mut().context("a controller has a disk")?;
         disk.extend(self.usb_port.map(|port| format!(",port={}", port.number)));

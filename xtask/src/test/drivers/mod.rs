@@ -13,6 +13,7 @@ mod resources;
 mod restarts;
 mod rig;
 mod services;
+mod twin;
 mod volumes;
 mod walkthrough;
 
@@ -43,6 +44,7 @@ const PARTS: &[(Plan, &[Place])] = &[
     (restarts::plan, &[Place::Virt, Place::Pc]),
     (resources::plan, &[Place::Virt, Place::Pc]),
     (volumes::plan, &[Place::Virt, Place::Pc, Place::Linux]),
+    (twin::plan, &[Place::Virt, Place::Pc]),
     (walkthrough::plan, &[Place::Virt, Place::Pc]),
     (super::isolation::plan_containers, &[Place::Virt, Place::Pc]),
     (super::isolation::stray::plan, &[Place::Virt, Place::Pc]),

@@ -9,7 +9,7 @@ use crate::test::disk::image::MIB;
 use crate::test::job::{Job, cases};
 use crate::test::matrix::Target;
 
-const ROUNDS: usize = 3;
+pub const ROUNDS: usize = 3;
 
 /// All are of one size.
 const fn raw(id: &'static str, controller: Controller, nth: u64) -> Drive {
@@ -67,16 +67,24 @@ fn disks_of_one_size_keep_their_names(rig: &mut Rig) -> Result<()> {
     rig.claim_endings("victim was killed", 1)
 }
 
-fn survives(rig: &mut Rig, how: &str, report: &str) -> Result<()> {
-    let drives = format!("{FIRST} {SECOND} {FILES} {EARLY} and {BYSTANDER} {NATIVE}");
-    let printed = rig.step(format!("work_through_restarts {how} {ROUNDS} {drives}"))?;
-    rig.claim_endings(report, ROUNDS)?;
-    for Drive { id, seed, .. } in [FIRST, SECOND, EARLY, BYSTANDER, NATIVE] {
+/// Runs `work_through_restarts`, and then looks at the images.
+pub fn work(rig: &mut Rig, how: &str, victims: &[Drive], others: &[Drive]) -> Result<()> {
+    let list = |drives: &[Drive]| drives.iter().map(|it| format!(" {it}")).collect::<String>();
+    let drives = format!("{} and{}", list(victims), list(others));
+    let printed = rig.step(format!("work_through_restarts {how} {ROUNDS}{drives}"))?;
+    for &Drive { id, seed, area, .. } in victims.iter().chain(others) {
         let start = format!("{seed} ends with ");
         let round = printed.lines().find_map(|line| line.strip_prefix(&start));
-        rig.drive(id)?.check(round.with_context(|| format!("no word of {id}"))?.parse()?)?;
+        let round =
+            if area == 0 { "0" } else { round.with_context(|| format!("no word of {id}"))? };
+        rig.drive(id)?.check(round.parse()?)?;
     }
-    rig.drive(FILES.id)?.check(0)
+    Ok(())
+}
+
+fn survives(rig: &mut Rig, how: &str, report: &str) -> Result<()> {
+    work(rig, how, &[FIRST, SECOND, FILES, EARLY], &[BYSTANDER, NATIVE])?;
+    rig.claim_endings(report, ROUNDS)
 }
 
 fn nothing_is_lost_when_it_is_killed(rig: &mut Rig) -> Result<()> {

@@ -138,6 +138,13 @@ impl Rig {
         Ok(())
     }
 
+    /// Exactly so many lines of this case must have had `words`.
+    pub fn has_said(&self, words: &str, count: usize) -> Result<()> {
+        let found = self.transcript.lines().filter(|line| line.contains(words)).count();
+        ensure!(found == count, "{found} lines say `{words}`, not {count}");
+        Ok(())
+    }
+
     fn end_case(&mut self, is_last: bool) -> Result<()> {
         ensure!(self.endings.is_empty(), "nothing called for {:?}", self.endings);
         if let Some(session) = self.session.take_if(|_| is_last) {
