@@ -75,8 +75,8 @@ impl Service for Base {
             {
                 log!("its drivers are still probing");
             }
-            EXPORTS.announce_pending();
             twin::await_exports();
+            EXPORTS.announce_pending();
         }
         thread::spawn(SERVICE_PRIORITY, || EXPORTS.announce_for_ever()).map(drop)
     }

@@ -71,6 +71,8 @@ struct twin *twin_adopt(struct nvme_ctrl *ctrl)
 		return twin;
 	location = pci_dev_id(to_pci_dev(ctrl->dev));
 	answer = host_twin_needs_reset(location);
+	if (answer == -ENODEV && !test_bit(NVME_CTRL_STARTED_ONCE, &ctrl->flags))
+		dev_err(ctrl->device, "cannot give its twin a vector and doorbells\n");
 	if (answer < 0 && answer != -EIO)
 		return NULL;
 	twin = kzalloc(sizeof(*twin), GFP_KERNEL);
