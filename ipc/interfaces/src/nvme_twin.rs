@@ -64,8 +64,8 @@ pub trait NvmeTwin {
     /// The queues exist, and these are the namespaces. `EAGAIN` if the twin needs a reset first.
     fn run(&self, location: u32, namespaces: &[Namespace]) -> Result<()>;
     /// Submit nothing until `run`. Returns how many commands the twin still awaits. Requests wait for
-    /// a minute at most, or without limit if the controller is to be `asleep`.
-    fn hold(&self, location: u32, asleep: bool) -> Result<u32>;
+    /// a minute at most, unless it is held `indefinitely`, as for sleep.
+    fn hold(&self, location: u32, indefinitely: bool) -> Result<u32>;
     /// The controller is lost, so requests fail until it runs again.
     fn abandon(&self, location: u32) -> Result<()>;
     /// Whether the twin waits for a reset. One that has just started does.

@@ -63,8 +63,8 @@ pub unsafe extern "C" fn run(location: u32, namespaces: *const Namespace, count:
     status(TWIN.run(location, &unsafe { slice::from_raw_parts(namespaces, count) }.to_vec()))
 }
 
-pub extern "C" fn hold(location: u32, asleep: u32) -> i64 {
-    long(TWIN.hold(location, asleep != 0))
+pub extern "C" fn hold(location: u32, indefinitely: u32) -> i64 {
+    long(TWIN.hold(location, indefinitely != 0))
 }
 
 pub extern "C" fn abandon(location: u32) -> i64 {

@@ -51,8 +51,9 @@ pub struct Ring {
     /// The tail that the controller has been told.
     published: u32,
     needs_reset: bool,
-    is_asleep: bool,
-    /// When it last ran, slept or was reset.
+    /// It is held indefinitely.
+    is_patient: bool,
+    /// When it last ran, was patient or was reset.
     halted: Ticks,
     /// When time-outs were last looked for.
     checked: Ticks,
@@ -115,7 +116,7 @@ impl<P: Port> Flow<P> {
             present: 0,
             published: 0,
             needs_reset: true,
-            is_asleep: false,
+            is_patient: false,
             halted: now,
             checked: now,
         };
@@ -208,7 +209,7 @@ impl<P: Port> Flow<P> {
     }
 
     fn halt(&self, ring: &mut Ring, mode: Mode) {
-        if ring.mode == Mode::Running || ring.is_asleep {
+        if ring.mode == Mode::Running || ring.is_patient {
             ring.halted = self.port.ticks();
         }
         ring.mode = mode;
@@ -225,7 +226,7 @@ impl<P: Port> Flow<P> {
             if late != 0 {
                 self.blame(state, late, format_args!("a command has timed out"));
             }
-        } else if !ring.is_asleep && !state.failed && now.is_too_long_after(ring.halted) {
+        } else if !ring.is_patient && !state.failed && now.is_too_long_after(ring.halted) {
             self.report(format_args!("the container has not brought it back"), "giving up");
             self.give_up(state);
             state.ring.needs_reset = true;
@@ -252,7 +253,7 @@ impl<P: Port> Flow<P> {
         }
         ring.queues.clear();
         (ring.limits, ring.mode, ring.published) = (limits, Mode::Held, 0);
-        (ring.needs_reset, ring.is_asleep, ring.halted) = (false, false, self.port.ticks());
+        (ring.needs_reset, ring.is_patient, ring.halted) = (false, false, self.port.ticks());
         ring.unsent = state.unfinished;
         // Only now has the controller let go of the buffers of commands that it never answered.
         self.drop_unsent(state, |record| record.failures >= TRIES);
@@ -280,18 +281,18 @@ impl<P: Port> Flow<P> {
         if ring.mode == Mode::Held {
             ring.records.iter_mut().for_each(|record| record.sent = now);
         }
-        (ring.mode, ring.is_asleep, state.failed) = (Mode::Running, false, false);
+        (ring.mode, ring.is_patient, state.failed) = (Mode::Running, false, false);
         slots(core::mem::take(&mut ring.unsent)).for_each(|slot| ring.send(slot, now));
         self.publish(state);
         Ok(())
     }
 
-    pub fn hold(&self, asleep: bool) -> u32 {
+    pub fn hold(&self, indefinitely: bool) -> u32 {
         let state = &mut *self.pipeline.state.lock();
         self.publish(state);
         let mode = if state.ring.mode == Mode::Stopped { Mode::Stopped } else { Mode::Held };
         self.halt(&mut state.ring, mode);
-        state.ring.is_asleep = asleep;
+        state.ring.is_patient = indefinitely;
         // The listener may be too lowly to run.
         self.reap(state);
         self.port.rouse();
@@ -312,7 +313,7 @@ impl<P: Port> Flow<P> {
     pub fn orphan(&self) {
         let ring = &mut self.pipeline.state.lock().ring;
         self.halt(ring, Mode::Stopped);
-        (ring.is_asleep, ring.needs_reset) = (false, true);
+        (ring.is_patient, ring.needs_reset) = (false, true);
     }
 
     pub fn needs_reset(&self) -> bool {

@@ -149,8 +149,8 @@ impl NvmeTwin for Twin {
         Ok(())
     }
 
-    fn hold(&self, location: u32, asleep: bool) -> Result<u32> {
-        Ok(self.share(location)?.flow().map_or(0, |flow| flow.hold(asleep)))
+    fn hold(&self, location: u32, indefinitely: bool) -> Result<u32> {
+        Ok(self.share(location)?.flow().map_or(0, |flow| flow.hold(indefinitely)))
     }
 
     fn abandon(&self, location: u32) -> Result<()> {

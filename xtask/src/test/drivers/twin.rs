@@ -76,13 +76,13 @@ pub fn plan(target: &Target) -> Result<Vec<Job>> {
     let in_user_mode = rig::from_table(cases![an_error_costs_a_reset_and_nothing_else]);
     let mut jobs = vec![
         rig::job("drivers/twin", target, cases, |target| boot(target, "ic1")),
-        rig::job("drivers/twin/ic2", target, in_user_mode, |target| boot(target, "ic2")),
+        rig::job("drivers/twin-at-ic2", target, in_user_mode, |target| boot(target, "ic2")),
     ];
     let twinned = target.with_overlay("linux-nvme")?.with_overlay("nvme-twin")?;
     let mut ext4 = disk::jobs(&twinned.with_controller(Nvme), Tier::Usual)?;
     ext4.retain(|job| job.group == "disk/files");
     for mut job in ext4 {
-        (job.group, job.target) = ("drivers/twin/ext4".into(), Some(target.clone()));
+        (job.group, job.target) = ("drivers/twin-ext4".into(), Some(target.clone()));
         jobs.push(job);
     }
     Ok(jobs)

@@ -169,12 +169,15 @@ void twin_delete_queues(struct twin *twin)
 		twin->has_queues = false;
 }
 
-/* Stops the twin from submitting, and gives what it has submitted so many jiffies to finish. */
+/*
+ * Stops the twin from submitting, and gives what it has submitted so many jiffies to finish. During
+ * a hold, its callers wait for as long as that takes.
+ */
 void twin_drain(struct twin *twin, unsigned long timeout)
 {
 	unsigned long deadline = jiffies + timeout;
 
-	while (host_twin_hold(twin->location, twin->is_asleep) > 0 && time_before(jiffies, deadline))
+	while (host_twin_hold(twin->location, twin->holds) > 0 && time_before(jiffies, deadline))
 		schedule_timeout_uninterruptible(1);
 }
 

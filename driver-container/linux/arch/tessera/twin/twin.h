@@ -27,7 +27,7 @@ struct twin_namespace {
 /* Each gives -EIO while the twin is down, and -EPERM if there is none. */
 long host_twin_prepare(const struct twin_controller *controller, struct twin_queues *queues);
 long host_twin_run(u32 location, const struct twin_namespace *namespaces, size_t count);
-long host_twin_hold(u32 location, u32 asleep);
+long host_twin_hold(u32 location, u32 indefinitely);
 long host_twin_abandon(u32 location);
 long host_twin_needs_reset(u32 location);
 
