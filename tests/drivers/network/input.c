@@ -162,6 +162,7 @@ GUEST_TEST(epoll_reports_levels_and_edges) {
 
 GUEST_TEST(events_have_the_time_of_the_chosen_clock) {
     int clocks[] = {CLOCK_REALTIME, CLOCK_MONOTONIC};
+    OK(clock_settime(CLOCK_REALTIME, &(struct timespec){time(NULL) + 1000, 0}));
     for (size_t index = 0; index < COUNT(clocks); index++) {
         int fd = keyboard(O_RDONLY);
         if (index)

@@ -1,5 +1,4 @@
-// A link whose driver is in the container `linux`. Its peer only echoes. For a USB adapter,
-// $USB_PORT says where it is.
+// A link whose driver is in the container `linux`. $ADAPTER says which, and its peer only echoes.
 #include "monitor.h"
 #include <arpa/inet.h>
 #include <net/if.h>
@@ -7,7 +6,7 @@
 
 enum { WORDS = 4000, BLOCK = WORDS * sizeof(uint64_t) };
 
-static bool is_usb(void) { return getenv("USB_PORT"); }
+static bool is_usb(void) { return !strcmp(getenv("ADAPTER"), "usb"); }
 static bool is_on_linux(void) { return access("/proc/tessera", F_OK) != 0; }
 static long attribute(const char *name) {
     return atol(contents(text("/sys/class/net/eth0/%s", name)));
@@ -94,8 +93,8 @@ static void replug(void) {
     EVENTUALLY(attribute("carrier") == 0);
     check_idle();
     ask_qemu("device_add",
-             "'driver': 'usb-net', 'id': 'net0-device', 'netdev': 'net0', 'port': '%s', 'mac': '%s'",
-             getenv("USB_PORT"), address);
+             "'driver': 'usb-net', 'id': 'net0-device', 'netdev': 'net0', 'port': '1', 'mac': '%s'",
+             address);
     EVENTUALLY(attribute("carrier") == 1);
 }
 

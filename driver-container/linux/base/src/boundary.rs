@@ -27,7 +27,7 @@ struct Boot {
     units: usize,
     parameters: *const u8,
     parameters_size: usize,
-    epoch: u64,
+    epoch: *const u64,
     is_restart: u64,
     seed: [u8; 32],
 }
@@ -75,7 +75,7 @@ pub fn run_linux(devices: &[Claimed]) -> ! {
         units,
         parameters: config().as_ptr(),
         parameters_size: config().len(),
-        epoch: time::epoch(),
+        epoch: info().epoch.as_ptr(),
         is_restart: (crate::incarnation() > 1).into(),
         seed: info().seed,
     };

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::image::{Image, Streams};
 use crate::options::Options;
@@ -45,6 +45,7 @@ pub fn run(mut options: Options, prefix: &'static str, serve: Server) -> Result<
     let streams = Io { stdin: Box::new(stdin), stdout: &mut stdout, stderr: &mut stderr };
     let status = Session::start(&image)?.finish(streams)?;
     drop(stdout);
-    let (served, stdout) = server.join().expect("the server does not panic")?;
+    let answered = server.join().expect("the server does not panic");
+    let (served, stdout) = answered.with_context(|| format!("status {status}\n{}", tail(&stderr)))?;
     Ok((served, Outcome { status, stdout, stderr }))
 }

@@ -27,10 +27,10 @@ pub fn plan(target: &Target) -> Result<Vec<Job>> {
         let mut cases = remote::cases("link")?;
         // QEMU's USB adapter does not notice its cable, and the others cannot be unplugged.
         cases.retain(|case| !case.contains(if is_usb { "cable" } else { "unplugged" }));
-        // Linux forgets an adapter's addresses with it.
-        cases.retain(|case| {
-            !(target.is_linux() && ["kill", "unplugged"].iter().any(|it| case.contains(it)))
-        });
+        // Linux forgets an adapter's addresses with it, and QEMU's dwc2 aborts when one is unplugged.
+        let can_unplug = !target.is_linux() && target.board != Board::Pi4;
+        cases.retain(|case| can_unplug || !case.contains("unplugged"));
+        cases.retain(|case| !(target.is_linux() && case.contains("container")));
         if is_usb || target.board != Board::Pi4 {
             let (group, own) = (format!("drivers/{driver}"), target.clone());
             let run = move |cases: &[String]| run(&own, adapter, driver, cases);
@@ -63,9 +63,7 @@ fn run(target: &Target, adapter: Adapter, driver: &str, cases: &[String]) -> Res
     let mut options = with_container(target, adapter, "loglevel=7")?.options()?;
     let machine = &mut options.machine;
     machine.devices.network = Some(Network::Restricted);
-    // On the Pi's one port, QEMU puts a hub.
-    let port = if target.board == Board::Pi4 { "1.1" } else { "1" };
-    machine.env.extend((adapter == Adapter::Usb).then(|| format!("USB_PORT={port}")));
+    machine.env.push(format!("ADAPTER={adapter}"));
     let mut set = |setting: &str| machine.devices.qemu_arg.extend(["-set".into(), setting.into()]);
     set("netdev.net0.guestfwd=tcp:10.0.2.100:7-cmd:cat");
     if adapter == Adapter::Virtio {

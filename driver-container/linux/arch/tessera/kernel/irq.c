@@ -174,6 +174,7 @@ static noinline void deliver(void)
 	tessera_irqs_enabled = 0;
 	outer = set_irq_regs(task_pt_regs(current));
 	irq_enter();
+	tessera_follow_wall_clock();
 	if (is_due)
 		tessera_timer_interrupt();
 	while (pending & wanted) {

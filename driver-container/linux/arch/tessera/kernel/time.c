@@ -11,10 +11,14 @@
 #define NEVER U64_MAX
 
 u64 tessera_deadline = NEVER;
+/* The one that Linux's wall clock goes by. */
+static u64 epoch;
+/* What the clock shows while Linux is told the time, so that none is lost in the telling. */
+static u64 held;
 
 static u64 read_clock(struct clocksource *source)
 {
-	return host_now();
+	return held ?: host_now();
 }
 
 static struct clocksource clock = {
@@ -24,6 +28,15 @@ static struct clocksource clock = {
 	.mask = CLOCKSOURCE_MASK(64),
 	.flags = CLOCK_SOURCE_IS_CONTINUOUS | CLOCK_SOURCE_SUSPEND_NONSTOP,
 };
+
+/* Until it chose a better one, Linux would count ticks, and so fall behind for good. */
+struct clocksource *__init clocksource_default_clock(void)
+{
+	/* It asks more than once. */
+	if (!clock.mult)
+		clocksource_register_hz(&clock, NSEC_PER_SEC);
+	return &clock;
+}
 
 static int start_timer(unsigned long nanoseconds, struct clock_event_device *device)
 {
@@ -54,7 +67,7 @@ void tessera_timer_interrupt(void)
 
 void __init time_init(void)
 {
-	clocksource_register_hz(&clock, NSEC_PER_SEC);
+	held = 0;
 	timer.cpumask = cpumask_of(0);
 	clockevents_config_and_register(&timer, NSEC_PER_SEC, 1, 600 * NSEC_PER_SEC);
 	of_clk_init(NULL);
@@ -63,10 +76,25 @@ void __init time_init(void)
 /* So the times that drivers give applications agree with the applications' own. */
 void __init read_persistent_wall_and_boot_offset(struct timespec64 *wall, struct timespec64 *boot)
 {
-	u64 now = host_now();
+	held = host_now();
+	epoch = READ_ONCE(*tessera_boot.epoch);
+	*wall = ns_to_timespec64(epoch + held);
+	*boot = ns_to_timespec64(held);
+}
 
-	*wall = ns_to_timespec64(tessera_boot.epoch + now);
-	*boot = ns_to_timespec64(now);
+/* Before each interrupt, since that is when drivers stamp events. */
+void tessera_follow_wall_clock(void)
+{
+	u64 latest = READ_ONCE(*tessera_boot.epoch);
+	struct timespec64 wall;
+
+	if (likely(latest == epoch) || timekeeping_suspended)
+		return;
+	epoch = latest;
+	held = host_now();
+	wall = ns_to_timespec64(epoch + held);
+	do_settimeofday64(&wall);
+	held = 0;
 }
 
 unsigned long long sched_clock(void)

@@ -39,8 +39,8 @@ struct tessera_boot {
 	u64 units;
 	const char *parameters;
 	u64 parameters_size;
-	/* The wall clock's nanoseconds when host_now() was 0. */
-	u64 epoch;
+	/* The wall clock's nanoseconds when host_now() was 0. They change when it is set. */
+	const u64 *epoch;
 	/* Callers may know of exports that are yet to be found again. */
 	u64 is_restart;
 	u8 seed[32];

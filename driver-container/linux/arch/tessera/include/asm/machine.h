@@ -34,6 +34,7 @@ unsigned int tessera_bit_irq(unsigned int bit);
 /* time.c */
 extern u64 tessera_deadline;
 void tessera_timer_interrupt(void);
+void tessera_follow_wall_clock(void);
 
 /* memory.c */
 void tessera_setup_memory(void);
