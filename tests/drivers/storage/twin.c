@@ -1,9 +1,11 @@
 // The steps of xtask/src/test/drivers/twin.rs, whose container is `victim` and whose twin is `twin`.
 #include "fixtures.h"
+// The ioctl.
+#include "../../../driver-container/linux/arch/tessera/twin/sleep.h"
 #include <glob.h>
 #include <linux/nvme_ioctl.h>
 
-#define POWER "/dev/nvme0-power"
+#define CONTROLLER "/dev/nvme0"
 
 // The host makes the nth MiB after the middle fail: on a write, on a read, and on two writes in a row.
 static void meet_an_error(const struct disk *disk, int nth) {
@@ -13,14 +15,28 @@ static void meet_an_error(const struct disk *disk, int nth) {
     expect_words(fd, offset - 64 * KIB, 256 * KIB, 7);
 }
 
+// Returns the process that keeps it asleep until SIGUSR1, and whose ioctl must give `error`.
+static pid_t put_to_sleep(int error) {
+    int controller = OK(open(CONTROLLER, O_RDWR));
+    IN_CHILD(sleeper) {
+        handle(SIGUSR1, count_signal, 0);
+        EQ(ioctl(controller, TESSERA_NVME_SLEEP, 0) ? errno : 0, error);
+    }
+    // Linux refuses an open of a controller that is not live.
+    for (int fd; (fd = open(CONTROLLER, O_RDWR)) != -1; usleep(2000))
+        close(fd);
+    FAILS(ioctl(controller, TESSERA_NVME_SLEEP, 1), EBUSY);
+    return sleeper;
+}
+
 static void sleep_for_a_while(const struct disk *disk) {
     int fd = open_raw(disk);
-    OK(write_setting(POWER, "suspend\n"));
-    OK(write_setting(POWER, "suspend\n"));
+    pid_t sleeper = put_to_sleep(0);
     IN_CHILD(reader) { expect_words(fd, 0, 16 * PAGE, disk->seed); }
     usleep(300000);
     EQ(waitpid(reader, NULL, WNOHANG), 0);
-    OK(write_setting(POWER, "resume\n"));
+    OK(kill(sleeper, SIGUSR1));
+    EXITS(sleeper, 0);
     EXITS(reader, 0);
 }
 
@@ -28,7 +44,7 @@ void disturb_twin(const char *how, const struct disk *disk, int round) {
     if (!strcmp(how, "error")) {
         meet_an_error(disk, round);
     } else if (!strcmp(how, "reset")) {
-        OK(ioctl(OK(open("/dev/nvme0", O_RDWR)), NVME_IOCTL_RESET));
+        OK(ioctl(OK(open(CONTROLLER, O_RDWR)), NVME_IOCTL_RESET));
     } else if (!strcmp(how, "suspend")) {
         sleep_for_a_while(disk);
     } else {
@@ -43,20 +59,21 @@ PROGRAM(count_disks) {
     printf("%zu\n", found.gl_pathc);
 }
 
-PROGRAM(misuse_the_power_node) {
-    FAILS(write_setting(POWER, "sleep\n"), EINVAL);
-    FAILS(write_setting(POWER, "suspend and resume\n"), EINVAL);
-    OK(write_setting(POWER, "resume"));
-    become(USER);
-    FAILS(open(POWER, O_WRONLY), EACCES);
+PROGRAM(sleep_for_a_set_time) {
+    int controller = OK(open(CONTROLLER, O_RDWR));
+    FAILS(ioctl(controller, TESSERA_NVME_SLEEP, -1L), EINVAL);
+    long began = now(CLOCK_MONOTONIC);
+    OK(ioctl(controller, TESSERA_NVME_SLEEP, 500));
+    CHECK(now(CLOCK_MONOTONIC) - began >= 500 * MILLISECOND);
 }
 
 PROGRAM(kill_the_container_in_its_sleep) {
     struct disk disk = find_disk(arguments[0]);
     int fd = open_raw(&disk);
-    OK(write_setting(POWER, "suspend"));
+    pid_t sleeper = put_to_sleep(EIO);
     IN_CHILD(reader) { expect_words(fd, 0, 16 * PAGE, disk.seed); }
     restart_service("victim");
+    EXITS(sleeper, 0);
     EXITS(reader, 0);
 }
 

@@ -13,7 +13,7 @@ LDFLAGS_vmlinux += -static -z max-page-size=4096
 # See twin/hooks.c.
 ifdef CONFIG_TESSERA_NVME_TWIN
 LDFLAGS_vmlinux += $(addprefix --wrap=nvme_,init_ctrl_finish set_queue_count start_ctrl \
-	quiesce_io_queues change_ctrl_state passthru_start passthru_end)
+	quiesce_io_queues change_ctrl_state passthru_start passthru_end dev_ioctl)
 endif
 
 # Last in the link, because its initcall never returns.

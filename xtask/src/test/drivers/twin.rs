@@ -194,7 +194,7 @@ fn nothing_is_lost_in_sleep(rig: &mut Rig) -> Result<()> {
         .was_orderly(ROUNDS)?
         .has(ROUNDS, &["shutdown_set"])?
         .has(ROUNDS, &["del_sq", "sqid=2"])?;
-    rig.step("misuse_the_power_node").map(drop)
+    rig.step("sleep_for_a_set_time").map(drop)
 }
 
 fn nothing_is_lost_when_it_is_killed(rig: &mut Rig) -> Result<()> {

@@ -151,9 +151,8 @@ void twin_create_queues(struct twin *twin)
 	if (twin->is_refused) {
 		dev_err(twin->ctrl->device, "cannot give its twin a queue: error %d\n", error);
 		host_twin_abandon(twin->location);
-	} else if (!twin->serves) {
+	} else {
 		twin->serves = true;
-		twin_add_power_node(twin);
 	}
 }
 

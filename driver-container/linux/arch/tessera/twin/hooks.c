@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Linux's NVMe driver has no notifiers. But its PCI half and its ioctls call its core from other
- * objects, so the linker can send those calls here on their way: see --wrap in ../Makefile. The
- * driver's source and objects are as they would be without this.
+ * Linux's NVMe driver has no notifiers. But its core, its PCI half and its ioctls are separate
+ * objects, so the linker can send their calls to each other here first: see --wrap in ../Makefile.
+ * The driver's source and objects are as they would be without this.
  */
+#include "sleep.h"
 #include "twin.h"
 
 /* Linux waits for nothing before a reset. This only saves sending a command twice. */
@@ -105,4 +106,14 @@ void __wrap_nvme_passthru_end(struct nvme_ctrl *ctrl, struct nvme_ns *ns, u32 ef
 		twin->holds--;
 		twin_review(twin);
 	}
+}
+
+HOOK(nvme_dev_ioctl);
+long __wrap_nvme_dev_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	struct twin *twin = twin_of(file->private_data);
+
+	if (!twin || command != TESSERA_NVME_SLEEP)
+		return __real_nvme_dev_ioctl(file, command, argument);
+	return argument > INT_MAX ? -EINVAL : twin_sleep(twin, argument);
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * /dev/nvme0-power, to which root writes `suspend` or `resume`. That takes the one function through
- * the PCI bus's callbacks for system sleep, and so through the driver's, in the order of the PM core.
+ * Takes one function through the PCI bus's callbacks for system sleep, and so through the driver's,
+ * in the order of the PM core.
  */
-#include <linux/fs.h>
+#include <linux/delay.h>
 #include <linux/pm.h>
-#include <linux/uaccess.h>
+#include <linux/sched/signal.h>
 #include "twin.h"
 
 enum { PREPARED = 1, SUSPENDED, SUSPENDED_LATE, SUSPENDED_FULLY };
@@ -52,7 +52,6 @@ static int suspend_device(struct device *dev)
 /* The driver has either started a reset, or only changed the controller's power state. */
 static int release_twin(struct twin *twin)
 {
-	twin->is_asleep = false;
 	flush_work(&twin->ctrl->reset_work);
 	if (!twin->has_queues && nvme_ctrl_state(twin->ctrl) == NVME_CTRL_LIVE)
 		twin_create_queues(twin);
@@ -61,60 +60,26 @@ static int release_twin(struct twin *twin)
 	return nvme_state_terminal(twin->ctrl) || twin->is_refused ? -ENODEV : 0;
 }
 
-static int suspend(struct twin *twin)
+int twin_sleep(struct twin *twin, unsigned int milliseconds)
 {
+	struct device *dev = twin->ctrl->dev;
 	int error;
 
+	if (!device_trylock(dev))
+		return -EBUSY;
 	twin->holds++;
 	flush_work(&twin->ctrl->reset_work);
-	twin->is_asleep = true;
 	twin_drain(twin, NVME_IO_TIMEOUT);
 	/* A controller should have no I/O queues when it is shut down (NVM Express 1.4, 7.6.2). */
 	twin_delete_queues(twin);
-	error = nvme_state_terminal(twin->ctrl) ? -ENODEV : suspend_device(twin->ctrl->dev);
-	if (error)
-		release_twin(twin);
+	error = nvme_state_terminal(twin->ctrl) ? -ENODEV : suspend_device(dev);
+	if (!error) {
+		do
+			msleep_interruptible(milliseconds ?: MSEC_PER_SEC * 3600);
+		while (!milliseconds && !signal_pending(current));
+		error = wake_device(dev, SUSPENDED_FULLY);
+	}
+	error = release_twin(twin) ?: error;
+	device_unlock(dev);
 	return error;
-}
-
-static int resume(struct twin *twin)
-{
-	int error = wake_device(twin->ctrl->dev, SUSPENDED_FULLY);
-
-	return release_twin(twin) ?: error;
-}
-
-static ssize_t write(struct file *file, const char __user *from, size_t size, loff_t *offset)
-{
-	struct twin *twin = container_of(file->private_data, struct twin, power);
-	char word[sizeof("suspend\n")] = {};
-	int error = 0;
-
-	if (size >= sizeof(word))
-		return -EINVAL;
-	if (copy_from_user(word, from, size))
-		return -EFAULT;
-	guard(device)(twin->ctrl->dev);
-	if (sysfs_streq(word, "suspend"))
-		error = twin->is_asleep ? 0 : suspend(twin);
-	else if (sysfs_streq(word, "resume"))
-		error = twin->is_asleep ? resume(twin) : 0;
-	else
-		error = -EINVAL;
-	return error ?: size;
-}
-
-void twin_add_power_node(struct twin *twin)
-{
-	static const struct file_operations operations = { .write = write };
-
-	twin->power = (struct miscdevice) {
-		.minor = MISC_DYNAMIC_MINOR,
-		.name = kasprintf(GFP_KERNEL, "%s-power", dev_name(twin->ctrl->device)),
-		.fops = &operations,
-		.parent = twin->ctrl->dev,
-		.mode = 0200,
-	};
-	if (!twin->power.name || misc_register(&twin->power))
-		dev_err(twin->ctrl->device, "has no node for suspending it\n");
 }

@@ -3,7 +3,6 @@
 #ifndef _TESSERA_TWIN_H
 #define _TESSERA_TWIN_H
 
-#include <linux/miscdevice.h>
 #include <asm/machine.h>
 #include "nvme.h"
 
@@ -52,9 +51,6 @@ struct twin {
 	u32 noticed;
 	/* Lets the twin run, or resets the controller for it. */
 	struct work_struct review;
-
-	struct miscdevice power;
-	bool is_asleep;
 };
 
 /* controller.c */
@@ -70,6 +66,6 @@ void twin_settle(struct twin *twin);
 size_t twin_describe(struct twin *twin, struct twin_namespace into[TWIN_MAX_NAMESPACES]);
 
 /* sleep.c */
-void twin_add_power_node(struct twin *twin);
+int twin_sleep(struct twin *twin, unsigned int milliseconds);
 
 #endif
