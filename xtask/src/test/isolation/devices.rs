@@ -93,7 +93,12 @@ fn a_line_interrupts_its_owner_until_it_is_quiet(guest: &mut Guest) -> Result<()
 }
 
 pub fn transfer(guest: &mut Guest, registers: u64, from: u64, to: u64, command: u64) -> Result<()> {
-    for (offset, value) in (DMA_SOURCE..).step_by(8).zip([from, to, 8, command]) {
+    run_engine(guest, registers, [from, to, 8, command])
+}
+
+/// The words are the source, the destination, the length and the command.
+pub fn run_engine(guest: &mut Guest, registers: u64, words: [u64; 4]) -> Result<()> {
+    for (offset, value) in (DMA_SOURCE..).step_by(8).zip(words) {
         guest.run(format!("device poke {} {value}", registers + offset))?;
     }
     let started = Instant::now();

@@ -71,6 +71,8 @@ struct Link {
     faults: Vec<Fault>,
     /// Likewise, what the IOMMU has blocked.
     reports: Vec<String>,
+    /// The start of the last of those, up to the page of its address.
+    reported_page: Option<String>,
     transcript: String,
 }
 
@@ -87,7 +89,11 @@ impl Link {
                 Some(("ok", value)) => return Ok(Ok(value.parse()?)),
                 Some(("error", errno)) => return Ok(Err(Errno(errno.parse()?))),
                 Some(("iommu:", report)) if report.starts_with("blocked a ") => {
-                    self.reports.push(report.to_owned());
+                    // On a busy host, the pieces of one transfer can be too far apart to make one line.
+                    let page = report.find(" by ").map(|end| report[..end - 3].to_owned());
+                    if std::mem::replace(&mut self.reported_page, page) != self.reported_page {
+                        self.reports.push(report.to_owned());
+                    }
                 }
                 _ => self.faults.extend(Fault::parse(&heard)),
             }
@@ -117,8 +123,9 @@ impl Guest {
         let image = Image::build(&options, Streams::Pipes)?;
 
         let (input, output, session) = lines::start(image)?;
-        let (faults, reports, transcript) = Default::default();
-        let mut link = Link { input: Some(input), output, faults, reports, transcript };
+        let (faults, reports, reported_page, transcript) = Default::default();
+        let mut link =
+            Link { input: Some(input), output, faults, reports, reported_page, transcript };
         if let Err(error) = link.ask("damage") {
             let ending = session.join().expect("the session does not panic")?;
             return Err(link.explain(error.context(format!("the boot ended with status {ending}"))));
@@ -157,12 +164,9 @@ impl Guest {
         }
         let said = self.link.reports.remove(0);
         ensure!(said == expected, "the IOMMU says `{said}`, not `{expected}`");
-        // QEMU moves a word in pieces, and on a busy host the report of one may not hide the next's.
-        self.link.reports.retain(|report| report != expected);
         Ok(())
     }
 
-    /// Ends a service that does not restart.
     pub fn kill(&mut self, service: &str) -> Result<()> {
         self.application(format!("write /sys/services/{service}/kill"))?;
         self.link.faults.retain(|fault| fault.service != service);

@@ -1,12 +1,15 @@
 //! The probe points its `edu` device at memory that it was not granted. These cases are part of the
 //! `drivers` suite. QEMU's monitor is the witness of what each target holds.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use tessera_abi::Errno;
 use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
 
-use super::devices::{BUFFER, START, TO_RAM, transfer};
-use super::guest::Guest;
+use super::devices::{BUFFER, START, TO_RAM, run_engine, transfer};
+use super::guest::{Guest, PATIENCE};
 use super::memory::{GRAFFITI, SECRET, cores_word};
 use super::{CLASSES, Case};
 use crate::board::Arch;
@@ -27,6 +30,7 @@ const GROUPS: [Group; 4] = [
             another_containers_memory_is_out_of_reach,
             the_iommus_tables_and_registers_are_out_of_reach,
             a_released_chunk_is_out_of_reach_until_it_is_regained,
+            reports_go_on_after_more_faults_than_the_hardware_holds,
             a_restarted_container_is_confined_as_before,
             without_the_iommus_container_dma_is_refused,
         ],
@@ -76,13 +80,18 @@ dma = "32M"
 [services.linux.linux]
 "#;
 
+const RESTARTING: Group =
+    ("restart", |_| {}, cases![a_restarted_iommu_confines_the_next_to_ask_for_dma]);
+
 pub fn plan(target: &Target) -> Result<Vec<Job>> {
     let job = |target, (name, setup, cases): Group| {
         let group = format!("drivers/iommu/{name}");
         super::job(group, target, Class::Ic2, cases.iter().collect(), setup)
     };
     let linux = target.with_services(LINUX_CONTAINER)?;
-    Ok(GROUPS.map(|it| job(target, it)).into_iter().chain([job(&linux, LINUX)]).collect())
+    let restarting = target.with_services("[services.iommu]\nrestart = \"restart\"")?;
+    let others = [job(&linux, LINUX), job(&restarting, RESTARTING)];
+    Ok(GROUPS.map(|it| job(target, it)).into_iter().chain(others).collect())
 }
 
 /// A container's device, and the DMA memory that is its own.
@@ -247,6 +256,17 @@ fn a_linux_driver_reaches_only_its_containers_memory(guest: &mut Guest) -> Resul
     Ok(())
 }
 
+/// QEMU faults once for every four bytes.
+fn reports_go_on_after_more_faults_than_the_hardware_holds(guest: &mut Guest) -> Result<()> {
+    let (edu, table) = (Edu::start(guest, Class::Ic1)?, iommus_table(guest)?);
+    let held = guest.monitor.physical_bytes(table, PAGE_SIZE)?;
+    run_engine(guest, edu.registers, [BUFFER, table, 4000, START | TO_RAM])?;
+    ensure!(guest.monitor.physical_bytes(table, PAGE_SIZE)? == held, "the write has landed");
+    guest.await_report(&format!("blocked a write to {table:#x} by {}", edu.name))?;
+    let address = cores_address(guest)?;
+    edu.is_stopped_and_reported(guest, address)
+}
+
 fn a_restarted_container_is_confined_as_before(guest: &mut Guest) -> Result<()> {
     let other = Edu::start(guest, Class::Ic1)?;
     other.keep(guest, SECRET)?;
@@ -263,6 +283,21 @@ fn without_the_iommus_container_dma_is_refused(guest: &mut Guest) -> Result<()> 
     running.strays_in_vain(guest, address)?;
     ensure!(running.reaches(guest, running.bus + 64)?, "a running device has lost its memory");
     dma_is_refused(guest)
+}
+
+fn a_restarted_iommu_confines_the_next_to_ask_for_dma(guest: &mut Guest) -> Result<()> {
+    let (edu, address) = (Edu::start(guest, Class::Ic2)?, cores_address(guest)?);
+    ensure!(edu.reaches(guest, edu.bus + 64)?, "its own memory is out of reach");
+    guest.kill("iommu")?;
+    let killed = Instant::now();
+    while let Err(error) = guest.run("device allow-dma") {
+        ensure!(killed.elapsed() < PATIENCE / 4, error);
+        thread::sleep(Duration::from_millis(50));
+    }
+    edu.strays_in_vain(guest, address)?;
+    edu.is_reported(guest, address)?;
+    ensure!(edu.reaches(guest, edu.bus + 64)?, "its own memory is now out of reach");
+    Ok(())
 }
 
 fn dma_is_refused(guest: &mut Guest) -> Result<()> {
