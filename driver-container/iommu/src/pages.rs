@@ -64,7 +64,9 @@ impl Pages {
 
     fn check(&self, range: &Range<u64>) -> Result<()> {
         let fits = !range.is_empty() && range.end <= 1 << self.format.bits;
-        (fits && (range.start | range.end) % span(0) == 0).then_some(()).ok_or(Errno::EINVAL)
+        (fits && (range.start | range.end).is_multiple_of(span(0)))
+            .then_some(())
+            .ok_or(Errno::EINVAL)
     }
 
     /// What is mapped already stays as it is, so no entry is ever replaced under a device.

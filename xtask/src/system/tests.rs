@@ -216,6 +216,17 @@ fn paths_are_relative_to_the_file_that_gives_them() {
 }
 
 #[test]
+fn the_iommu_is_alone_starts_before_other_containers_and_hears_only_devmgr() {
+    for system in ["strict", "phone"] {
+        let Layout { domains, devices, .. } = extend(system, "", "").unwrap();
+        let first = &domains[devices.iter().map(|rule| rule.domain).min().unwrap() as usize];
+        assert_eq!((&*first.name, first.class), ("iommu", Class::Ic2));
+        let callers = domains.iter().filter(|it| it.routes.iter().any(|to| to.server == "iommu"));
+        assert!(callers.map(|it| &it.name).eq(["devmgr"]));
+    }
+}
+
+#[test]
 fn devices_become_rules_for_devmgr() {
     let keys = "devices = [\"pci:8086:10D3@01:1f.7\", \"dt:my,sensor@fe001000\"]\ndma = \"6M\"";
     let layout = extend("strict", &probe("p", "ic2", keys), "").unwrap();

@@ -242,7 +242,7 @@ impl Model {
             let (written, taken) = (*state.at(EVENTQ_PROD), *state.at(EVENTQ_CONS));
             let size = 1 << (base & 31);
             if (written ^ taken) % (2 * size) == size {
-                return *state.at(EVENTQ_PROD) = written % (2 * size) | !taken & 1 << 31;
+                return *state.at(EVENTQ_PROD) = (written % (2 * size)) | !taken & 1 << 31;
             }
             let words = [0x10 | u64::from(requester) << 32, u64::from(!write) << 35, address];
             let place = (base & !31) + u64::from(written % size) * 32;
