@@ -27,10 +27,11 @@ pub fn plan(target: &Target) -> Result<Vec<Job>> {
         let mut cases = remote::cases("link")?;
         // QEMU's USB adapter does not notice its cable, and the others cannot be unplugged.
         cases.retain(|case| !case.contains(if is_usb { "cable" } else { "unplugged" }));
-        // Linux forgets an adapter's addresses with it, and QEMU's dwc2 aborts when one is unplugged.
-        let can_unplug = !target.is_linux() && target.board != Board::Pi4;
-        cases.retain(|case| can_unplug || !case.contains("unplugged"));
-        cases.retain(|case| !(target.is_linux() && case.contains("container")));
+        // Linux has no container, and forgets an adapter's addresses with it. QEMU's dwc2 aborts when
+        // an adapter is unplugged, and has no reset after which a driver could find one again.
+        if target.is_linux() || target.board == Board::Pi4 {
+            cases.retain(|case| !case.contains("unplugged") && !case.contains("container"));
+        }
         if is_usb || target.board != Board::Pi4 {
             let (group, own) = (format!("drivers/{driver}"), target.clone());
             let run = move |cases: &[String]| run(&own, adapter, driver, cases);
