@@ -12,6 +12,7 @@ mod remote;
 mod resources;
 mod restarts;
 mod rig;
+mod sample;
 mod services;
 mod twin;
 mod volumes;
@@ -51,7 +52,7 @@ const PARTS: &[(Plan, &[Place])] = &[
 ];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
-    let mut jobs = Vec::new();
+    let mut jobs = sample::plan(matrix);
     if !matrix.asks_for("drivers") {
         return Ok(jobs);
     }
