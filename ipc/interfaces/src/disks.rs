@@ -40,6 +40,8 @@ pub struct Extent {
 /// `disk` is the `index` that the container [exported](crate::hardware::Export).
 #[interface("disks")]
 pub trait Disks {
+    /// fs also asks when a disk that nobody was using is opened. Until then, one that has been
+    /// unplugged and has come back fails every request.
     fn geometry(&self, disk: u32, into: &mut Geometry) -> Result<()>;
     fn read(&self, disk: u32, extents: &[Extent], into: LeaseMut<'_>) -> Result<()>;
     /// The data may still be in the device's cache when this returns.

@@ -37,6 +37,16 @@ PROGRAM(meet_a_bad_sector) {
     expect_words(fd, 0, 16 * PAGE, disk.seed);
 }
 
+// The argument is a node, which the shell has had open since before the disk was pulled out.
+PROGRAM(await_return) {
+    struct testbed_list list = {.disk_bytes = OK(lseek(STDIN_FILENO, 0, SEEK_END))};
+    int testbed = open_testbed(0, 0), fd = OK(open(arguments[0], O_RDWR | O_DIRECT));
+    char *page = map_anonymous(1, MAP_PRIVATE);
+    EVENTUALLY(ioctl(testbed, TESTBED_DRIVERS, &list) == 0);
+    for (int tries = 0; tries < 100; tries++, usleep(10000))
+        FAILS(pwrite(fd, page, PAGE, 0), EIO);
+}
+
 // The argument is a node. A read may have been on its way while the disk was pulled out.
 PROGRAM(await_removal) {
     int fd = OK(open(arguments[0], O_RDWR | O_DIRECT));

@@ -17,12 +17,12 @@ const PIECES: usize = 32;
 
 /// After a restart, Linux holds a request back until it has found the disk again.
 #[inline]
-fn find(disk: u32) -> Result<(Geometry, &'static Bounce)> {
-    if let Some(found) = EXPORTS.disk(disk) {
-        return Ok(found);
+fn find(disk: u32, new_user: bool) -> Result<(Geometry, &'static Bounce)> {
+    if let Some(found) = EXPORTS.disk(disk, new_user) {
+        return found;
     }
     Request::new(Operation::DiskFlush, disk).perform()?;
-    EXPORTS.disk(disk).ok_or(Errno::EIO)
+    EXPORTS.disk(disk, new_user).unwrap_or(Err(Errno::EIO))
 }
 
 /// Moves as much as fits in one run of the bounce buffer. Returns whether there was any.
@@ -58,7 +58,7 @@ fn round(disk: u32, bounce: &Bounce, transfer: &mut Transfer<'_>) -> Result<bool
 }
 
 fn transfer(disk: u32, extents: &[Extent], data: Data<'_>) -> Result<()> {
-    let (geometry, bounce) = find(disk)?;
+    let (geometry, bounce) = find(disk, false)?;
     let mut transfer = Transfer::new(geometry, extents, data)?;
     while round(disk, bounce, &mut transfer)? {}
     Ok(())
@@ -66,7 +66,7 @@ fn transfer(disk: u32, extents: &[Extent], data: Data<'_>) -> Result<()> {
 
 impl Disks for Base {
     fn geometry(&self, disk: u32, into: &mut Geometry) -> Result<()> {
-        find(disk).map(|(geometry, _)| *into = geometry)
+        find(disk, true).map(|(geometry, _)| *into = geometry)
     }
 
     fn read(&self, disk: u32, extents: &[Extent], into: LeaseMut<'_>) -> Result<()> {
@@ -78,6 +78,7 @@ impl Disks for Base {
     }
 
     fn flush(&self, disk: u32) -> Result<()> {
+        find(disk, false)?;
         Request::new(Operation::DiskFlush, disk).perform().map(drop)
     }
 

@@ -5,11 +5,12 @@
 use alloc::vec::Vec;
 
 use tessera_drivers::io::{Claimed, Dma, devmgr};
+use tessera_interfaces::Result;
 use tessera_interfaces::disks::Geometry;
 use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::hardware::{Export, Label, Role};
 use tessera_runtime::sync::{Condvar, Mutex, Once};
-use tessera_runtime::{Instant, Wait, log};
+use tessera_runtime::{Errno, Instant, Wait, log};
 
 use crate::bounce::Bounce;
 
@@ -38,6 +39,8 @@ struct Entry {
     offer: Offer,
     /// What devmgr has given it.
     number: Option<DeviceNumber>,
+    /// It has been away, and no new user has come since.
+    has_returned: bool,
 }
 
 struct List {
@@ -80,8 +83,8 @@ impl Exports {
         let is_same =
             |it: &&mut Entry| (it.offer.role, it.offer.identity) == (offer.role, offer.identity);
         match entries.iter_mut().find(is_same) {
-            Some(entry) => entry.offer = *offer,
-            None => entries.push(Entry { offer: *offer, number: None }),
+            Some(entry) => (entry.offer, entry.has_returned) = (*offer, true),
+            None => entries.push(Entry { offer: *offer, number: None, has_returned: false }),
         }
         self.added.notify_all();
     }
@@ -128,10 +131,16 @@ impl Exports {
         list.entries.iter().find(|it| it.offer.role() == role && fits(it)).map(|it| it.offer)
     }
 
+    /// One that has been away may have been changed elsewhere, so it is only for a `new_user`.
     #[inline]
-    pub fn disk(&self, identity: u32) -> Option<(Geometry, &Bounce)> {
-        let offer = self.find(Role::Disk, |it| it.offer.identity == identity)?;
-        Some((offer.geometry, self.bounce.get()?))
+    pub fn disk(&self, identity: u32, new_user: bool) -> Option<Result<(Geometry, &Bounce)>> {
+        let entries = &mut self.list.lock().entries;
+        let is_it =
+            |it: &&mut Entry| (it.offer.role(), it.offer.identity) == (Role::Disk, identity);
+        let entry = entries.iter_mut().find(is_it)?;
+        entry.has_returned &= !new_user;
+        let found = (entry.offer.geometry, self.bounce.get()?);
+        Some(if entry.has_returned { Err(Errno::EREMOTEIO) } else { Ok(found) })
     }
 
     /// The identity of the character device that has this number.

@@ -191,6 +191,10 @@ impl BlockDevice {
             return Err(Errno::EBUSY);
         }
         holds.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+        if holds.is_empty() {
+            // Any error will show in its requests.
+            let _ = self.disk.greet();
+        }
         holds.push(hold);
         drop(holds);
         if exclusive {

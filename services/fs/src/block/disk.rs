@@ -50,8 +50,13 @@ impl Disk {
         Ok(Self { server, index, geometry, minors, mode, holds, abandoned, is_registered })
     }
 
+    /// Tells the container that nothing relies on what the disk held before.
+    pub fn greet(&self) -> Result<()> {
+        self.server.geometry(self.index, &mut Geometry::default())
+    }
+
     pub fn has_lost_its_container(&self) -> bool {
-        self.server.geometry(self.index, &mut Geometry::default()) == Err(Errno::EIO)
+        self.greet() == Err(Errno::EIO)
     }
 
     fn may_wait(&self) -> bool {

@@ -46,6 +46,7 @@ pub fn run(mut options: Options, prefix: &'static str, serve: Server) -> Result<
     let status = Session::start(&image)?.finish(streams)?;
     drop(stdout);
     let answered = server.join().expect("the server does not panic");
-    let (served, stdout) = answered.with_context(|| format!("status {status}\n{}", tail(&stderr)))?;
+    let (served, stdout) =
+        answered.with_context(|| format!("status {status}\n{}", tail(&stderr)))?;
     Ok((served, Outcome { status, stdout, stderr }))
 }

@@ -15,11 +15,17 @@ pub const CASES: &[Case] = cases![
     a_disk_and_its_partitions_are_files,
 ];
 
+/// What the disk's Linux container takes: its memory, and its image as booted and as loaded.
+const CONTAINER: u64 = 32 * MIB;
+
 fn in_little_ram(target: &Target, name: &str) -> Result<()> {
     let image = Image::whole(EXT4, 1024 * MIB)?;
     let mut options = step_options(target, Some(&image), &[name])?;
     // Linux does not boot in less.
     options.machine.mem = if target.is_linux() { 192 * MIB } else { 64 * MIB };
+    if !target.is_linux() && options.machine.devices.disk_controller.is_some() {
+        options.machine.mem += CONTAINER;
+    }
     succeed(&options)?;
     image.check()
 }

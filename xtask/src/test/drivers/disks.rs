@@ -112,9 +112,13 @@ fn reports_errors(rig: &mut Rig, drive: Drive, _: &str) -> Result<()> {
 
 fn a_usb_disk_is_pulled_out_and_plugged_in_again(rig: &mut Rig) -> Result<()> {
     let node = rig.step(format!("name_disk {STICK}"))?;
+    rig.shell(&format!("exec 9<{node}"))?;
     rig.monitor.execute("device_del", json!({"id": format!("{}-device", STICK.id)}))?;
     rig.step(format!("await_removal {node}"))?;
     rig.drive(STICK.id)?.plug()?(&mut rig.monitor)?;
+    // It may have been changed elsewhere, so it is of no use until its old users have let go.
+    rig.step(format!("await_return {node} <&9"))?;
+    rig.shell("exec 9<&-")?;
     let again = rig.step(format!("name_disk {STICK}"))?;
     ensure!(again == node, "{node} has come back as {again}");
     exercise(rig, STICK)

@@ -110,19 +110,23 @@ impl Rig {
 
     /// Likewise, with variables.
     pub fn step_with(&mut self, variables: &str, words: impl Display) -> Result<String> {
-        let command = format!("{variables} {PROGRAM} --step {words}");
+        self.shell(&format!("{variables} {PROGRAM} --step {words}"))
+    }
+
+    /// Likewise for any command of the shell's.
+    pub fn shell(&mut self, command: &str) -> Result<String> {
         self.transcript += &format!(">{command}\n");
         let input = self.input.as_mut().context("the run is over")?;
         // If the machine has gone, its last words say more than this error would.
         let _ = writeln!(
             input,
-            "{command} >/tmp/out 2>&1; s=$?; sed 's/^/| /' /tmp/out; echo {ENDED}$s"
+            "{{ {command}; }} >/tmp/out 2>&1; s=$?; sed 's/^/| /' /tmp/out; echo {ENDED}$s"
         );
         let mut printed = String::new();
         loop {
             let line = self.output.recv_timeout(TIME_LIMIT).context("the guest does not answer")?;
             if let Some(status) = line.strip_prefix(ENDED) {
-                ensure!(status == "0", "`{words}` ended with status {status}");
+                ensure!(status == "0", "`{command}` ended with status {status}");
                 return Ok(printed.trim().to_owned());
             }
             self.transcript += &format!("{line}\n");

@@ -8,7 +8,7 @@ use crate::test::job::Job;
 use crate::test::matrix::Target;
 use crate::test::roster::Tier;
 
-/// Some of the cases have only 64 MiB in all.
+/// Some of the cases have little RAM.
 const SMALL: &str = "[services.nvme]\ndma = \"16M\"";
 
 pub fn plan(target: &Target) -> Result<Vec<Job>> {
