@@ -39,8 +39,8 @@ struct Entry {
     offer: Offer,
     /// What devmgr has given it.
     number: Option<DeviceNumber>,
-    /// It has been away, and no new user has come since.
-    has_returned: bool,
+    /// It has gone or come back, and no new user has come since.
+    was_away: bool,
 }
 
 struct List {
@@ -83,8 +83,11 @@ impl Exports {
         let is_same =
             |it: &&mut Entry| (it.offer.role, it.offer.identity) == (offer.role, offer.identity);
         match entries.iter_mut().find(is_same) {
-            Some(entry) => (entry.offer, entry.has_returned) = (*offer, true),
-            None => entries.push(Entry { offer: *offer, number: None, has_returned: false }),
+            Some(entry) if offer.role() == Role::Disk && offer.geometry.sector == 0 => {
+                entry.was_away = true;
+            }
+            Some(entry) => (entry.offer, entry.was_away) = (*offer, true),
+            None => entries.push(Entry { offer: *offer, number: None, was_away: false }),
         }
         self.added.notify_all();
     }
@@ -138,9 +141,9 @@ impl Exports {
         let is_it =
             |it: &&mut Entry| (it.offer.role(), it.offer.identity) == (Role::Disk, identity);
         let entry = entries.iter_mut().find(is_it)?;
-        entry.has_returned &= !new_user;
+        entry.was_away &= !new_user;
         let found = (entry.offer.geometry, self.bounce.get()?);
-        Some(if entry.has_returned { Err(Errno::EREMOTEIO) } else { Ok(found) })
+        Some(if entry.was_away { Err(Errno::EREMOTEIO) } else { Ok(found) })
     }
 
     /// The identity of the character device that has this number.

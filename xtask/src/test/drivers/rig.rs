@@ -120,7 +120,7 @@ impl Rig {
         // If the machine has gone, its last words say more than this error would.
         let _ = writeln!(
             input,
-            "{{ {command}; }} >/tmp/out 2>&1; s=$?; sed 's/^/| /' /tmp/out; echo {ENDED}$s"
+            "{{ {command}; }} >/tmp/out 2>&1; s=$?; awk '{{print \"| \" $0}}' /tmp/out; echo {ENDED}$s"
         );
         let mut printed = String::new();
         loop {

@@ -148,6 +148,7 @@ static void retire(struct export *export)
 {
 	struct disk *disk = to_disk(export);
 
+	host_offer(&(struct tessera_offer) { .role = TESSERA_DISK, .identity = export->identity });
 	flush_work(&disk->work);
 	fput(disk->file);
 	kfree(disk);

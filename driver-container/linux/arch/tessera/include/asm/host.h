@@ -121,7 +121,7 @@ struct tessera_offer {
 	/* The target of its requests. It is the same after a restart. */
 	u32 identity;
 	u32 role;
-	/* A disk's. */
+	/* A disk's. With no sector size, the offer says that it has gone. */
 	u64 bytes;
 	u32 sector, read_only;
 	/* RAM that the base may use for pieces. It is the same for every disk. */
