@@ -60,7 +60,8 @@ pub extern "C" fn prepare(&controller: &Controller, into: &mut Queues) -> i64 {
 /// There must be `count` of them.
 pub unsafe extern "C" fn run(location: u32, namespaces: *const Namespace, count: usize) -> i64 {
     // SAFETY: the caller's promise.
-    status(TWIN.run(location, &unsafe { slice::from_raw_parts(namespaces, count) }.to_vec()))
+    let copy = unsafe { slice::from_raw_parts(namespaces, count) }.to_vec();
+    status(TWIN.run(location, &copy))
 }
 
 pub extern "C" fn hold(location: u32, indefinitely: u32) -> i64 {
