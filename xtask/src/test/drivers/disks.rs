@@ -113,8 +113,17 @@ fn reports_errors(rig: &mut Rig, drive: Drive, _: &str) -> Result<()> {
 fn a_usb_disk_is_pulled_out_and_plugged_in_again(rig: &mut Rig) -> Result<()> {
     let node = rig.step(format!("name_disk {STICK}"))?;
     rig.shell(&format!("exec 9<{node}"))?;
+    let images = |rig: &mut Rig| -> Result<usize> {
+        let nodes = rig.monitor.execute("query-named-block-nodes", json!({}))?;
+        Ok(nodes.as_array().map_or(0, Vec::len))
+    };
+    let before = images(rig)?;
     rig.monitor.execute("device_del", json!({"id": format!("{}-device", STICK.id)}))?;
     rig.step(format!("await_removal {node}"))?;
+    // QEMU closes and unlocks the image later, from another thread. Its time limit ends this wait.
+    while images(rig)? >= before {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
     rig.drive(STICK.id)?.plug()?(&mut rig.monitor)?;
     // It may have been changed elsewhere, so it is of no use until its old users have let go.
     rig.step(format!("await_return {node} <&9"))?;
