@@ -71,7 +71,7 @@ impl Exports {
         self.memory.get_or_init(|| (device.arena(), device.description().dma.address));
     }
 
-    /// Something that has come back keeps its entry.
+    /// Something that has come back keeps its entry. A disk with no sector size is one that has gone.
     pub fn add(&self, offer: &Offer) {
         if let (Role::Disk, Some(&(mut ram, start))) = (offer.role(), self.memory.get()) {
             self.bounce.get_or_init(|| {
@@ -128,12 +128,6 @@ impl Exports {
         }
     }
 
-    #[inline]
-    fn find(&self, role: Role, fits: impl Fn(&Entry) -> bool) -> Option<Offer> {
-        let list = self.list.lock();
-        list.entries.iter().find(|it| it.offer.role() == role && fits(it)).map(|it| it.offer)
-    }
-
     /// One that has been away may have been changed elsewhere, so it is only for a `new_user`.
     #[inline]
     pub fn disk(&self, identity: u32, new_user: bool) -> Option<Result<(Geometry, &Bounce)>> {
@@ -148,6 +142,7 @@ impl Exports {
 
     /// The identity of the character device that has this number.
     pub fn character(&self, number: DeviceNumber) -> Option<u32> {
-        self.find(Role::Character, |it| it.number == Some(number)).map(|offer| offer.identity)
+        let is_it = |it: &&Entry| (it.offer.role(), it.number) == (Role::Character, Some(number));
+        self.list.lock().entries.iter().find(is_it).map(|it| it.offer.identity)
     }
 }
