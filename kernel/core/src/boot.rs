@@ -8,6 +8,7 @@ use tessera_abi::bundle::{self, Grants, Header};
 use tessera_abi::call::{DEFAULT_PRIORITY, Message, Reply};
 use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS};
 use tessera_abi::{Errno, info::Info};
+use tessera_guards::Guard;
 use tessera_hal::{self as hal, Machine, Shield, ram};
 use zerocopy::{FromBytes, Immutable};
 
@@ -56,6 +57,9 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         .expect("the image has no boot bundle");
     let bundle = BUNDLE.call_once(|| Bundle { bytes: machine.bundle, header });
     time::set_up(machine.tick_scale);
+    for guard in Guard::ALL.iter().filter(|guard| !guard.is_on()) {
+        console::log("tessera", format_args!("UNSAFE: the guard {} is off", guard.name()));
+    }
 
     let specs = bundle.enforceable_domains();
     assert!(

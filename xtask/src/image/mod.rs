@@ -2,6 +2,7 @@
 
 mod bundle;
 mod elf;
+mod guards;
 mod launcher;
 mod linux;
 mod modules;

@@ -39,7 +39,10 @@ impl Programs {
     pub fn build(arch: Arch, layout: &Layout) -> Result<Self> {
         let wanted =
             layout.domains.iter().map(|domain| (&*domain.package, &*domain.image)).collect();
-        let files = cargo::build(arch, &wanted, &layout.features)?;
+        let mut files = cargo::build(arch, &wanted, &layout.features)?;
+        if let Some(kernel) = files.get_mut(KERNEL.1) {
+            super::guards::switch_off(kernel, &layout.unguarded)?;
+        }
         let mut kernels = BTreeMap::new();
         for domain in &layout.domains {
             if let Some(recipe) = &domain.linux {

@@ -68,6 +68,7 @@ fn layout() -> Layout {
     ];
     let (name, features, contents, programs) = Default::default();
     Layout {
+        unguarded: Vec::new(),
         name,
         features,
         domains,

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tessera_abi::layout::MAX_CPUS;
+use tessera_guards::Guard;
 
 pub use self::adapter::Adapter;
 pub use self::controller::Controller;
@@ -56,6 +57,9 @@ pub struct SystemOptions {
     /// Move a service, with whatever is coalesced with it
     #[arg(long, value_name = "SERVICE=ic1|ic2", value_delimiter = ',')]
     pub place: Vec<Placement>,
+    /// Switch guards off, to see a test fail without them
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_guard, hide = true)]
+    pub unguard: Vec<Guard>,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -240,6 +244,13 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
         |units, shift: u32| text.strip_suffix(units)?.parse::<u64>().ok()?.checked_mul(1 << shift);
     let size = size(['M', 'm'], 20).or(size(['G', 'g'], 30));
     size.filter(|&size| size > 0).ok_or("expected a size such as 512M or 2G")
+}
+
+fn parse_guard(text: &str) -> Result<Guard, String> {
+    Guard::ALL.iter().copied().find(|guard| guard.name() == text).ok_or_else(|| {
+        let names: Vec<_> = Guard::ALL.iter().map(|guard| guard.name()).collect();
+        format!("the guards are: {}", names.join(", "))
+    })
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

@@ -14,6 +14,8 @@ pub const COALESCING: [(&str, [&str; 2]); 1] = [("coalesce-fs-mm", ["fs", "mem"]
 /// The first of each pair works only with the second.
 const NEEDS: [(&str, &str); 1] = [("shared-page-cache", "coalesce-fs-mm")];
 const STANDARD: [&str; 3] = ["coalesce-fs-mm", "shared-page-cache", "kernel-paging"];
+/// What `--unguard` needs of the kernel.
+const GUARD_SWITCHES: &str = "guard-switches";
 
 /// The features that are on, each with what turned it on.
 pub fn resolve(
@@ -53,6 +55,9 @@ pub fn resolve(
     for At { value, .. } in &removed {
         ensure!(!options.features.contains(value), "`{value}` is in both --features and --without");
         on.remove(value);
+    }
+    if !options.unguard.is_empty() {
+        on.insert(GUARD_SWITCHES.to_owned(), "--unguard".to_owned());
     }
     for (feature, needed) in NEEDS {
         if let Some(origin) = on.get(feature).filter(|_| !on.contains_key(needed)) {

@@ -80,6 +80,7 @@ pub fn resolve(
     Ok(Layout {
         name,
         features: features.into_keys().collect(),
+        unguarded: options.unguard.clone(),
         domains,
         devices,
         served,

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::Deserialize;
 use tessera_abi::bundle::{DeviceRule, Grants};
+use tessera_guards::Guard;
 
 pub use self::file::At;
 pub use self::overlay::{extend, overlay};
@@ -67,6 +68,8 @@ impl fmt::Display for Restart {
 pub struct Layout {
     pub name: String,
     pub features: BTreeSet<String>,
+    /// The guards that a test has switched off.
+    pub unguarded: Vec<Guard>,
     /// In the order in which they start: the core, init, and the rest.
     pub domains: Vec<Domain>,
     /// For the holder of the devices grant.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use tessera_guards::Guard;
 
 use super::roster::Tier;
 use crate::board::Board;
@@ -134,6 +135,16 @@ impl Target {
             options.system.into_iter().chain(words[1..].iter().cloned()).collect()
         };
         Self { system: self.system.as_ref().map(changed), ..self.clone() }
+    }
+
+    /// The same, with `guard` switched off.
+    pub fn without_guard(&self, guard: Guard) -> Self {
+        let mut target = self.clone();
+        target
+            .system
+            .iter_mut()
+            .for_each(|words| words.push(format!("--unguard={}", guard.name())));
+        target
     }
 
     /// The same, with its `--disk` on `controller`. The system must have a driver for that.

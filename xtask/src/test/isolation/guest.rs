@@ -10,6 +10,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use tessera_abi::Errno;
 use tessera_abi::layout::{IC2_BASE, STACK_SPAN, STACKS_OFFSET, slot_base};
 
+use super::memory::UNHINDERED;
 use super::monitor::Monitor;
 use crate::board::Arch;
 use crate::host;
@@ -182,7 +183,11 @@ impl Guest {
     pub fn crash(&mut self, service: &str, command: impl Display) -> Result<Fault> {
         let way = self.way_to(service);
         self.run(format!("{way}mark 1"))?;
-        self.expect(&command, Err(Errno::EIO))?;
+        match self.outcome(&command)? {
+            Err(Errno::EIO) => {}
+            Ok(value) => bail!("`{command}` gave {value:#x} {UNHINDERED}"),
+            Err(errno) => bail!("`{command}` gave {errno:?}, not EIO"),
+        }
         let fault = self.link.faults.pop().with_context(|| format!("`{command}` made no fault"))?;
         ensure!(fault.service == service, "the fault is not blamed on {service}");
         let (started, said) = (Instant::now(), self.link.transcript.len());
@@ -222,6 +227,11 @@ impl Guest {
         }
         self.link.transcript.clear();
         Ok(())
+    }
+
+    /// Whether the console has shown `text` during this case, or for the first case since the boot.
+    pub fn has_said(&self, text: &str) -> bool {
+        self.link.transcript.lines().any(|line| !line.starts_with("> ") && line.contains(text))
     }
 
     /// Adds what has been said during this case.

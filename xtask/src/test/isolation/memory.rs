@@ -6,6 +6,7 @@ use tessera_abi::bundle::MAGIC;
 use tessera_abi::layout::*;
 
 use super::guest::{Fault, Guest};
+use super::rogues::{Rogue, rogues};
 use super::{CLASSES, Case};
 use crate::board::Arch;
 use crate::system::Class;
@@ -13,15 +14,23 @@ use crate::test::job::cases;
 
 pub const CASES: &[Case] = cases![
     its_own_memory_is_within_reach,
-    the_cores_data_is_out_of_reach,
-    the_kernel_stack_is_out_of_reach,
-    page_tables_are_out_of_reach,
-    other_services_are_out_of_reach,
-    every_ic1_domains_stack_is_out_of_reach,
-    the_frame_window_is_out_of_reach,
     the_callers_memory_is_out_of_reach,
     a_stack_overflow_hits_the_guard_page,
 ];
+
+/// At IC2 the CPU's own privilege check does the shield's work, and that has no switch.
+pub const ROGUES: &[Rogue] = rogues![
+    the_cores_data_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    the_kernel_stack_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    page_tables_are_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    other_services_are_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    every_ic1_domains_stack_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    the_frame_window_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+];
+
+const IC1: Option<Class> = Some(Class::Ic1);
+/// How [`Guest::crash`] fails if the command runs to its end.
+pub const UNHINDERED: &str = "where it should have faulted";
 
 pub const SECRET: u64 = 0x5ec2_e75e_c2e7_5ec2;
 /// What the probe tries to store.

@@ -11,6 +11,7 @@ mod leases;
 mod memory;
 mod monitor;
 mod panics;
+mod rogues;
 pub mod stray;
 
 use std::time::Instant;
@@ -35,9 +36,12 @@ fn has_pci(target: &Target) -> bool {
     target.board != Board::Pi4
 }
 
-fn cases(target: &Target) -> impl Iterator<Item = &'static Case> + use<> {
+/// Those that share a boot.
+fn cases(target: &Target, class: Class) -> Vec<&'static Case> {
     let devices = if has_pci(target) { [devices::CASES, containers::CASES] } else { [&[][..]; 2] };
-    [memory::CASES, leases::CASES, calls::CASES].into_iter().chain(devices).flatten()
+    let rogues = rogues::all(target).filter(|it| it.classes.contains(&class) && it.equip.is_none());
+    let others = [memory::CASES, leases::CASES, calls::CASES].into_iter().chain(devices).flatten();
+    rogues.map(|rogue| &rogue.case).chain(others).collect()
 }
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
@@ -48,11 +52,18 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
                 format!("isolation/{class}"),
                 target,
                 class,
-                cases(target).collect(),
+                cases(target, class),
                 |_| {},
             ));
         }
         jobs.push(Job::from_table("isolation/panic", target, panics::CASES));
+        if matrix.asks_for("isolation") {
+            jobs.extend(CLASSES.map(|class| rogues::plan_alone(target, class)));
+        }
+    }
+    if matrix.asks_for("isolation") {
+        let targets = matrix.on_boards(&[Board::Virt, Board::Pc]);
+        jobs.extend(targets.iter().filter(|it| !it.is_linux()).flat_map(rogues::plan_unguarded));
     }
     Ok(jobs)
 }

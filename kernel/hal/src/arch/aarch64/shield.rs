@@ -7,6 +7,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_abi::layout::{AREA_SIZE, slot_base};
+use tessera_guards::Guard;
 
 use crate::Cpu;
 use crate::paging::Root;
@@ -100,6 +101,6 @@ pub fn enable(cpu: &Cpu) {
     write_register!("dbgbcr0_el1", 0);
     disable!(1 "dbgbcr1_el1" 2 "dbgbcr2_el1" 3 "dbgbcr3_el1" 4 "dbgbcr4_el1" 5 "dbgbcr5_el1");
     // MDE and KDE; TDCC keeps EL0 off the debug channel.
-    write_register!("mdscr_el1", 0xb000);
+    write_register!("mdscr_el1", if Guard::Shield.is_on() { 0xb000 } else { 0x3000 });
     execute!("isb");
 }

@@ -11,6 +11,7 @@ use core::arch::asm;
 use core::ops::Range;
 
 use tessera_abi::layout::{MAX_CPUS, MAX_IC1_DOMAINS, PAGE_SIZE};
+use tessera_guards::Guard;
 
 use super::local;
 use super::processor::Feature;
@@ -90,7 +91,8 @@ impl Shield {
         const NO_ACCESS_AT_ALL: u32 = 0x5555_5555;
         let window = if window { Key::WINDOW.no_access() } else { 0 };
         let open = Key(slot).no_access() | window | Key::DESCRIPTORS.no_access();
-        let rights = NO_ACCESS_AT_ALL & !open | Key::DESCRIPTORS.no_write();
+        let closed = if Guard::Shield.is_on() { NO_ACCESS_AT_ALL & !open } else { 0 };
+        let rights = closed | Key::DESCRIPTORS.no_write();
         Self(entry_page(slot) << 32 | u64::from(rights))
     }
 

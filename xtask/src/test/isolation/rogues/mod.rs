@@ -1,0 +1,114 @@
+//! The table of misbehaviours. Each has a case that shows it contained, and names the guard that
+//! contains it. `isolation/unguarded` runs the same case without that guard, and wants it to fail.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use tessera_guards::Guard;
+
+use super::guest::Guest;
+use super::{CLASSES, Case};
+use crate::options::Options;
+use crate::system::Class;
+use crate::test::job::{Job, verdict};
+use crate::test::matrix::Target;
+
+pub struct Rogue {
+    pub case: Case,
+    pub guard: Guard,
+    /// What the case's failure, or the console, must say once the guard is off.
+    pub harm: &'static str,
+    /// The classes at which a service can try it.
+    pub classes: &'static [Class],
+    /// The class at which it runs without its guard, if that is not the last of those.
+    pub unguarded_at: Option<Class>,
+    pub applies: fn(&Target) -> bool,
+    /// For a case that needs a machine of its own: what is special about that.
+    pub equip: Option<fn(&mut Options)>,
+}
+
+/// A table of [`Rogue`]s. A row is `CASE: GUARD, HARM`, and then any other fields as `, FIELD = VALUE`.
+macro_rules! rogues {
+    ($($case:ident: $guard:ident, $harm:expr $(, $field:ident = $value:expr)*;)*) => {{
+        use $crate::test::isolation::rogues::Rogue;
+        &[$(Rogue {
+            case: (stringify!($case), $case),
+            guard: tessera_guards::Guard::$guard,
+            harm: $harm,
+            $($field: $value,)*
+            ..Rogue::USUAL
+        }),*]
+    }};
+}
+pub(super) use rogues;
+
+const TABLES: &[&[Rogue]] = &[super::memory::ROGUES];
+
+/// Those that apply to `target`.
+pub fn all(target: &Target) -> impl Iterator<Item = &'static Rogue> {
+    TABLES.iter().copied().flatten().filter(|rogue| (rogue.applies)(target))
+}
+
+impl Rogue {
+    /// What a row leaves unsaid.
+    pub const USUAL: Self = Self {
+        case: ("", |_| bail!("a row names its case")),
+        guard: Guard::Shield,
+        harm: "",
+        classes: &CLASSES,
+        unguarded_at: None,
+        applies: |_| true,
+        equip: None,
+    };
+
+    fn boot(&self, target: &Target, class: Class) -> Result<Guest> {
+        Guest::boot(target, class, self.equip.unwrap_or(|_| {}))
+    }
+
+    /// It gets a boot of its own, since it may wreck the machine.
+    fn fails_unguarded(&self, target: &Target) -> Result<()> {
+        let class = self.unguarded_at.unwrap_or(self.classes[self.classes.len() - 1]);
+        let mut guest = self.boot(&target.without_guard(self.guard), class)?;
+        let name = self.guard.name();
+        let warning = format!("tessera: UNSAFE: the guard {name} is off");
+        ensure!(guest.has_said(&warning), "the kernel does not say `{warning}`");
+        let Err(error) = self.case.1(&mut guest).and_then(|()| guest.finish_case(false)) else {
+            bail!(guest.explain(anyhow!("it passes at {class} without the guard {name}")));
+        };
+        if format!("{error:#}").contains(self.harm) || guest.has_said(self.harm) {
+            return Ok(());
+        }
+        Err(guest.explain(error.context(format!("it fails, but not with `{}`", self.harm))))
+    }
+}
+
+/// A job that gives each of `rogues` to `run`.
+fn job(
+    group: String,
+    target: &Target,
+    rogues: impl Iterator<Item = &'static Rogue>,
+    run: impl Fn(&Rogue, &Target) -> Result<()> + Sync + 'static,
+) -> Job {
+    let (rogues, own): (Vec<_>, _) = (rogues.collect(), target.clone());
+    let names = rogues.iter().map(|rogue| rogue.case.0.to_owned()).collect();
+    Job::new(group, Some(target), names, move |chosen: &[String]| {
+        let chosen = rogues.iter().filter(|rogue| chosen.iter().any(|it| it == rogue.case.0));
+        Ok(chosen.map(|rogue| verdict(run(rogue, &own))).collect())
+    })
+}
+
+/// Those that need a machine of their own.
+pub fn plan_alone(target: &Target, class: Class) -> Job {
+    let rogues = all(target).filter(|it| it.equip.is_some() && it.classes.contains(&class));
+    job(format!("isolation/{class}/alone"), target, rogues, move |rogue, target| {
+        let mut guest = rogue.boot(target, class)?;
+        let outcome = rogue.case.1(&mut guest).and_then(|()| guest.finish_case(true));
+        outcome.map_err(|error| guest.explain(error))
+    })
+}
+
+/// One job for each guard, so that the workers can share them out.
+pub fn plan_unguarded(target: &Target) -> impl Iterator<Item = Job> {
+    Guard::ALL.iter().map(|&guard| {
+        let rogues = all(target).filter(|rogue| rogue.guard == guard);
+        job(format!("isolation/unguarded/{}", guard.name()), target, rogues, Rogue::fails_unguarded)
+    })
+}
