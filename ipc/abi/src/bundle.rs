@@ -110,6 +110,8 @@ pub struct Domain {
     /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
     /// of the devices grant is an array of up to [`MAX_DEVICE_RULES`] [`DeviceRule`]s, which may be longer.
     pub config: Span,
+    /// 1 if each thread keeps its stack here for as long as memory allows, and 0 if threads share a few.
+    pub binds_stacks: u64,
 }
 
 pub const ON_FAULT_PANIC: u16 = 0;

@@ -241,6 +241,10 @@ operations! {
         ChunkBorrow,
         /// → how many such chunks nobody has taken.
         ChunksToBorrow,
+        /// Frees the stacks that are not in use → whether that freed a chunk.
+        Trim,
+        /// → how many pages the core has in stacks, and in its other uses: heaps, page tables and images.
+        PoolUsage,
     }
     CONSOLE {
         /// Address, length → bytes read. Waits for the first.

@@ -132,6 +132,9 @@ pub struct SystemUsage {
     pub commit_limit: u64,
     /// Not pages: how often a process has been killed for its memory.
     pub kills: u64,
+    /// The core's: stacks; and heaps, page tables and images.
+    pub stacks: u64,
+    pub system: u64,
 }
 
 /// A mapping, for `/proc/PID/maps`.
@@ -264,6 +267,8 @@ pub trait Memory {
     fn bind(&self, space: SpaceId, address: u64, len: u64, policy: u32) -> Result<()>;
     /// What `bind` was told for an address.
     fn policy(&self, space: SpaceId, address: u64) -> Result<u32>;
+    /// Frees idle stacks, and gives the core every chunk that is free.
+    fn compact(&self) -> Result<()>;
 }
 
 /// No mapping covers the address: `SIGSEGV` with `SEGV_MAPERR`.
@@ -281,6 +286,9 @@ pub trait PageFaults {
     /// not be aligned, `access` is one bit, and `cpu` is the core whose PCache it tried. The access is
     /// tried again after `Ok`; an error is one of the `FAULT_*`.
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()>;
+    /// The core calls this, on a thread that holds no lock, while it lacks a chunk for a stack or a heap. It
+    /// calls again if that was not enough. An error means that nothing is left to reclaim or to kill.
+    fn relieve(&self) -> Result<()>;
 }
 
 /// Served by proc, for mem, which holds no lock when it calls.

@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Body, Unstarted};
-use crate::{console, entropy, fault, frames, lifecycle, sched, time, token};
+use crate::{console, entropy, fault, frames, lifecycle, reclaim, sched, time, token};
 
 pub struct Bundle {
     bytes: &'static [u8],
@@ -92,6 +92,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
     (domains.as_ref())
         .and_then(|_| sched::set_up())
         .and_then(|()| frames::set_up(machine.root.clone(), file_cache))
+        .and_then(|()| reclaim::set_up())
         .and_then(|()| Unstarted::new(sched::Settings::at(DEFAULT_PRIORITY)).ok())
         .expect("there is too little RAM to boot")
         .launch(Body::Core(start_system));

@@ -8,10 +8,10 @@ use tessera_abi::bundle::{self, Grants, Route, Segment};
 use tessera_abi::call::{Message, Reply, Rights, Slot};
 use tessera_abi::info::Info;
 use tessera_abi::layout::*;
-use tessera_abi::{Access, Error, Frame, ThreadId};
+use tessera_abi::{Access, Error, Frame};
 use tessera_hal::device::Caching;
 use tessera_hal::paging::{KERNEL, Owner, PageTable, Root};
-use tessera_hal::pool::{self, Page};
+use tessera_hal::pool::{self, Kind, Need, Page};
 use tessera_hal::{self as hal, Cpu, Pte, Shield, SpinGuard, SpinLock, StaticRef, physical};
 use tessera_structures::capability::{Capability, Table};
 
@@ -19,7 +19,7 @@ use crate::boot::bundle;
 use crate::devices::Holdings;
 use crate::rpc::Layout;
 use crate::thread::Thread;
-use crate::{Result, dma, interrupts};
+use crate::{Result, dma, interrupts, reclaim};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const READ_WRITE: Access = Access::READ.union(Access::WRITE);
@@ -237,17 +237,16 @@ impl Domain {
         table.flush(range);
     }
 
-    /// Gives an empty range new pages, which `fill` sees first, or leaves it empty.
+    /// Gives an empty range the pages that `make` has for its addresses, or leaves it empty.
     fn commit(
         &self,
         table: &mut PageTable,
         range: Range<u64>,
         access: Access,
-        fill: impl Fn(u64, &mut Page),
+        make: impl Fn(u64) -> Option<Page>,
     ) -> Option<()> {
         let committed = range.clone().step_by(PAGE_SIZE).try_for_each(|address| {
-            let (entry, mut page) = (table.entry(address)?, Page::zeroed()?);
-            fill(address, &mut page);
+            let (entry, page) = (table.entry(address)?, make(address)?);
             // Another core may use the entry at once, so the contents must be there first.
             core::sync::atomic::fence(core::sync::atomic::Ordering::Release);
             *entry = self.pte(page.into_frame(), access);
@@ -286,13 +285,15 @@ impl Domain {
                 _ => Access::READ | Access::EXECUTE,
             };
             let data: &[u8] = bundle().array(segment.data);
-            self.commit(&mut table, range, access, |address, page| {
+            self.commit(&mut table, range, access, |address| {
+                let mut page = Page::zeroed()?;
                 let data = data.get((address - segment.address) as usize..).unwrap_or_default();
                 let len = data.len().min(PAGE_SIZE);
                 page.bytes()[..len].copy_from_slice(&data[..len]);
                 if segment.executable != 0 {
                     page.sync_instructions();
                 }
+                Some(page)
             })
         })
     }
@@ -312,42 +313,34 @@ impl Domain {
 
     /// Adds `len` bytes to the heap, and returns their address.
     pub fn grow(&self, len: u64) -> Result<u64> {
-        let mut table = self.table();
-        let used = self.heap_len.load(Relaxed);
+        /// Nothing is reclaimed for more than this, or one request could have every process killed.
+        const MOST_AWAITED: u64 = 2 << 20;
         if self.is_core() || !len.is_multiple_of(PAGE) {
             return Err(Error::Invalid);
         }
-        if len > self.heap_room() {
-            return Err(Error::NoMemory);
-        }
-        let start = self.base + HEAP_OFFSET + used;
-        self.commit(&mut table, start..start + len, READ_WRITE, |_, _| {})
-            .ok_or(Error::NoMemory)?;
-        self.heap_len.store(used + len, Relaxed);
-        Ok(start)
+        let attempt = |need| {
+            let mut table = self.table();
+            if len > self.heap_room() {
+                return Some(None);
+            }
+            let start = self.base + HEAP_OFFSET + self.heap_len.load(Relaxed);
+            let make = |_| Page::take(Kind::Lasting, need);
+            self.commit(&mut table, start..start + len, READ_WRITE, make)?;
+            self.heap_len.fetch_add(len, Relaxed);
+            Some(Some(start))
+        };
+        let grown = match len {
+            ..=MOST_AWAITED => reclaim::request(Need::Usual, attempt),
+            _ => attempt(Need::Usual),
+        };
+        grown.flatten().ok_or(Error::NoMemory)
     }
 
-    /// The addresses of `thread`'s stack here, without its guard page and header.
-    pub fn stack(&self, thread: ThreadId) -> Range<u64> {
-        let span = self.base + STACKS_OFFSET + u64::from(thread.0) * STACK_SPAN;
-        span + PAGE..span + STACK_HEADER
-    }
-
-    /// Makes `thread`'s stack here, and returns its top.
-    pub fn bind_stack(&self, thread: ThreadId) -> Option<u64> {
-        let stack = self.stack(thread);
-        self.commit(
-            &mut self.table(),
-            stack.start..stack.end.next_multiple_of(PAGE),
-            READ_WRITE,
-            |address, page| {
-                if stack.end - address < PAGE {
-                    page.bytes()[(stack.end - address) as usize..][..4]
-                        .copy_from_slice(&thread.0.to_ne_bytes());
-                }
-            },
-        )?;
-        Some(stack.end)
+    /// Gives a stack its pages, and returns the top one.
+    pub fn commit_stack(&self, range: Range<u64>, need: Need) -> Option<Frame> {
+        let (top, mut table) = (range.end - PAGE, self.table());
+        self.commit(&mut table, range, READ_WRITE, |_| Page::take(Kind::Passing, need))?;
+        Some(table.get(top).frame())
     }
 }
 

@@ -23,6 +23,11 @@ pub fn set_up() {
     crate::kernel_paging::set_up();
 }
 
+/// Has the pager give RAM back. Returns whether it is worth looking for some.
+pub fn ask_for_memory() -> bool {
+    PAGER.get().is_some_and(|pager| rpc::upcall(pager, FAULTS, 1, [0; 4], 0).status() == 0)
+}
+
 /// After `Ok` the access is worth trying again. An error is the pager's status, for IC0 to read.
 /// `stack` is the stack pointer of the domain that the thread is in.
 pub fn resolve(address: u64, access: Access, stack: u64) -> Result<(), NonZeroU16> {

@@ -5,11 +5,11 @@
 //! It runs with interrupts masked, so a thread changes core only where it calls the scheduler.
 //! Threads, spaces and domains are never freed but reused, which is why they are `&'static`.
 //!
-//! Spin locks nest in this order: interrupts, wait bucket or deadlines, run queue; and tokens, space, domain's
-//! page table, pool, RAM.
+//! Spin locks nest in this order: interrupts, wait bucket or deadlines, run queue; and tokens, stacks, space,
+//! domain's page table, pool, RAM.
 //!
 //! `unsafe` is allowed in four modules: `thread` and `sched` (contexts), `rpc` (the invocation
-//! stack) and `copy` (foreign memory).
+//! stack) and `copy` (foreign memory); and for the header of a stack.
 #![no_std]
 #![deny(unsafe_code)]
 
@@ -33,11 +33,13 @@ mod kernel_paging;
 mod lifecycle;
 mod native;
 mod panic;
+mod reclaim;
 #[expect(unsafe_code)]
 mod rpc;
 #[expect(unsafe_code)]
 mod sched;
 mod space;
+mod stacks;
 #[expect(unsafe_code)]
 mod thread;
 mod time;

@@ -12,7 +12,7 @@ use tessera_hal::{self as hal, Call, CallLayout, Cpu};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Thread, current};
-use crate::{Result, native};
+use crate::{Result, native, stacks};
 
 /// A call in progress.
 #[repr(C)]
@@ -79,7 +79,7 @@ pub fn upcall(
 
 /// Out of line, so that native calls do not pay for the registers that it saves.
 #[inline(never)]
-fn migrate(thread: &Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
+fn migrate(thread: &'static Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
     let stack = &thread.stacks[server.id % MAX_DOMAINS];
     let top = stack.load(Relaxed);
     if top == 0 {
@@ -91,19 +91,20 @@ fn migrate(thread: &Thread, server: &'static Domain, header: Header, call: &Call
     reply
 }
 
-/// The thread's first call to this server, or one that comes back into it.
+/// The thread has no stack in this server, or comes back into it.
 #[cold]
 #[inline(never)]
-fn migrate_slowly(thread: &Thread, server: &'static Domain, header: Header, call: &Call) -> Reply {
+fn migrate_slowly(
+    thread: &'static Thread,
+    server: &'static Domain,
+    header: Header,
+    call: &Call,
+) -> Reply {
     if thread.is_inside(server) {
         return reentry_point(thread, server, call)
             .map_or_else(Reply::from, |stack| run(thread, server, header, call, stack));
     }
-    let shelved = thread.shelved.load(Relaxed) & 1 << server.id != 0;
-    let top =
-        if shelved { Some(server.stack(thread.id).end) } else { server.bind_stack(thread.id) };
-    let Some(top) = top else { return Error::NoMemory.into() };
-    thread.bound.fetch_or(1 << server.id, SeqCst);
+    let top = stacks::bind(thread, server);
     let reply = run(thread, server, header, call, top);
     thread.stacks[server.id].store(top, Relaxed);
     reply
@@ -117,7 +118,6 @@ pub fn take_visits() -> impl Iterator<Item = &'static str> + Clone {
     let thread = current();
     let visited = (1..MAX_DOMAINS).filter(|&id| thread.stacks[id].load(Relaxed) != 0);
     let mask = visited.fold(0, |mask, id| mask | 1 << id);
-    thread.shelved.fetch_or(mask, Relaxed);
     thread.bound.fetch_and(!mask, SeqCst);
     let visited = (1..MAX_DOMAINS).filter(move |id| mask & 1 << id != 0);
     visited.clone().for_each(|id| thread.stacks[id].store(0, SeqCst));
@@ -128,7 +128,7 @@ pub fn take_visits() -> impl Iterator<Item = &'static str> + Clone {
 fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
     /// Of the kernel stack, which a longer chain would overflow.
     const KERNEL_STACK_NEEDED: u64 = 8 << 10;
-    if hal::frame_pointer() < domain::core().stack(thread.id).start + KERNEL_STACK_NEEDED {
+    if hal::frame_pointer() < stacks::of(thread, domain::core()).start + KERNEL_STACK_NEEDED {
         return Err(Error::NoMemory);
     }
     if server.is_core() {
@@ -145,7 +145,7 @@ fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
     });
     // The service chose that value. x86_64 enters with a push, so stay clear of what is there.
     left_at
-        .filter(|stack| server.stack(thread.id).contains(stack))
+        .filter(|stack| stacks::of(thread, server).contains(stack))
         .map(|stack| (stack - 16) & !15)
         .ok_or(Error::BadAddress)
 }

@@ -1,5 +1,5 @@
 //! Threads. One that ends keeps its stacks and waits to be given a new body, so making a thread
-//! seldom allocates.
+//! seldom allocates. It is stripped of them if none has been made for a while, or memory is short.
 
 use alloc::boxed::Box;
 use core::ptr;
@@ -10,13 +10,14 @@ use tessera_abi::layout::{MAX_DOMAINS, MAX_THREADS};
 use tessera_abi::token::{Table, ThreadRecord};
 use tessera_abi::{Error, Instant, ThreadId, Wait};
 use tessera_hal::paging::Root;
+use tessera_hal::pool::Need;
 use tessera_hal::{self as hal, Context, Cpu, FpState, SpinLock, StaticRef, pool};
 use tessera_structures::list::List;
 
 use crate::domain::{self, Domain};
 use crate::space::Space;
 use crate::wait::{self, Waiter};
-use crate::{Result, lifecycle, sched, token};
+use crate::{Result, lifecycle, reclaim, sched, stacks, token};
 
 pub enum Body {
     /// IC0 code that runs an application.
@@ -45,8 +46,7 @@ pub struct Thread {
     pub root: AtomicU64,
     /// A bit for each domain that it has a stack in, ready or in use.
     pub bound: AtomicU32,
-    /// A bit for each domain in which a stack has ever been set aside; see `rpc::take_visits`.
-    pub shelved: AtomicU32,
+    pub held: stacks::Held,
     pub id: ThreadId,
     /// The waits that must end: 0 for none, else the least [`Wait`] that does.
     interruption: AtomicU8,
@@ -67,8 +67,47 @@ pub struct Thread {
 static THREADS: [StaticRef<Thread>; MAX_THREADS] = [const { StaticRef::none() }; _];
 /// How many there are. Its lock is held while one is made.
 static COUNT: SpinLock<u32> = SpinLock::new(0);
-/// Those that wait for a body. They wait in no bucket, so this list borrows the buckets' links.
-static FREE: SpinLock<List> = SpinLock::new(List::EMPTY);
+/// Those that wait for a body. They wait in no bucket, so these lists borrow the buckets' links.
+static FREE: SpinLock<Ended> = SpinLock::new(Ended {
+    ready: List::EMPTY,
+    count: 0,
+    stripped: List::EMPTY,
+    is_in_demand: false,
+});
+
+struct Ended {
+    ready: List,
+    /// How many are ready.
+    count: usize,
+    stripped: List,
+    is_in_demand: bool,
+}
+
+pub fn is_in_demand() -> bool {
+    FREE.lock().is_in_demand
+}
+
+/// Whether a thread has been asked for since the last call.
+pub fn take_demand() -> bool {
+    core::mem::take(&mut FREE.lock().is_in_demand)
+}
+
+/// Frees the stacks of the thread that ended first, if more than `kept` have theirs. Returns whether it did.
+pub fn strip_one(kept: usize) -> bool {
+    let mut free = FREE.lock();
+    let Some(thread) = free.ready.first().filter(|_| free.count > kept).map(listed) else {
+        return false;
+    };
+    if !sched::park(thread) {
+        return false;
+    }
+    free.ready.remove(&wait::LINKS, thread.id);
+    free.count -= 1;
+    drop(free);
+    stacks::strip(thread);
+    FREE.lock().stripped.push(&wait::LINKS, thread.id);
+    true
+}
 
 #[inline(always)]
 pub fn current() -> &'static Thread {
@@ -100,7 +139,7 @@ impl Thread {
         let record = token::record(id.0)?;
         token::extend(Table::Persona, id.0)?;
         let room = pool::try_box()?;
-        let top = if idle { 0 } else { core.bind_stack(id)? };
+        let top = if idle { 0 } else { stacks::make_kernel_stack(id.0, Need::Spare)? };
         let thread = Box::leak(Box::write(
             room,
             Self {
@@ -111,7 +150,7 @@ impl Thread {
                 invocation: AtomicPtr::default(),
                 root: AtomicU64::new(hal::empty_root().0),
                 bound: AtomicU32::new(1 << core.id),
-                shelved: AtomicU32::new(0),
+                held: stacks::Held::new(id.0),
                 id,
                 interruption: AtomicU8::new(0),
                 notified: AtomicBool::new(false),
@@ -148,7 +187,8 @@ impl Thread {
     }
 
     pub fn is_inside(&self, domain: &Domain) -> bool {
-        self.bound.load(SeqCst) & 1 << domain.id != 0 && self.stacks[domain.id].load(SeqCst) == 0
+        // In this order, because a stack that is taken back leaves `bound` first.
+        self.stacks[domain.id].load(SeqCst) == 0 && self.bound.load(SeqCst) & 1 << domain.id != 0
     }
 
     #[inline(always)]
@@ -201,13 +241,38 @@ pub struct Unstarted(&'static Thread);
 
 impl Unstarted {
     pub(crate) fn new(settings: sched::Settings) -> Result<Self> {
-        let mut free = FREE.lock();
-        let reused = free.last().inspect(|&id| free.remove(&wait::LINKS, id));
-        drop(free);
-        let thread = reused.map(listed).or_else(|| Thread::create(false)).ok_or(Error::NoMemory)?;
+        let thread =
+            reclaim::request(Need::Spare, |_| Self::find()).flatten().ok_or(Error::NoMemory)?;
         thread.clear_interruption();
         sched::reset(thread, settings);
         Ok(Self(thread))
+    }
+
+    /// `None` is a lack of memory, and `Some(None)` of ids.
+    #[inline]
+    fn find() -> Option<Option<&'static Thread>> {
+        let mut free = FREE.lock();
+        free.is_in_demand = true;
+        if let Some(id) = free.ready.last() {
+            free.ready.remove(&wait::LINKS, id);
+            free.count -= 1;
+            return Some(Some(listed(id)));
+        }
+        let Some(thread) = free.stripped.last().map(listed) else {
+            drop(free);
+            let has_ids = (*COUNT.lock() as usize) < MAX_THREADS;
+            return if has_ids { Thread::create(false).map(Some) } else { Some(None) };
+        };
+        free.stripped.remove(&wait::LINKS, thread.id);
+        drop(free);
+        let Some(top) = stacks::make_kernel_stack(thread.id.0, Need::Spare) else {
+            FREE.lock().stripped.push(&wait::LINKS, thread.id);
+            return None;
+        };
+        // SAFETY: the stack is new. The thread is parked, and has no stack for which it could be held.
+        unsafe { thread.context.restart(top, main) };
+        sched::unpark(thread);
+        Some(Some(thread))
     }
 
     /// It will start with the calling thread's FP/SIMD and TLS registers.
@@ -237,7 +302,9 @@ impl Unstarted {
 
 impl Drop for Unstarted {
     fn drop(&mut self) {
-        FREE.lock().push(&wait::LINKS, self.0.id);
+        let mut free = FREE.lock();
+        free.ready.push(&wait::LINKS, self.0.id);
+        free.count += 1;
     }
 }
 

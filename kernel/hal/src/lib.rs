@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod arch;
+mod context;
 mod cpu;
 pub mod device;
 mod kernel;

@@ -314,7 +314,7 @@ impl PageTable {
 
 #[cold]
 fn add_table(entry: &mut Pte, asid: u16) -> Option<()> {
-    let page = if usize::from(asid) > MAX_DOMAINS { Page::spare() } else { Page::zeroed() };
+    let page = if usize::from(asid) > MAX_DOMAINS { Page::spare() } else { Page::vital() };
     let frame = page?.into_frame();
     // The zeros must reach the hardware's walker before the pointer to them does.
     arch::publish_entries();

@@ -44,6 +44,10 @@ pub(crate) fn record(chunk: Chunk, address: u64) {
     }
 }
 
+pub(crate) fn forget(chunk: Chunk) {
+    CHUNK_PLACE[chunk.0].store(0, Release);
+}
+
 /// Notes that the core's area maps physical memory from `base` on, up to the address `end`.
 pub(crate) fn record_image(base: u64, end: u64) {
     for offset in (0..end - CORE_AREA).step_by(CHUNK_SIZE) {

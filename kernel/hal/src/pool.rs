@@ -7,77 +7,142 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 
 use rlsf::Tlsf;
-use tessera_abi::layout::{AREA_SIZE, CHUNK_SIZE, HEAP_OFFSET, PAGE_SIZE};
+use tessera_abi::layout::{AREA_SIZE, CHUNK_SIZE, FRAMES_PER_CHUNK, HEAP_OFFSET, PAGE_SIZE};
 use tessera_abi::token::Record;
 use tessera_abi::{Access, Frame};
+pub use tessera_structures::shelves::Kind;
+use tessera_structures::shelves::{Links, Places, Shelves};
 use zerocopy::FromZeros;
 
 use crate::paging::{self, Owner};
 use crate::physical::{self, CORE_AREA};
-use crate::{Pte, SpinLock, arch, ram};
+use crate::ram::{self, Chunk};
+use crate::{Pte, SpinLock, arch};
 
-/// The part of the core's area that no chunk is mapped in yet.
-static UNUSED: SpinLock<Range<u64>> = SpinLock::new(CORE_AREA + HEAP_OFFSET..CORE_AREA + AREA_SIZE);
+const CHUNK: u64 = CHUNK_SIZE as u64;
 
-/// What applications' page tables leave of the pool's addresses and of RAM, in chunks, so that they
-/// cannot starve a service of its heap or stacks.
-const KEPT_ADDRESSES: u64 = 48;
+/// Which 2 MiB places of the core's area have no chunk mapped. Those below the heap's offset are not the pool's.
+static VACANT: SpinLock<Places> = SpinLock::new(Places::from((HEAP_OFFSET / CHUNK) as usize));
+
+/// How much memory is needed, which decides how little of it the taker may leave.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// It can be done without, or refused: applications' page tables and new threads.
+    Spare,
+    Usual,
+    /// Reclaim depends on it, so it may have the reserved pages.
+    Urgent,
+}
+
+/// What [`Need::Spare`] leaves of the pool's addresses and of RAM, in chunks. The last chunk of each is
+/// for the heap, whose small allocations cannot fail.
+const KEPT_ADDRESSES: usize = 48;
 const KEPT_RAM: usize = 2;
+/// Free pages that only [`Need::Urgent`] gets: sixteen stacks.
+const RESERVED: usize = 112;
 
-fn is_plentiful() -> bool {
-    let unused = UNUSED.lock().clone();
-    unused.end - unused.start > KEPT_ADDRESSES * CHUNK_SIZE as u64 && ram::usage().free > KEPT_RAM
+/// Whether the pool has a place for another chunk that serves `need`.
+pub fn has_addresses(need: Need) -> bool {
+    VACANT.lock().count() > if need == Need::Spare { KEPT_ADDRESSES } else { 1 }
+}
+
+/// Whether RAM has such a chunk.
+pub fn has_ram(need: Need) -> bool {
+    ram::usage().free > if need == Need::Spare { KEPT_RAM } else { 1 }
+}
+
+/// Whether none of the reserved pages is in use.
+pub fn has_reserve() -> bool {
+    PAGES.lock().free() >= RESERVED
+}
+
+/// How many pages the pool has in all, its heap's included, and how many of them are free.
+pub fn usage() -> (usize, usize) {
+    let chunks = ((AREA_SIZE - HEAP_OFFSET) / CHUNK) as usize - VACANT.lock().count();
+    (chunks * FRAMES_PER_CHUNK, PAGES.lock().free())
 }
 
 /// Maps more chunks side by side: `chunks` of them, or as many as there are.
 fn grow(chunks: usize) -> Range<u64> {
-    let mut unused = UNUSED.lock();
-    let start = unused.start;
-    for _ in 0..chunks {
-        let Some(chunk) = (!unused.is_empty()).then(|| ram::take(0)).flatten() else { break };
+    let mut vacant = VACANT.lock();
+    let Some(first) = vacant.find_run(chunks) else { return 0..0 };
+    let start = CORE_AREA + first as u64 * CHUNK;
+    let mut end = start;
+    for place in first..first + chunks {
+        let Some(chunk) = ram::take(0) else { break };
         let block = Pte::kernel(chunk.first_frame(), Access::READ | Access::WRITE, Owner::CORE)
             .into_block();
-        paging::set_core_block(unused.start, block);
-        physical::record(chunk, unused.start);
-        unused.start += CHUNK_SIZE as u64;
+        paging::set_core_block(end, block);
+        physical::record(chunk, end);
+        vacant.remove(place);
+        end += CHUNK;
     }
-    start..unused.start
+    start..end
 }
 
-struct Pages {
-    /// A list through each page's first word.
-    freed: u64,
-    fresh: Range<u64>,
+/// Gives one chunk that has no page in use back to RAM. Returns whether there was one.
+pub fn shrink() -> bool {
+    let Some(place) = PAGES.lock().remove_empty(RESERVED) else { return false };
+    let address = CORE_AREA + place as u64 * CHUNK;
+    let chunk = Chunk::of(physical::pool_frame(address));
+    paging::set_core_block(address, Pte::EMPTY);
+    arch::flush_kernel();
+    physical::forget(chunk);
+    VACANT.lock().insert(place);
+    ram::give_back(chunk);
+    true
 }
 
-static PAGES: SpinLock<Pages> = SpinLock::new(Pages { freed: 0, fresh: 0..0 });
+static PAGES: SpinLock<Shelves> = SpinLock::new(Shelves::new());
+
+/// The free lists run through the pages' first words.
+struct InPages;
+
+impl Links for InPages {
+    fn get(&self, page: u32) -> u32 {
+        // SAFETY: the page is free, and `set` has written there.
+        unsafe { *(Page::address(page) as *const u32) }
+    }
+
+    fn set(&mut self, page: u32, next: u32) {
+        // SAFETY: the page is free, so it is the list's.
+        unsafe { *(Page::address(page) as *mut u32) = next }
+    }
+}
 
 /// A page of the pool.
 pub struct Page(u64);
 
 impl Page {
+    /// For something that stays.
     pub fn zeroed() -> Option<Self> {
-        Self::take(|| true)
+        Self::take(Kind::Lasting, Need::Usual)
     }
 
     /// For an application's page table.
     pub(crate) fn spare() -> Option<Self> {
-        Self::take(is_plentiful)
+        Self::take(Kind::Passing, Need::Spare)
     }
 
-    fn take(may_grow: fn() -> bool) -> Option<Self> {
+    /// For a page table of the core's or a service's, without which the reserved pages could not be mapped.
+    pub(crate) fn vital() -> Option<Self> {
+        Self::take(Kind::Lasting, Need::Urgent)
+    }
+
+    fn address(number: u32) -> u64 {
+        CORE_AREA + u64::from(number) * PAGE_SIZE as u64
+    }
+
+    pub fn take(kind: Kind, need: Need) -> Option<Self> {
         let mut pages = PAGES.lock();
-        let mut address = pages.freed;
-        if address != 0 {
-            // SAFETY: `drop` put the link there.
-            pages.freed = unsafe { *(address as *const u64) };
-        } else {
-            if pages.fresh.is_empty() && may_grow() {
-                pages.fresh = grow(1);
+        let may_take = |pages: &Shelves| pages.free() > RESERVED || need == Need::Urgent;
+        if !(may_take(&pages) && pages.has(kind)) && has_addresses(need) && has_ram(need) {
+            let chunk = grow(1);
+            if !chunk.is_empty() {
+                pages.add(((chunk.start - CORE_AREA) / CHUNK) as usize, kind);
             }
-            address = (!pages.fresh.is_empty()).then_some(pages.fresh.start)?;
-            pages.fresh.start += PAGE_SIZE as u64;
         }
+        let address = Self::address(may_take(&pages).then(|| pages.take(kind, &InPages))??);
         drop(pages);
         // SAFETY: nobody else has the page.
         unsafe { arch::zero_page(address) };
@@ -108,10 +173,7 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        let mut pages = PAGES.lock();
-        // SAFETY: the page is owned.
-        unsafe { *(self.0 as *mut u64) = pages.freed };
-        pages.freed = self.0;
+        PAGES.lock().put(((self.0 - CORE_AREA) / PAGE_SIZE as u64) as u32, &mut InPages);
     }
 }
 

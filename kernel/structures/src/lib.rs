@@ -1,5 +1,5 @@
 //! The core's data structures. They need no hardware, so they are tested on the host.
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
@@ -8,3 +8,4 @@ pub mod capability;
 pub mod heap;
 pub mod list;
 pub mod run_queue;
+pub mod shelves;

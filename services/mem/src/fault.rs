@@ -68,6 +68,10 @@ impl PageFaults for Mem {
             _ => FAULT_UNMAPPED,
         })
     }
+
+    fn relieve(&self) -> Result<()> {
+        self.free_a_chunk()
+    }
 }
 
 impl Mem {
@@ -129,6 +133,7 @@ impl Mem {
             Err(FAULT_NO_MEMORY) if self.reclaim() => Ok(None),
             // Another thread may have reclaimed all that there was.
             Err(FAULT_NO_MEMORY) if self.state.lock().frames.reclaimable() < cached => Ok(None),
+            Err(FAULT_NO_MEMORY) if kernel::trim() == Ok(true) => Ok(None),
             Err(FAULT_NO_MEMORY) if self.ask_containers(loans, *tries) => {
                 *tries += 1;
                 Ok(None)

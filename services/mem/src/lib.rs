@@ -10,6 +10,7 @@ extern crate alloc;
 mod advice;
 mod blocks;
 mod cache;
+mod compaction;
 mod fault;
 mod frames;
 mod index;

@@ -134,6 +134,11 @@ impl Memory for Mem {
         self.edit(space, |editor| editor.usage()).map(|found| *usage = found)
     }
 
+    fn compact(&self) -> Result<()> {
+        self.state.lock().frames.return_spare();
+        crate::kernel::trim().map(drop)
+    }
+
     fn system_usage(&self, usage: &mut SystemUsage) -> Result<()> {
         self.state.lock().system_usage().map(|found| *usage = found)
     }

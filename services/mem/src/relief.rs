@@ -46,9 +46,12 @@ impl State {
     #[cold]
     pub fn vacate_loans(&mut self) {
         self.frames.end_idle_loans();
-        if !self.frames.begin_vacating() {
-            return;
+        if self.frames.begin_vacating() {
+            self.move_out_of_loans();
         }
+    }
+
+    pub fn move_out_of_loans(&mut self) {
         let mut after = None;
         let next = |state: &Self, after| {
             state.spaces().map(|it| it.id).find(|id| Some(id.index()) > after)

@@ -18,7 +18,10 @@ impl State {
             * FRAMES_PER_CHUNK as u64;
         let cached = self.frames.held_by_fs() + self.objects.lent_pages();
         let (shared, parked) = (self.objects.anonymous_pages(), paging::parked());
+        let (stacks, system) = kernel::pool_usage()?;
         Ok(SystemUsage {
+            stacks,
+            system,
             total: kernel::ram_pages(),
             free: untaken + self.frames.free() + parked,
             cached,

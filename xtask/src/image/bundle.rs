@@ -13,7 +13,7 @@ use super::elf::{Elf, Segment};
 use crate::board::Board;
 use crate::linux::Kernel;
 use crate::options::Options;
-use crate::system::{Class, Domain, Layout, Restart};
+use crate::system::{Class, Domain, Layout, Restart, Stacks};
 
 /// The start of 2025, which is also where QEMU's clock starts under `--icount`.
 const FIXED_EPOCH: u64 = 1_735_689_600;
@@ -184,6 +184,7 @@ impl Bundle {
             routes: self.push(&routes),
             symbols: self.push(&symbols),
             config: self.push(config),
+            binds_stacks: (domain.stacks == Stacks::Bound).into(),
         })
     }
 }

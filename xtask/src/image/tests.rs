@@ -55,6 +55,7 @@ fn layout() -> Layout {
         class,
         slot,
         restart: Restart::Stop,
+        stacks: Default::default(),
         grants: Grants::POWER,
         package: String::new(),
         image: image.into(),

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tessera_abi::bundle::{Grants, MAX_CONFIG};
 use toml::Spanned;
 
-use super::{Class, Restart, container, grant_name, locate, suggest, twin};
+use super::{Class, Restart, Stacks, container, grant_name, locate, suggest, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
 
@@ -44,6 +44,7 @@ pub struct Service {
     pub origin: String,
     pub class: Option<At<Class>>,
     pub restart: Option<At<Restart>>,
+    pub stacks: Option<Stacks>,
     pub package: Option<At<String>>,
     pub image: Option<At<String>>,
     pub serves: Vec<At<String>>,
@@ -97,6 +98,7 @@ struct ShimTable {
 struct ServiceTable {
     class: Option<Spanned<Class>>,
     restart: Option<Spanned<Restart>>,
+    stacks: Option<Stacks>,
     package: Option<Spanned<String>>,
     image: Option<Spanned<String>>,
     serves: Names,
@@ -277,6 +279,7 @@ impl Source {
         service.twin_of = table.twin_of.map(|v| self.at(v)).or(service.twin_of.take());
         service.devices.extend(self.all(table.devices));
         service.uses.extend(self.all(table.uses));
+        service.stacks = table.stacks.or(service.stacks);
         service.coalesce.extend(self.all(table.coalesce));
         for At { value, origin } in self.all(table.grants) {
             let known =

@@ -9,8 +9,8 @@ use tessera_abi::layout::{MAX_DOMAINS, MAX_IC1_DOMAINS};
 use super::file::{At, Description, Service};
 use super::place::{self, Group};
 use super::{
-    Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, container, devices, features, list,
-    suggest,
+    Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, Stacks, container, devices, features,
+    list, suggest,
 };
 use crate::cargo::Package;
 use crate::options::SystemOptions;
@@ -31,6 +31,7 @@ pub fn resolve(
         class: Class::Ic0,
         slot: 0,
         restart: Restart::Panic,
+        stacks: Stacks::Bound,
         grants: Grants::empty(),
         package: KERNEL.0.to_owned(),
         image: KERNEL.1.to_owned(),
@@ -66,6 +67,7 @@ pub fn resolve(
             class: class.value,
             slot: if class.value == Class::Ic1 { ic1.len() as u8 + 1 } else { 0 },
             restart: group.agreed("restart", |s| &s.restart)?.map_or(Restart::Stop, |r| r.value),
+            stacks: group.0.iter().filter_map(|service| service.stacks).max().unwrap_or_default(),
             grants: group.0.iter().map(|service| service.grants).collect(),
             package,
             image,

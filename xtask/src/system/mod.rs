@@ -63,6 +63,15 @@ impl fmt::Display for Restart {
     }
 }
 
+/// Whether each thread keeps a stack in a service. One member of a domain that says so decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stacks {
+    #[default]
+    Pooled,
+    Bound,
+}
+
 /// A system, resolved.
 #[derive(Debug)]
 pub struct Layout {
@@ -89,6 +98,7 @@ pub struct Domain {
     /// From 1 at IC1, and otherwise 0.
     pub slot: u8,
     pub restart: Restart,
+    pub stacks: Stacks,
     pub grants: Grants,
     pub package: String,
     pub image: String,
@@ -117,13 +127,15 @@ impl Layout {
     pub fn details(&self) -> String {
         let mut text = format!("{self}\n");
         for domain in &self.domains {
-            let Domain { name, class, slot, restart, grants, package, image, routes, linux } =
-                domain;
+            let Domain {
+                name, class, slot, restart, grants, package, image, routes, linux, ..
+            } = domain;
             let grants: Vec<_> = grants.iter_names().map(|(name, _)| grant_name(name)).collect();
             let routes: Vec<_> =
                 routes.iter().map(|r| format!("{}.{}", r.server, r.interface)).collect();
             text +=
                 &format!("{name}: {class}, slot {slot}, {package}/{image}, on a fault {restart}\n");
+            text += &format!("  stacks: {:?}\n", domain.stacks).to_lowercase();
             text += &format!("  grants: {}\n  routes: {}\n", grants.join(" "), routes.join(" "));
             if let Some(Recipe { config, sources, parameters }) = linux {
                 let config = list(config.iter().map(|setting| setting.value.to_string()));

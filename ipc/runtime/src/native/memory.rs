@@ -28,6 +28,16 @@ pub fn free_chunks() -> Result<u32, Errno> {
     simple(Op::ChunksFree, []).map(|reply| reply.value as u32)
 }
 
+/// Has the core free the stacks that are not in use. Returns whether that freed a chunk.
+pub fn trim() -> Result<bool, Errno> {
+    simple(Op::Trim, []).map(|reply| reply.value != 0)
+}
+
+/// How many pages the core has in stacks, and in its other uses.
+pub fn pool_usage() -> Result<(u64, u64), Errno> {
+    simple(Op::PoolUsage, []).map(|reply| (reply.value, reply.extra().into()))
+}
+
 /// As [`take_chunk`], for one that a driver container has released, and would like back.
 pub fn borrow_chunk() -> Result<Frame, Errno> {
     simple(Op::ChunkBorrow, []).map(|reply| Frame(reply.value as u32))

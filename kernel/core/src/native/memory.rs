@@ -10,7 +10,7 @@ use tessera_abi::{Access, Error, Frame};
 use super::{DONE, Request, capabilities, narrow, value};
 use crate::frames::{self, Pinned};
 use crate::space::{self, Batch};
-use crate::{Result, copy, domain};
+use crate::{Result, copy, domain, stacks};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
@@ -51,6 +51,15 @@ pub fn return_chunk(request: Request) -> Result<Reply> {
 
 pub fn free_chunks(_: Request) -> Result<Reply> {
     Ok(value(frames::available() as u64))
+}
+
+pub fn trim(_: Request) -> Result<Reply> {
+    Ok(value(stacks::trim()))
+}
+
+pub fn pool_usage(_: Request) -> Result<Reply> {
+    let ((all, free), stacks) = (tessera_hal::pool::usage(), stacks::pages_in_use());
+    Ok(Reply::ok(stacks as u64, all.saturating_sub(free + stacks) as u32))
 }
 
 /// Applies `change` to the frames that a call's first two words list, if all of them are mem's.

@@ -107,6 +107,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         ChunksToBorrow => memory::chunks_to_borrow,
         ChunkReturn => memory::return_chunk,
         ChunksFree => memory::free_chunks,
+        Trim => memory::trim,
+        PoolUsage => memory::pool_usage,
         FramesLend => memory::lend,
         FramesZero => memory::zero,
         SpaceCreate => memory::create_space,

@@ -21,7 +21,7 @@ use tessera_structures::run_queue::Position;
 use self::balance::{IDLE, enqueue, may_run_on};
 use self::queue::CORES;
 use crate::thread::{Thread, current};
-use crate::{Result, time, token};
+use crate::{Result, stacks, time, token};
 
 /// In [`State::wait`]: running or queued. Otherwise that is the [`Wait`] that it sleeps in.
 const AWAKE: u8 = u8::MAX;
@@ -151,6 +151,15 @@ fn wake_from(thread: &Thread, least: Wait) -> bool {
 /// Makes a sleeping thread look at its condition again.
 pub fn wake(thread: &Thread) {
     wake_from(thread, Wait::Uninterruptible);
+}
+
+/// Makes a thread that sleeps with no deadline deaf to [`wake`]. Returns false if it does not sleep.
+pub fn park(thread: &Thread) -> bool {
+    thread.sched.wait.compare_exchange(Wait::Uninterruptible as u8, AWAKE, SeqCst, SeqCst).is_ok()
+}
+
+pub fn unpark(thread: &Thread) {
+    thread.sched.wait.store(Wait::Uninterruptible as u8, SeqCst);
 }
 
 /// Makes a thread notice its interruption, whether it sleeps or runs an application elsewhere.
@@ -376,7 +385,10 @@ pub fn idle() -> ! {
     cpu.set_counters(token::record(cpu.index() as u32).expect("the counters exist"));
     loop {
         schedule(me, Reason::Sleep);
-        if !CORES[cpu.index()].preempt.load(Relaxed) {
+        let core = &CORES[cpu.index()];
+        if stacks::tend(Instant(core.charged_at.load(Relaxed))) {
+            hal::allow_interrupts();
+        } else if !core.preempt.load(Relaxed) {
             hal::wait_for_interrupt();
         }
     }

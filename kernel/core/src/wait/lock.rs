@@ -8,7 +8,7 @@ use tessera_abi::{Instant, Wait};
 
 use super::{Key, LINKS, bucket, join, leave, release};
 use crate::thread::{self, Thread, current};
-use crate::{Result, sched};
+use crate::{Result, reclaim, sched};
 
 /// Lends `holder` the caller's priority and sleeps, unless `check` fails. The caller then tries the
 /// lock again. It is also sent back to do that if it becomes more urgent, and so passes that on to
@@ -24,6 +24,7 @@ pub fn wait(
     let me = current();
     let mut list = bucket(key.bucket()).lock();
     check()?;
+    me.waiter.object.store(key.object, Relaxed);
     me.waiter.holder.set(holder);
     // Pairs with the fence in `reassess`.
     fence(SeqCst);
@@ -36,6 +37,7 @@ pub fn wait(
     me.waiter.mask.store(tag, Relaxed);
     join(&mut list, me, key);
     drop(list);
+    holder.into_iter().for_each(reclaim::hurry);
     let outcome = sched::sleep(mode, deadline, || {
         fence(SeqCst);
         me.waiter.bucket.load(SeqCst) == 0 || sched::priority(me) > lent
@@ -51,6 +53,13 @@ pub fn wait(
 
 fn lends_to(thread: &Thread, holder: &Thread) -> bool {
     thread.waiter.holder.get().is_some_and(|it| ptr::eq(it, holder))
+}
+
+/// Whether a thread waits for a service's lock that `holder` has.
+pub fn is_awaited(holder: &Thread) -> bool {
+    // Pairs with the fence in `wait`.
+    fence(SeqCst);
+    thread::all().any(|it| lends_to(it, holder) && it.waiter.key().is_in_domain())
 }
 
 /// Whether `holder` waits for the caller, through any chain of locks.

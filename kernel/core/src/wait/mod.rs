@@ -24,9 +24,14 @@ pub struct Key {
 impl Key {
     pub(crate) const CONSOLE: Self = Self { object: u64::MAX, offset: 0 };
     pub(crate) const FAULTS: Self = Self { object: u64::MAX, offset: 1 };
+    pub(crate) const MEMORY: Self = Self { object: u64::MAX - 1, offset: 0 };
 
     pub(crate) fn in_domain(domain: &Domain, address: u64) -> Self {
         Self { object: 1 << 63 | domain.id as u64, offset: address }
+    }
+
+    fn is_in_domain(self) -> bool {
+        self.object >> 63 != 0
     }
 
     /// Never 0, which means no bucket.
@@ -169,6 +174,12 @@ pub fn wake(key: Key, count: usize, mask: u32) -> usize {
         |waiter| waiter.key() == key && waiter.mask.load(Relaxed) & mask != 0,
         release,
     )
+}
+
+/// Wakes one thread, if it waits on `key`.
+pub fn cancel(key: Key, thread: &Thread) {
+    let chosen = |waiter: &Waiter| core::ptr::eq(waiter, &thread.waiter) && waiter.key() == key;
+    take(&mut bucket(key.bucket()).lock(), 1, chosen, release);
 }
 
 /// Wakes everything that waits on any offset of `object`.

@@ -114,6 +114,7 @@ static RANDOM: &[Item] = &[
 ];
 
 static VM: &[Item] = &[
+    Item::setting("compact_memory", |_, _, _| Err(Errno::EACCES), compact_memory).write_only(),
     Item::setting("drop_caches", |_, _, _| Err(Errno::EACCES), drop_caches).write_only(),
     tunable!("max_map_count", Tunable::MaxMapCount),
     constant!("mmap_min_addr", PAGE_SIZE),
@@ -122,6 +123,11 @@ static VM: &[Item] = &[
     tunable!("overcommit_memory", Tunable::OvercommitMemory),
     tunable!("overcommit_ratio", Tunable::OvercommitRatio),
 ];
+
+fn compact_memory(fs: &Fs, _: Ids, written: &[u8]) -> Result<()> {
+    let 1u8 = number(written)? else { return Err(Errno::EINVAL) };
+    fs.memory.compact()
+}
 
 /// Bit 0 asks for pages, and bit 1 for names and inodes.
 fn drop_caches(fs: &Fs, _: Ids, written: &[u8]) -> Result<()> {

@@ -82,7 +82,10 @@ pub fn meminfo(fs: &Fs, _: Ids, text: &mut Text) -> Result<()> {
         ("Writeback:", cache.writing.get()),
         ("AnonPages:", usage.anonymous),
         ("Shmem:", shared_memory(fs, &usage)),
+        ("Slab:", usage.system),
         ("SReclaimable:", 0),
+        ("SUnreclaim:", usage.system),
+        ("KernelStack:", usage.stacks),
         ("CommitLimit:", usage.commit_limit),
         ("Committed_AS:", usage.committed),
     ]

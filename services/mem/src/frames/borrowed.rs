@@ -58,6 +58,36 @@ impl FramePool {
             && core::mem::take(&mut self.has_drawn_on_loans)
     }
 
+    /// Gives the core the chunks that are wholly free. Returns whether there were any.
+    pub fn return_spare(&mut self) -> bool {
+        let before = self.spare;
+        for number in 0..self.chunks.len() {
+            if self.chunks[number].as_ref().is_some_and(|it| it.free_count == FRAMES_PER_CHUNK) {
+                self.spare -= u32::from(self.give_back(number));
+            }
+        }
+        self.spare != before
+    }
+
+    /// Treats the emptiest chunk that has nothing of fs's as if it were borrowed, so that pages move out of it,
+    /// if they fit in the others. Returns its first frame.
+    pub fn condemn(&mut self) -> Option<Frame> {
+        let chunk = |number: usize| self.chunks[number].as_ref().expect("an open chunk is owned");
+        let free: usize = self.open.iter().map(|&number| chunk(number).free_count).sum();
+        let is_movable = |&(_, &number): &(usize, &usize)| {
+            number != locate(self.zero).0
+                && chunk(number).references.iter().all(|&count| count <= 1)
+        };
+        let candidates = self.open.iter().enumerate().filter(is_movable);
+        let (index, &number) = candidates.max_by_key(|&(_, &number)| chunk(number).free_count)?;
+        (free >= FRAMES_PER_CHUNK).then(|| self.borrowed.try_reserve(self.chunks.len()).ok())??;
+        self.open.remove(index);
+        self.borrowed.insert(0, number);
+        self.chunks[number].as_mut()?.is_borrowed = true;
+        self.outstanding += 1;
+        Some(Frame((number * FRAMES_PER_CHUNK) as u32))
+    }
+
     /// Returns those that turned out not to be needed.
     pub fn end_idle_loans(&mut self) {
         for index in (0..self.borrowed.len()).rev() {

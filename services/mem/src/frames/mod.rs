@@ -262,17 +262,20 @@ impl FramePool {
 
     #[cold]
     fn emptied(&mut self, number: usize) {
-        let first = Frame((number * FRAMES_PER_CHUNK) as u32);
         let is_borrowed = self.chunks[number].as_ref().is_some_and(|chunk| chunk.is_borrowed);
         let is_wanted = is_borrowed || self.spare >= SPARE_CHUNKS || self.shortfall() != 0;
-        if is_wanted && kernel::return_chunk(first).is_ok() {
-            let list = if is_borrowed { &mut self.borrowed } else { &mut self.open };
+        self.spare += u32::from(!(is_wanted && self.give_back(number)));
+    }
+
+    /// Returns whether the core took a chunk that is wholly free.
+    fn give_back(&mut self, number: usize) -> bool {
+        let taken = kernel::return_chunk(Frame((number * FRAMES_PER_CHUNK) as u32)).is_ok();
+        if let Some(chunk) = self.chunks[number].take_if(|_| taken) {
+            let list = if chunk.is_borrowed { &mut self.borrowed } else { &mut self.open };
             list.retain(|&open| open != number);
-            self.outstanding -= u32::from(is_borrowed);
-            self.chunks[number] = None;
-        } else {
-            self.spare += 1;
+            self.outstanding -= u32::from(chunk.is_borrowed);
         }
+        taken
     }
 
     /// Frames of zeros that fs may copy to and from. Their loans must be ended before they are freed.

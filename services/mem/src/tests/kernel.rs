@@ -86,6 +86,14 @@ pub fn chunks_to_borrow() -> Result<u32> {
     Ok(CORE.with_borrow(|core| core.released.values().filter(|&&it| !it).count() as u32))
 }
 
+pub fn trim() -> Result<bool> {
+    Ok(false)
+}
+
+pub fn pool_usage() -> Result<(u64, u64)> {
+    Ok((0, 0))
+}
+
 pub fn free_chunks() -> Result<u32> {
     Ok(CORE.with_borrow(|core| CHUNKS.len() - core.taken.len()) as u32)
 }

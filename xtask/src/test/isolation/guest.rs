@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use tessera_abi::Errno;
-use tessera_abi::layout::{IC2_BASE, STACK_SPAN, STACKS_OFFSET, slot_base};
+use tessera_abi::layout::{
+    IC2_BASE, MAX_THREADS, STACK_HEADER, STACK_SPAN, STACKS_OFFSET, slot_base,
+};
 
 use super::memory::UNHINDERED;
 use super::monitor::Monitor;
@@ -209,9 +211,19 @@ impl Guest {
         Ok(if domain.class == Class::Ic2 { IC2_BASE } else { slot_base(domain.slot) })
     }
 
-    /// The start of the span that holds the driver's stack in a domain.
+    /// The start of the span that holds the driver's stack in the probe, or in a domain in kernel mode.
     pub fn stack_span(&mut self, name: &str) -> Result<u64> {
-        Ok(self.area(name)? + STACKS_OFFSET + self.run("thread")? * STACK_SPAN)
+        if name == self.probe {
+            return Ok(self.run("stack")? & !(STACK_SPAN - 1));
+        }
+        let (first, thread) = (self.area(name)? + STACKS_OFFSET, self.run("thread")?);
+        for span in (0..MAX_THREADS as u64).map(|place| first + place * STACK_SPAN) {
+            let header = span + STACK_HEADER;
+            if self.monitor.translate(header)?.is_some() && self.monitor.word(header)? == thread {
+                return Ok(span);
+            }
+        }
+        anyhow::bail!("thread {thread} has no stack in {name}")
     }
 
     /// Checks that the case caused no fault besides those that it meant to, and after the `last`

@@ -213,7 +213,6 @@ fn the_callers_memory_is_out_of_reach(guest: &mut Guest) -> Result<()> {
 fn a_stack_overflow_hits_the_guard_page(guest: &mut Guest) -> Result<()> {
     let probe = guest.probe.clone();
     let span = guest.stack_span(&probe)?;
-    ensure!(guest.run("stack")? & !(STACK_SPAN - 1) == span, "the stack is not at {span:#x}");
     // The stack reaches right down to the guard.
     guest.run(format!("load {}", span + PAGE))?;
     let fault = guest.crash(&probe, "overflow")?;

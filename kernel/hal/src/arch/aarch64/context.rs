@@ -73,7 +73,7 @@ pub fn set_tls(value: u64) {
 /// A thread's registers while it is off its core.
 pub struct Context {
     /// 0 while it runs. A core that wants it waits for the one that is leaving it to store this.
-    stack: AtomicU64,
+    pub(crate) stack: AtomicU64,
     user: UnsafeCell<(FpState, u64)>,
 }
 
@@ -131,9 +131,10 @@ unsafe extern "C" fn swap_stacks(from: &AtomicU64, to: &AtomicU64) {
         "dsb ish",
         "mov x9, sp",
         "stlr x9, [x0]",
-        "2: ldar x9, [x1]",
+        "2: ldaxr x9, [x1]",
         "cbz x9, 3f",
-        "str xzr, [x1]",
+        "stxr w10, xzr, [x1]",
+        "cbnz w10, 2b",
         "mov sp, x9",
         "ldp x19, x20, [sp, #16]", "ldp x21, x22, [sp, #32]", "ldp x23, x24, [sp, #48]",
         "ldp x25, x26, [sp, #64]", "ldp x27, x28, [sp, #80]",

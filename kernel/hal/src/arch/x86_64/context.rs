@@ -25,7 +25,7 @@ pub fn set_tls(value: u64) {
 /// A thread's registers while it is off its core.
 pub struct Context {
     /// 0 while it runs. A core that wants it waits for the one that is leaving it to store this.
-    stack: AtomicU64,
+    pub(crate) stack: AtomicU64,
     fp: UnsafeCell<FpState>,
 }
 
@@ -79,10 +79,10 @@ unsafe extern "C" fn swap_stacks(from: &AtomicU64, to: &AtomicU64) {
     naked_asm!(
         "push rbp", "push rbx", "push r12", "push r13", "push r14", "push r15",
         "mov [rdi], rsp",
-        "2: mov rsp, [rsi]",
+        "2: xor esp, esp",
+        "xchg rsp, [rsi]",
         "test rsp, rsp",
         "jz 3f",
-        "mov qword ptr [rsi], 0",
         "pop r15", "pop r14", "pop r13", "pop r12", "pop rbx", "pop rbp",
         "ret",
         // Another core may be on the old stack by now.
