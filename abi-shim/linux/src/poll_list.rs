@@ -143,15 +143,29 @@ impl PollList {
     }
 }
 
-/// Wakes those who wait on the lists that `domain` last wrote to.
-pub fn orphan(shim: &Shim, domain: u32) {
+/// Gives `new` to the lists whose word is `chosen`, and yields them.
+fn rewrite(chosen: impl Fn(u32) -> bool, new: u32) -> impl Iterator<Item = PollList> {
     let highest = FREE.lock().1;
-    for list in (1..=highest).filter_map(|id| PollList::get(ListId(id))) {
-        let stale = |ready: u32| (ready >> 16 == domain).then_some(STALE.bits().into());
-        if list.record.ready.fetch_update(SeqCst, SeqCst, stale).is_ok() {
-            let _ = shim.announce(list.id, STALE);
-        }
-    }
+    (1..=highest).filter_map(|id| PollList::get(ListId(id))).filter(move |list| {
+        list.record.ready.fetch_update(SeqCst, SeqCst, |ready| chosen(ready).then_some(new)).is_ok()
+    })
+}
+
+/// The lists that `domain` last wrote to are ready for nothing, until it writes to them again.
+pub fn pause(domain: u32) {
+    rewrite(|ready| ready >> 16 == domain, ListRecord::paused(domain)).for_each(drop);
+}
+
+/// Wakes those who wait on the lists that it has not.
+pub fn orphan_paused(shim: &Shim, domain: u32) {
+    rewrite(|ready| ready == ListRecord::paused(domain), STALE.bits().into())
+        .for_each(|list| _ = shim.announce(list.id, STALE));
+}
+
+/// Wakes those who wait on any list of `domain`'s.
+pub fn orphan(shim: &Shim, domain: u32) {
+    pause(domain);
+    orphan_paused(shim, domain);
 }
 
 impl Readiness for Shim {

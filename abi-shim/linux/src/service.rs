@@ -87,4 +87,12 @@ impl Linux for Shim {
     fn service_ended(&self, domain: u32) -> Result<()> {
         require(domain != 0).map(|()| crate::poll_list::orphan(self, domain))
     }
+
+    fn service_paused(&self, domain: u32) -> Result<()> {
+        require(domain != 0).map(|()| crate::poll_list::pause(domain))
+    }
+
+    fn service_resumed(&self, domain: u32) -> Result<()> {
+        require(domain != 0).map(|()| crate::poll_list::orphan_paused(self, domain))
+    }
 }

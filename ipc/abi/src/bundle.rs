@@ -106,12 +106,24 @@ pub struct Domain {
     pub routes: Span,
     /// An array of [`Symbol`], sorted by address.
     pub symbols: Span,
-    /// At most [`MAX_CONFIG`] bytes for the service itself. init's lists the programs to start: each
-    /// argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
+    /// At most [`MAX_CONFIG`] bytes for the service itself. init's has a [`Policy`] for each domain, and then
+    /// lists the programs to start, in as many bytes: each argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
     /// of the devices grant is an array of up to [`MAX_DEVICE_RULES`] [`DeviceRule`]s, which may be longer.
     pub config: Span,
     /// 1 if each thread keeps its stack here for as long as memory allows, and 0 if threads share a few.
     pub binds_stacks: u64,
+}
+
+/// What init goes by for one domain. In each field, 0 is none.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Policy {
+    /// The nanoseconds after which a hang is a fault.
+    pub watchdog: u64,
+    /// The most nanoseconds between an end and the next start.
+    pub longest_pause: u64,
+    /// So many early ends in a row stop it for good.
+    pub give_up_after: u64,
 }
 
 pub const ON_FAULT_PANIC: u16 = 0;

@@ -158,7 +158,7 @@ operations! {
         /// Address, most threads to wake → threads woken.
         Wake,
         /// Address, expected value, the lock's owner, who inherits the caller's priority, deadline,
-        /// [`Wait`](crate::Wait).
+        /// [`Wait`](crate::Wait). A word that is expected to be 0 is no lock: the owner is working for the caller.
         LockWait,
         /// Address. Wakes the most urgent waiter, and gives up the priority inherited through it.
         LockWake,
@@ -292,6 +292,16 @@ operations! {
         DomainName,
         /// → the physical address that devices write messages to, or 0 if they cannot.
         Doorbell,
+    }
+    SELF {
+        /// Tells the watchdog that the calling thread has got some work done.
+        Progress,
+    }
+    SERVICES {
+        /// Domain, the nanoseconds after which a hang in it is a fault, or 0 for never.
+        Watch,
+        /// Domain → when it last ended, or 0; and whether the calling thread caused that.
+        LastEnd,
     }
 }
 

@@ -67,6 +67,21 @@ pub trait Device {
     fn shadow(&self, _handle: DeviceHandle) -> Result<BlockId> {
         Err(Errno::ENODEV)
     }
+    /// As `open`, for a handle that [outlasts](crate::recovery) the server's restarts. The caller may not
+    /// learn whether a call took effect, so each open has a `ticket` of its own below 2⁶², and a repeat of it
+    /// gives the same handle. `ENXIO` also for a device that has no such handles.
+    fn open_lasting(
+        &self,
+        _number: DeviceNumber,
+        _flags: OpenFlags,
+        _ticket: u64,
+    ) -> Result<DeviceHandle> {
+        Err(Errno::ENXIO)
+    }
+    /// Closes what was opened with `ticket`, if anything still is.
+    fn close_lasting(&self, _ticket: u64) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The commands of `<linux/fb.h>`, whose numbers do not give the sizes of their arguments.

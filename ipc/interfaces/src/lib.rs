@@ -31,6 +31,7 @@ pub mod process_handles;
 pub mod process_info;
 pub mod processes;
 pub mod readiness;
+pub mod recovery;
 pub mod signals;
 pub mod sockets;
 pub mod supervisor;

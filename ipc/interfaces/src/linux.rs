@@ -21,4 +21,12 @@ pub trait Linux {
     fn service_ended(&self, _domain: u32) -> Result<()> {
         Err(Errno::ENOSYS)
     }
+    /// In place of that, for a domain with keepsakes: its files are ready for nothing while it is away.
+    fn service_paused(&self, _domain: u32) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+    /// It is back, and the files that it has not published anew are gone.
+    fn service_resumed(&self, _domain: u32) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
 }

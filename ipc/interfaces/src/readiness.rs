@@ -55,6 +55,19 @@ pub struct ListRecord {
     pub wanted: AtomicU32,
 }
 
+impl ListRecord {
+    /// What the shim puts in `ready` while the server, `domain`, restarts.
+    pub const fn paused(domain: u32) -> u32 {
+        1 << 31 | domain << 16
+    }
+}
+
+/// For a server that has just restarted: whether it was publishing to `list`, which still waits for it.
+pub fn was_mine(list: ListId) -> bool {
+    let paused = ListRecord::paused(info().id);
+    token::record::<ListRecord>(list.0).is_some_and(|record| record.ready.load(SeqCst) == paused)
+}
+
 impl Record for ListRecord {
     const TABLE: Table = Table::Events;
 }

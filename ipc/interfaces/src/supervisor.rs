@@ -1,7 +1,7 @@
 //! The services' lives: served by init, for fs. A service here is a domain, and goes by its number.
 
 use tessera_runtime::abi::bundle::Name;
-use tessera_runtime::{interface, word};
+use tessera_runtime::{Errno, interface, word};
 
 use crate::Result;
 
@@ -31,4 +31,8 @@ pub trait Supervisor {
     fn starts(&self, service: u32) -> Result<u32>;
     /// Ends it as a fault would. `EPERM` if that would be a panic, and `ESRCH` if it has ended already.
     fn kill(&self, service: u32) -> Result<()>;
+    /// The monotonic clock's nanoseconds when its last fault, hang or kill was detected; or 0.
+    fn ended(&self, _service: u32) -> Result<u64> {
+        Err(Errno::ENOSYS)
+    }
 }

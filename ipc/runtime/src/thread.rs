@@ -60,6 +60,11 @@ pub fn sleep_until(mode: Wait, deadline: Instant) -> Result<(), Errno> {
     }
 }
 
+/// Tells the watchdog that long work is getting on. Sleeping and copying a lease do so too.
+pub fn progress() {
+    let _ = simple(Op::Progress, []);
+}
+
 pub fn yield_now() {
     let _ = simple(Op::Yield, []);
 }

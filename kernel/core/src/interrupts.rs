@@ -10,7 +10,7 @@ use tessera_hal::device::{self, Messages, Source};
 
 use crate::domain::Domain;
 use crate::wait::{self, Key};
-use crate::{Result, lifecycle, thread};
+use crate::{Result, lifecycle, thread, watchdog};
 
 const MAX_BINDINGS: usize = 128;
 
@@ -137,11 +137,17 @@ pub fn wait(domain: &Domain, mask: u64, deadline: Instant) -> Result<u64> {
             // An application's request must be seen through, even if it is killed.
             let mode =
                 thread::current().owner.get().map_or(Wait::Uninterruptible, |_| Wait::Killable);
-            wait::unless_changed(wait::wait(key(domain), fold(mask), mode, deadline, idle))?;
+            let wait = || wait::wait(key(domain), fold(mask), mode, deadline, idle);
+            wait::unless_changed(watchdog::patiently(true, wait))?;
         }
         match word.raised.fetch_and(!mask, SeqCst) & mask {
             0 => {}
-            raised => return Ok(raised),
+            // A loop that only polls may be going nowhere.
+            raised if deadline.0 == 0 => return Ok(raised),
+            raised => {
+                watchdog::note_progress();
+                return Ok(raised);
+            }
         }
     }
 }

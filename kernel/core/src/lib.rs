@@ -45,6 +45,7 @@ mod thread;
 mod time;
 mod token;
 mod wait;
+mod watchdog;
 
 use core::marker::PhantomData;
 
@@ -84,10 +85,14 @@ impl<S: Ic0> Kernel for Core<S> {
             Interrupt::Console => console::input_arrived(),
             Interrupt::Device { source, masked } => interrupts::arrived(source, masked),
         }
+        if ticked {
+            watchdog::tick();
+        }
         sched::review(ticked);
     }
 
-    fn preempt() {
+    fn preempt(pc: u64) {
+        watchdog::check(pc);
         sched::preempt_if_asked();
     }
 

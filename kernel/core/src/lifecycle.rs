@@ -1,17 +1,19 @@
 //! Starting a domain, and what follows when it faults or is killed. Whether it starts again is init's decision.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use tessera_abi::bundle::ON_FAULT_PANIC;
 use tessera_abi::call::{LIFECYCLE, Reply, SERVICE_PRIORITY, START, THREAD};
+use tessera_abi::layout::MAX_DOMAINS;
 use tessera_abi::{Error, Instant, Wait};
-use tessera_hal::ServiceFault;
+use tessera_hal::{self as hal, ServiceFault, StaticRef};
 
-use crate::backtrace::Place;
+use crate::backtrace::{self, Place};
 use crate::domain::{self, Domain};
+use crate::thread::Thread;
 use crate::wait::{self, Key};
-use crate::{Result, console, panic, rpc, sched, thread};
+use crate::{Result, console, panic, rpc, sched, thread, time};
 
 #[derive(Clone, Copy)]
 enum State {
@@ -26,6 +28,9 @@ enum State {
 
 /// A bit for each domain whose fault init has not heard of.
 static FAULTED: AtomicU32 = AtomicU32::new(0);
+/// For each domain, when it last ended, and the thread that caused that unless it was killed.
+static ENDS: [(AtomicU64, StaticRef<Thread>); MAX_DOMAINS] =
+    [const { (AtomicU64::new(0), StaticRef::none()) }; _];
 
 fn advance(domain: &Domain, from: State, to: State) -> bool {
     domain.state.compare_exchange(from as u8, to as u8, SeqCst, SeqCst).is_ok()
@@ -102,7 +107,20 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
     if domain.spec.on_fault == ON_FAULT_PANIC {
         panic::stop_system(report, Some(pc), fault.frame_pointer);
     }
-    end(domain, report);
+    end(domain, Some(thread::current()), report);
+}
+
+/// As [`fail`], at the place from which the domain made the present native call.
+pub fn fail_in_call(domain: &'static Domain, cause: &'static str, address: Option<u64>) {
+    let frame_pointer = hal::frame_pointer();
+    let pc = backtrace::callers(frame_pointer).find(|&pc| domain.contains(pc, 1)).unwrap_or(0);
+    fail(domain, &ServiceFault { cause, address: address.unwrap_or(pc), pc, frame_pointer });
+}
+
+/// When it last ended, or 0; and whether the running thread caused that.
+pub fn last_end(domain: &Domain) -> (u64, bool) {
+    let (when, culprit) = &ENDS[domain.id];
+    (when.load(SeqCst), culprit.get().is_some_and(|it| it.id == thread::current().id))
 }
 
 /// Ends a domain as [`fail`] does, wherever its threads are.
@@ -113,11 +131,13 @@ pub fn kill(domain: &'static Domain, killer: &Domain) -> Result<()> {
     if !advance(domain, State::Running, State::Changing) {
         return Err(Error::Busy);
     }
-    end(domain, format_args!("service {} was killed by {}", domain.name(), killer.name()));
+    end(domain, None, format_args!("service {} was killed by {}", domain.name(), killer.name()));
     Ok(())
 }
 
-fn end(domain: &Domain, report: core::fmt::Arguments) {
+fn end(domain: &Domain, culprit: Option<&'static Thread>, report: core::fmt::Arguments) {
+    ENDS[domain.id].0.store(time::now().0, SeqCst);
+    ENDS[domain.id].1.set(culprit);
     console::log("tessera", report);
     domain.remove_code();
     end_waits(domain);

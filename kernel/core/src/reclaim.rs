@@ -15,7 +15,7 @@ use tessera_hal::pool::{self, Need};
 
 use crate::thread::{self, Body, Thread, Unstarted, current};
 use crate::wait::{self, Key};
-use crate::{fault, sched, stacks, time};
+use crate::{fault, sched, stacks, time, watchdog};
 
 /// How often the first of the waiters tries again, in nanoseconds. Nothing announces that a stack is idle.
 const POLL: u64 = 10_000_000;
@@ -131,7 +131,7 @@ fn starve(need: Need, may_fail: bool, attempt: &mut dyn FnMut(Need) -> bool) {
         let is_unchanged =
             || is_urgent || !wait::lock::is_awaited(me) && (leads || HAS_LEADER.load(SeqCst));
         let check = || is_unchanged().then_some(()).ok_or(Error::Busy);
-        let ended = wait::wait(Key::MEMORY, mask, mode, until, check);
+        let ended = watchdog::patiently(true, || wait::wait(Key::MEMORY, mask, mode, until, check));
         if ended == Err(Error::Interrupted) || time::now() >= deadline {
             break;
         }

@@ -20,7 +20,38 @@ pub struct Invocation<'a> {
     /// The domain that the thread came from, and the call that had taken it there.
     pub caller: &'static Domain,
     pub outer: Option<&'a Invocation<'a>>,
-    pub call: &'a Call,
+    pub call: Marked<'a>,
+}
+
+/// A `&Call` with a mark in its lowest bit. Each call writes it anew and nothing reads it on the way back, so
+/// the watchdog can tell one long call from many short ones, at no cost to either.
+#[repr(transparent)]
+pub struct Marked<'a>(core::cell::Cell<*const Call>, core::marker::PhantomData<&'a Call>);
+
+impl<'a> Marked<'a> {
+    #[inline(always)]
+    fn new(call: &'a Call) -> Self {
+        Self(ptr::from_ref(call).into(), core::marker::PhantomData)
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.0.get().addr() & 1 != 0
+    }
+
+    /// Returns whether it was marked already.
+    pub fn mark(&self) -> bool {
+        self.0.replace(self.0.get().map_addr(|address| address | 1)).addr() & 1 != 0
+    }
+}
+
+impl core::ops::Deref for Marked<'_> {
+    type Target = Call;
+
+    #[inline(always)]
+    fn deref(&self) -> &Call {
+        // SAFETY: without the mark, it is the reference that `new` or a gate stored.
+        unsafe { &*self.0.get().map_addr(|address| address & !1) }
+    }
 }
 
 /// Lets the gates do what [`migrate`] does for a server at IC1.
@@ -136,7 +167,7 @@ fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
     }
     let left_at = with_invocation(|innermost| {
         let outer = core::iter::successors(innermost, |invocation| invocation.outer)
-            .map(|invocation| (invocation.caller, invocation.call));
+            .map(|invocation| (invocation.caller, &*invocation.call));
         [(thread.domain(), call)]
             .into_iter()
             .chain(outer)
@@ -154,7 +185,7 @@ fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
 fn run(thread: &Thread, server: &'static Domain, header: Header, call: &Call, stack: u64) -> Reply {
     // SAFETY: as in `with_invocation`.
     let outer = unsafe { thread.invocation.load(Relaxed).cast::<Invocation>().as_ref() };
-    let invocation = Invocation { caller: thread.domain(), outer, call };
+    let invocation = Invocation { caller: thread.domain(), outer, call: Marked::new(call) };
     thread.invocation.store(ptr::from_ref(&invocation).cast_mut().cast(), Relaxed);
     thread.set_domain(server);
     server.load_root(thread, Cpu::current());

@@ -60,6 +60,7 @@ pub struct Thread {
     pub record: &'static ThreadRecord,
     pub sched: sched::State,
     pub waiter: Waiter,
+    pub watch: crate::watchdog::State,
     pub context: Context,
     job: SpinLock<Job>,
 }
@@ -161,6 +162,7 @@ impl Thread {
                 record,
                 sched: sched::State::new(idle),
                 waiter: Waiter::default(),
+                watch: Default::default(),
                 // SAFETY: the stack is new, and this thread's alone.
                 context: if idle { Context::running() } else { unsafe { Context::new(top, main) } },
                 job: SpinLock::default(),

@@ -35,6 +35,10 @@ guards! {
     // What the core checks.
 
     // What notices a hang.
+    /// A thread that runs for too long in one call, and gets nothing done, faults.
+    LoopWatchdog = "loop-watchdog",
+    /// A thread that waits for too long for a lock whose holder is stuck faults.
+    LockWatchdog = "lock-watchdog",
 }
 
 const _: () = assert!(Guard::ALL.len() <= u64::BITS as usize);

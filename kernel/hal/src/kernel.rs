@@ -113,8 +113,8 @@ pub trait Kernel {
     fn call(call: &Call) -> Reply;
     /// It must not switch threads.
     fn interrupt(source: Interrupt);
-    /// Follows interrupts that arrived in a service. It may switch threads.
-    fn preempt();
+    /// Follows interrupts that arrived in a service, at `pc`. It may switch threads.
+    fn preempt(pc: u64);
     /// The call that entered the service then returns `ServerDied`.
     fn service_fault(fault: &ServiceFault);
 }
@@ -128,7 +128,7 @@ macro_rules! bind_kernel {
             "Rust" tessera_secondary = secondary() -> !;
             "C" tessera_call = call(call: &$crate::Call) -> $crate::abi::call::Reply;
             "Rust" tessera_interrupt = interrupt(source: $crate::Interrupt) -> ();
-            "Rust" tessera_preempt = preempt() -> ();
+            "Rust" tessera_preempt = preempt(pc: u64) -> ();
             "Rust" tessera_service_fault = service_fault(fault: &$crate::ServiceFault) -> ();
         }
     };
@@ -146,7 +146,7 @@ unsafe extern "Rust" {
     pub(crate) safe fn tessera_boot(machine: Machine) -> !;
     pub(crate) safe fn tessera_secondary() -> !;
     pub(crate) safe fn tessera_interrupt(source: Interrupt);
-    pub(crate) safe fn tessera_preempt();
+    pub(crate) safe fn tessera_preempt(pc: u64);
     pub(crate) safe fn tessera_service_fault(fault: &ServiceFault);
 }
 

@@ -23,6 +23,7 @@ pub static SERVICES: Family = Family {
 };
 
 static FILES: &[Item] = &[
+    Item::file("ended", |fs, [it, ..], text| writeln!(text, "{}", fs.supervisor.ended(it)?)),
     Item::setting("kill", |_, _, _| Err(Errno::EACCES), kill).write_only(),
     Item::file("starts", |fs, [it, ..], text| writeln!(text, "{}", fs.supervisor.starts(it)?)),
     Item::file("state", state),

@@ -179,6 +179,7 @@ impl Net {
         let timers = &self.ip.timers;
         loop {
             self.expire_timers();
+            tessera_runtime::thread::progress();
             let mut queue = timers.queue.lock();
             let deadline = first(&queue);
             let _ = timers.earlier.wait(&mut queue, Wait::Uninterruptible, deadline);

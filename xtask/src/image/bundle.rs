@@ -76,6 +76,8 @@ impl Bundle {
             config.push(PROGRAM_END);
         }
         ensure!(config.len() <= MAX_CONFIG, "the system's `programs` take over {MAX_CONFIG} bytes");
+        let policies: Vec<_> = layout.domains.iter().map(|domain| domain.policy).collect();
+        let config = [policies.as_bytes(), &config].concat();
 
         let mut bundle = Self { bytes: vec![0; size_of::<Header>()], ..Self::default() };
         let (mut domains, mut without_ic1) = (Vec::new(), Vec::new());

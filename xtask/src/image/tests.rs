@@ -56,6 +56,7 @@ fn layout() -> Layout {
         slot,
         restart: Restart::Stop,
         stacks: Default::default(),
+        policy: abi::Policy { watchdog: slot.into(), ..Default::default() },
         grants: Grants::POWER,
         package: String::new(),
         image: image.into(),
@@ -125,7 +126,10 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
         assert!(bundle[header.root.offset as usize..].starts_with(&tessera_abi::archive::MAGIC));
 
         let domains: Vec<abi::Domain> = items(&bundle, header.domains);
-        assert_eq!(items::<u8>(&bundle, domains[1].config), b"/a\0b\0\xff");
+        let config = items::<u8>(&bundle, domains[1].config);
+        let (policies, programs) = <[abi::Policy; 3]>::read_from_prefix(&config).unwrap();
+        assert_eq!(policies.map(|it| it.watchdog), [0, 1, 2].map(|it| domains[it].slot.into()));
+        assert_eq!(programs, b"/a\0b\0\xff");
         let route = items::<abi::Route>(&bundle, domains[0].routes)[0];
         assert_eq!(
             (route.interface, route.domain, route.server.as_str()),

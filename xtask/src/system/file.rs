@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tessera_abi::bundle::{Grants, MAX_CONFIG};
 use toml::Spanned;
 
+use super::policy::Period;
 use super::{Class, Restart, Stacks, container, grant_name, locate, suggest, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
@@ -45,6 +46,9 @@ pub struct Service {
     pub class: Option<At<Class>>,
     pub restart: Option<At<Restart>>,
     pub stacks: Option<Stacks>,
+    pub watchdog: Option<At<Period>>,
+    pub backoff: Option<At<Period>>,
+    pub give_up_after: Option<At<u32>>,
     pub package: Option<At<String>>,
     pub image: Option<At<String>>,
     pub serves: Vec<At<String>>,
@@ -99,6 +103,10 @@ struct ServiceTable {
     class: Option<Spanned<Class>>,
     restart: Option<Spanned<Restart>>,
     stacks: Option<Stacks>,
+    watchdog: Option<Spanned<Period>>,
+    backoff: Option<Spanned<Period>>,
+    #[serde(rename = "give-up-after")]
+    give_up_after: Option<Spanned<u32>>,
     package: Option<Spanned<String>>,
     image: Option<Spanned<String>>,
     serves: Names,
@@ -269,6 +277,10 @@ impl Source {
     fn service(&self, service: &mut Service, table: ServiceTable) -> Result<()> {
         service.class = table.class.map(|v| self.at(v)).or(service.class.take());
         service.restart = table.restart.map(|v| self.at(v)).or(service.restart.take());
+        service.watchdog = table.watchdog.map(|v| self.at(v)).or(service.watchdog.take());
+        service.backoff = table.backoff.map(|v| self.at(v)).or(service.backoff.take());
+        service.give_up_after =
+            table.give_up_after.map(|v| self.at(v)).or(service.give_up_after.take());
         service.package = table.package.map(|v| self.at(v)).or(service.package.take());
         service.image = table.image.map(|v| self.at(v)).or(service.image.take());
         for interface in self.all(table.serves) {

@@ -32,6 +32,7 @@ pub fn resolve(
         slot: 0,
         restart: Restart::Panic,
         stacks: Stacks::Bound,
+        policy: Default::default(),
         grants: Grants::empty(),
         package: KERNEL.0.to_owned(),
         image: KERNEL.1.to_owned(),
@@ -62,12 +63,14 @@ pub fn resolve(
             list(ic1),
         );
         let (package, image) = image(group, packages)?;
+        let restart = group.agreed("restart", |s| &s.restart)?.map_or(Restart::Stop, |r| r.value);
         domains.push(Domain {
             name,
             class: class.value,
             slot: if class.value == Class::Ic1 { ic1.len() as u8 + 1 } else { 0 },
-            restart: group.agreed("restart", |s| &s.restart)?.map_or(Restart::Stop, |r| r.value),
             stacks: group.0.iter().filter_map(|service| service.stacks).max().unwrap_or_default(),
+            restart,
+            policy: super::policy::of(group, restart)?,
             grants: group.0.iter().map(|service| service.grants).collect(),
             package,
             image,

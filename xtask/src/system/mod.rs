@@ -8,6 +8,7 @@ mod file;
 mod layout;
 mod overlay;
 mod place;
+mod policy;
 #[cfg(test)]
 mod tests;
 mod twin;
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
-use tessera_abi::bundle::{DeviceRule, Grants};
+use tessera_abi::bundle::{DeviceRule, Grants, Policy};
 use tessera_guards::Guard;
 
 pub use self::file::At;
@@ -99,6 +100,7 @@ pub struct Domain {
     pub slot: u8,
     pub restart: Restart,
     pub stacks: Stacks,
+    pub policy: Policy,
     pub grants: Grants,
     pub package: String,
     pub image: String,
@@ -137,6 +139,7 @@ impl Layout {
                 &format!("{name}: {class}, slot {slot}, {package}/{image}, on a fault {restart}\n");
             text += &format!("  stacks: {:?}\n", domain.stacks).to_lowercase();
             text += &format!("  grants: {}\n  routes: {}\n", grants.join(" "), routes.join(" "));
+            text += &format!("  {}\n", policy::describe(&domain.policy));
             if let Some(Recipe { config, sources, parameters }) = linux {
                 let config = list(config.iter().map(|setting| setting.value.to_string()));
                 let sources = list(sources.iter().map(|folder| folder.value.to_string_lossy()));

@@ -359,3 +359,36 @@ fn a_wrong_twin_is_refused() {
         assert_refused(extend("strict", &format!("{TWINNED}{rest}"), ""), &[cause]);
     }
 }
+
+#[test]
+fn only_what_restarts_is_watched_unless_the_file_says_otherwise() {
+    let keys = "[services.net]\nwatchdog = \"250ms\"\nbackoff = \"off\"\ngive-up-after = 3\n\
+                [services.sysv]\nwatchdog = \"2s\"";
+    let described = |keys, name: &str| {
+        let domains = extend("phone", keys, "").unwrap().domains;
+        policy::describe(&domains.iter().find(|domain| domain.name == name).unwrap().policy)
+    };
+    assert_eq!(described("", "drivers+net"), "watchdog 10s; backoff 5s; give-up-after never");
+    assert_eq!(described(keys, "drivers+net"), "watchdog 250ms; backoff off; give-up-after 3");
+    assert!(described("", "sysv").starts_with("watchdog off"));
+    assert!(described(keys, "sysv").starts_with("watchdog 2s"));
+}
+
+#[test]
+fn a_wrong_restart_policy_is_refused_at_its_line() {
+    for (keys, expected) in [
+        ("net]\nwatchdog = \"2\"", "my.toml:4: `2` is not a period"),
+        ("net]\nwatchdog = \"0s\"", "my.toml:4: `0s` is not a period"),
+        ("net]\nbackoff = \"99999999999999s\"", "my.toml:4: `99999999999999s` is not a period"),
+        ("net]\nwatchdog = \"5ms\"", "my.toml:4: `watchdog` is at least 20ms"),
+        ("init]\nwatchdog = \"1s\"", "my.toml:4: init cannot watch itself"),
+        ("net]\ngive-up-after = 0", "my.toml:4: `give-up-after` is at least 1"),
+        ("sysv]\ngive-up-after = 2", "my.toml:4: `give-up-after` needs `restart = \"restart\"`"),
+        (
+            "net]\nwatchdog = \"1s\"\n[services.drivers]\nwatchdog = \"off\"",
+            "my.toml:4: net has watchdog `1s`, but is coalesced with drivers, which has `off`",
+        ),
+    ] {
+        assert_refused(extend("phone", &format!("[services.{keys}"), ""), &[expected]);
+    }
+}

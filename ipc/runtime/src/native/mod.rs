@@ -104,6 +104,16 @@ pub mod services {
         simple(Op::Start, [domain.into()]).map(drop)
     }
 
+    /// Makes a hang of so many nanoseconds a fault in the domain. 0 turns that off.
+    pub fn watch(domain: u32, nanos: u64) -> Result<(), Errno> {
+        simple(Op::Watch, [domain.into(), nanos]).map(drop)
+    }
+
+    /// When the domain last ended, or 0; and whether the calling thread caused that.
+    pub fn last_end(domain: u32) -> Result<(u64, bool), Errno> {
+        simple(Op::LastEnd, [domain.into()]).map(|reply| (reply.value, reply.extra() != 0))
+    }
+
     /// Waits for a domain to fault, and returns it with its `on_fault`.
     pub fn await_fault() -> Result<(u32, u16), Errno> {
         simple(Op::AwaitFault, []).map(|reply| (reply.value as u32, reply.extra() as u16))

@@ -91,6 +91,9 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Doorbell => devices::doorbell,
         GivePorts => devices::give_ports,
         Caller => system::caller,
+        Progress => system::progress,
+        Watch => system::watch,
+        LastEnd => system::last_end,
         Grow => system::grow,
         Log => system::log,
         Abort => system::abort,
@@ -128,5 +131,6 @@ fn copy(request: Request) -> Result<Reply> {
     let &[to, to_meta, from, from_meta, mode, ..] = request.words();
     let (to, from) =
         (Descriptor { start: to, meta: to_meta }, Descriptor { start: from, meta: from_meta });
+    crate::watchdog::note_progress();
     copy::between_leases(request.caller, to, from, mode, request.call.stack).map(value)
 }

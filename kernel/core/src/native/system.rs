@@ -6,10 +6,10 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use tessera_abi::Error;
 use tessera_abi::call::Reply;
-use tessera_hal::{self as hal, ServiceFault};
+use tessera_hal as hal;
 
 use super::{DONE, Request, narrow, value};
-use crate::{Result, backtrace, console, copy, domain, lifecycle, rpc};
+use crate::{Result, console, copy, domain, lifecycle, rpc, watchdog};
 
 pub fn grow(request: Request) -> Result<Reply> {
     request.caller.grow(request.words()[0]).map(value)
@@ -52,14 +52,7 @@ pub fn caller(_: Request) -> Result<Reply> {
 
 pub fn abort(request: Request) -> Result<Reply> {
     assert!(!request.caller.is_core(), "IC0 code aborted");
-    let frame_pointer = hal::frame_pointer();
-    let pc = backtrace::callers(frame_pointer)
-        .find(|&address| request.caller.contains(address, 1))
-        .unwrap_or(0);
-    lifecycle::fail(
-        request.caller,
-        &ServiceFault { cause: "abort", address: pc, pc, frame_pointer },
-    );
+    lifecycle::fail_in_call(request.caller, "abort", None);
     Err(Error::ServerDied)
 }
 
@@ -75,6 +68,21 @@ pub fn kill(request: Request) -> Result<Reply> {
     lifecycle::kill(domain::get(request.words()[0])?, request.caller).map(|()| DONE)
 }
 
+pub fn watch(request: Request) -> Result<Reply> {
+    let domain = domain::get(request.words()[0]).ok().filter(|domain| !domain.is_core());
+    watchdog::set_limit(domain.ok_or(Error::Invalid)?, request.words()[1]).map(|()| DONE)
+}
+
+pub fn progress(_: Request) -> Result<Reply> {
+    watchdog::note_progress();
+    Ok(DONE)
+}
+
+pub fn last_end(request: Request) -> Result<Reply> {
+    let (when, is_culprit) = lifecycle::last_end(domain::get(request.words()[0])?);
+    Ok(Reply::ok(when, is_culprit.into()))
+}
+
 pub fn status(request: Request) -> Result<Reply> {
     let domain = domain::get(request.words()[0])?;
     copy::to_domain(request.caller, request.words()[1], &domain.spec.name.0)?;
@@ -86,12 +94,15 @@ pub fn console_read(request: Request) -> Result<Reply> {
     let input = &mut input[..len.min(console::BURST as u64) as usize];
     // Refuse a bad buffer before any input is taken.
     copy::to_domain(request.caller, address, input)?;
-    let len = console::read(input)?;
+    let len = watchdog::patiently(true, || console::read(input))?;
     copy::to_domain(request.caller, address, &input[..len]).map(|()| value(len as u64))
 }
 
 pub fn console_write(request: Request) -> Result<Reply> {
-    Ok(value(console::write(bytes(request, &mut [MaybeUninit::uninit(); _])?) as u64))
+    let mut room = [MaybeUninit::uninit(); _];
+    let bytes = bytes(request, &mut room)?;
+    watchdog::note_progress();
+    Ok(value(watchdog::patiently(true, || console::write(bytes)) as u64))
 }
 
 pub fn power_off(request: Request) -> Result<Reply> {

@@ -12,7 +12,7 @@ use super::{DONE, Request, narrow, value};
 use crate::domain::Domain;
 use crate::thread::{self, Body, Thread, Unstarted, current};
 use crate::wait::{self, Key};
-use crate::{Result, copy, lifecycle, sched};
+use crate::{Result, copy, lifecycle, sched, watchdog};
 
 fn thread(word: u64) -> Result<&'static Thread> {
     thread::get(ThreadId(narrow(word)?))
@@ -42,7 +42,9 @@ fn word(domain: &Domain, address: u64, expected: u64) -> Result<(Key, impl Fn() 
 pub fn wait(request: Request) -> Result<Reply> {
     let &[address, expected, deadline, kind, ..] = request.words();
     let (mode, (key, check)) = (mode(kind)?, word(request.caller, address, expected)?);
-    wait::unless_changed(wait::wait(key, wait::ANY, mode, Instant(deadline), check)).map(|()| DONE)
+    let wait = || wait::wait(key, wait::ANY, mode, Instant(deadline), check);
+    wait::unless_changed(watchdog::patiently(watchdog::is_near(Instant(deadline)), wait))
+        .map(|()| DONE)
 }
 
 pub fn wake(request: Request) -> Result<Reply> {
@@ -50,19 +52,33 @@ pub fn wake(request: Request) -> Result<Reply> {
     Ok(value(wait::wake(Key::in_domain(request.caller, address), count as usize, wait::ANY) as u64))
 }
 
+/// Tags that tell a waiter for a worker from one for a lock.
+const FOR_WORK: u32 = 1;
+const FOR_LOCK: u32 = 2;
+
 pub fn lock_wait(request: Request) -> Result<Reply> {
     let &[address, expected, holder, deadline, kind, ..] = request.words();
     // One of its own threads may be yet to run for the first time.
     let domain = request.caller;
     let is_its = |it: &&Thread| it.is_inside(domain) || it.belongs_to(domain) || domain.is_core();
-    let holder = Some(thread(holder)?).filter(is_its);
+    let (holder, mode, deadline) = (thread(holder)?, mode(kind)?, Instant(deadline));
     let (key, check) = word(request.caller, address, expected)?;
-    let outcome = wait::lock::wait(key, holder, wait::ANY, mode(kind)?, Instant(deadline), check);
+    let wait =
+        |tag, until| wait::lock::wait(key, Some(holder).filter(is_its), tag, mode, until, &check);
+    let outcome = match expected {
+        0 => watchdog::patiently(true, || wait(FOR_WORK, deadline)),
+        _ => watchdog::await_lock(domain, address, holder, deadline, |until| wait(FOR_LOCK, until)),
+    };
     wait::unless_changed(outcome).map(|()| DONE)
 }
 
 pub fn lock_wake(request: Request) -> Result<Reply> {
-    wait::lock::wake(Key::in_domain(request.caller, request.words()[0]), |_| Ok(false))?;
+    wait::lock::wake(Key::in_domain(request.caller, request.words()[0]), |tag| {
+        if tag == Some(FOR_WORK) {
+            watchdog::note_progress();
+        }
+        Ok(false)
+    })?;
     Ok(DONE)
 }
 
@@ -75,7 +91,9 @@ pub fn notify(request: Request) -> Result<Reply> {
 
 pub fn await_notification(request: Request) -> Result<Reply> {
     let (&[deadline, kind, ..], notified) = (request.words(), &current().notified);
-    sched::sleep(mode(kind)?, Instant(deadline), || notified.load(SeqCst))?;
+    let (mode, deadline) = (mode(kind)?, Instant(deadline));
+    let sleep = || sched::sleep(mode, deadline, || notified.load(SeqCst));
+    watchdog::patiently(watchdog::is_near(deadline), sleep)?;
     notified.store(false, SeqCst);
     Ok(DONE)
 }

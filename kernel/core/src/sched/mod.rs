@@ -148,6 +148,10 @@ fn wake_from(thread: &Thread, least: Wait) -> bool {
     woken.inspect(|_| enqueue(thread)).is_ok()
 }
 
+pub fn is_asleep(thread: &Thread) -> bool {
+    thread.sched.wait.load(SeqCst) != AWAKE
+}
+
 /// Makes a sleeping thread look at its condition again.
 pub fn wake(thread: &Thread) {
     wake_from(thread, Wait::Uninterruptible);

@@ -2,8 +2,9 @@
 #![no_std]
 #![no_main]
 
+use tessera_interfaces::recovery::{Keepsakes, Recovery};
 use tessera_interfaces::supervisor::Supervisor;
 
 tessera_runtime::image! {
-    INIT: tessera_init::Init => [Supervisor];
+    INIT: tessera_init::Init => [Supervisor, Keepsakes, Recovery];
 }

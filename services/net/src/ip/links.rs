@@ -138,7 +138,9 @@ impl Net {
             thread::spawn(SERVICE_PRIORITY, move || {
                 let index = first.unwrap_or_else(|_| persist(attach));
                 loop {
-                    persist(|| self.serve_link(index, &mut batch));
+                    // Under a flood it never sleeps.
+                    (0..8).for_each(|_| persist(|| self.serve_link(index, &mut batch)));
+                    thread::progress();
                 }
             })
         });

@@ -213,7 +213,7 @@ extern "C" fn service_trap(frame_pointer: u64) {
 extern "C" fn interrupt_trap() {
     Cpu::current().count(|counters| &counters.traps, 1);
     gic::handle_pending();
-    tessera_preempt();
+    tessera_preempt(read_register!("elr_el1"));
 }
 
 extern "C" fn fatal_trap() -> ! {

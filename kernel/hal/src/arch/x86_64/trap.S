@@ -188,6 +188,7 @@ exception:
 .endr
     push_all rdi, r8, r9, r10, r11, rsi
     mov     edi, esi
+    mov     rsi, [rax + FRAME_RIP]
     call    {interrupt_trap}
     pop_all rsi, r11, r10, r9, r8, rdi, rsi
     lea     rax, [rsp + 48]

@@ -264,10 +264,10 @@ extern "C" fn service_trap(vector: u8, error: u64, pc: u64, frame_pointer: u64) 
     tessera_service_fault(&ServiceFault { cause, address, pc, frame_pointer });
 }
 
-extern "C" fn interrupt_trap(vector: u8) {
+extern "C" fn interrupt_trap(vector: u8, pc: u64) {
     count_trap();
     interrupt::handle(vector);
-    tessera_preempt();
+    tessera_preempt(pc);
 }
 
 extern "C" fn fatal_trap(vector: u8, error: u64, rip: u64) -> ! {
