@@ -10,7 +10,10 @@ use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
 use crate::file::OpenFile;
-use crate::{Pid, Result};
+use crate::{Pid, Result, room};
+
+/// A process with more descriptors than this is refused sooner when memory is short.
+const MODEST_COUNT: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fd(pub u32);
@@ -45,7 +48,8 @@ impl Slots {
 
     fn grow_to(&mut self, index: usize) -> Result<&mut Option<Descriptor>> {
         if index >= self.slots.len() {
-            self.slots.try_reserve(index + 1 - self.slots.len()).map_err(|_| Errno::ENOMEM)?;
+            let more = index + 1 - self.slots.len();
+            room::reserve(&mut self.slots, more)?;
             self.slots.resize(index + 1, None);
         }
         Ok(&mut self.slots[index])
@@ -86,6 +90,8 @@ impl Descriptors {
     pub fn insert(&self, descriptor: Descriptor, from: u32, limit: u32) -> Result<Fd> {
         let mut slots = self.slots.lock();
         let index = slots.lowest_free(from as usize, limit)?;
+        // For the file's own records.
+        if index < MODEST_COUNT { room::admit(0) } else { room::admit_bulk(0) }?;
         *slots.grow_to(index)? = Some(descriptor);
         if from as usize <= slots.search_from {
             slots.search_from = index + 1;
@@ -146,8 +152,7 @@ impl Descriptors {
     /// A table with the same files, and no record locks.
     pub fn duplicate(&self) -> Result<Arc<Self>> {
         let original = self.slots.lock();
-        let mut slots = Vec::new();
-        slots.try_reserve_exact(original.slots.len()).map_err(|_| Errno::ENOMEM)?;
+        let mut slots = room::buffer(original.slots.len())?;
         slots.extend_from_slice(&original.slots);
         let slots = Mutex::new(Slots { slots, search_from: original.search_from });
         Ok(Arc::new(Self { slots, lock_owner: AtomicU32::new(0) }))

@@ -17,11 +17,11 @@ use tessera_interfaces::readiness::{self, ListId, PollEvents};
 use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Instant, Wait};
 
-use crate::Result;
 use crate::descriptors::Fd;
 use crate::file::{Object, OpenFile};
 use crate::poll_list::{Listener, Observer, PollList};
 use crate::user::require;
+use crate::{Result, room};
 
 /// The most sets in a chain of one inside another, as on Linux.
 const MAX_CHAIN: usize = 5;
@@ -208,7 +208,7 @@ impl Epoll {
         let below = chain(edges.iter().copied(), inner, outer);
         let above = chain(edges.iter().map(|&(from, to)| (to, from)), outer, inner);
         below.zip(above).filter(|(below, above)| below + above <= MAX_CHAIN).ok_or(Errno::ELOOP)?;
-        edges.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+        room::reserve(&mut edges, 1)?;
         self.insert(entry).map(|()| edges.push((outer, inner)))
     }
 
@@ -217,9 +217,10 @@ impl Epoll {
         if entries.contains_key(&entry.key()) {
             return Err(Errno::EEXIST);
         }
+        room::admit_bulk(0).or(Err(Errno::ENOSPC))?;
         let mut queue = self.0.queue.lock();
-        let room = entries.len() + 1 - queue.entries.len();
-        queue.entries.try_reserve(room).map_err(|_| Errno::ENOMEM)?;
+        let more = entries.len() + 1 - queue.entries.len();
+        queue.entries.try_reserve(more).map_err(|_| Errno::ENOMEM)?;
         drop(queue);
         let events = entry.events.load(Relaxed);
         let listener =

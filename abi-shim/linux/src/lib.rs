@@ -18,6 +18,7 @@ mod ping;
 mod poll_list;
 mod pump;
 mod registry;
+mod room;
 mod service;
 mod signal;
 mod socket;

@@ -14,7 +14,7 @@ use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::sync::{Mutex, Once};
 use tessera_runtime::{Errno, ThreadId, thread, token};
 
-use crate::{FILES, Result, Shim};
+use crate::{FILES, Result, Shim, room};
 
 const CAPACITY: usize = TOKEN_SPAN as usize / Table::Events.record_size();
 const CHUNK: usize = 256;
@@ -77,9 +77,8 @@ impl PollList {
         let index = *highest + 1;
         let chunk = LISTS.get(index as usize / CHUNK).ok_or(Errno::ENOMEM)?;
         if chunk.get().is_none() {
-            let mut lists = Vec::new();
-            freed.try_reserve(index as usize + CHUNK).map_err(|_| Errno::ENOMEM)?;
-            lists.try_reserve_exact(CHUNK).map_err(|_| Errno::ENOMEM)?;
+            room::reserve(freed, index as usize + CHUNK)?;
+            let mut lists = room::buffer(CHUNK)?;
             lists.resize_with(CHUNK, Listeners::default);
             chunk.get_or_init(|| lists);
         }
@@ -121,7 +120,7 @@ impl PollList {
     /// Whatever [`ready`](Self::ready) does not show after this, the listener will hear of.
     pub fn listen(self, events: PollEvents, listener: Listener) -> Result<()> {
         let mut listeners = self.listeners.lock();
-        listeners.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+        room::reserve(&mut listeners, 1)?;
         listeners.push((events, listener));
         self.record.wanted.fetch_or(events.bits().into(), SeqCst);
         Ok(())

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use linux_raw_sys::general::{S_IFIFO, S_IFREG, SEEK_CUR, SEEK_SET};
 use tessera_core::app;
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags, Stat};
-use tessera_runtime::transfer::{partial, room_for};
+use tessera_runtime::transfer::partial;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::calls::io::{position, within_size_limit, write_file};
@@ -16,7 +16,7 @@ use crate::descriptors::Fd;
 use crate::file::OpenFile;
 use crate::task::Task;
 use crate::user::{MAX_TRANSFER, UserPtr};
-use crate::{FILES, Result, signal};
+use crate::{FILES, Result, room, signal};
 
 /// A pipe's usual capacity.
 const BOUNCE_SIZE: usize = 64 << 10;
@@ -156,7 +156,7 @@ impl Pump {
             len = pipe_room(&to.file, len, nonblocking)?;
         }
         if buffer.len() < len {
-            *buffer = room_for(len)?;
+            *buffer = room::buffer(len)?;
             buffer.resize(len, 0);
         }
         let room = LeaseMut::new(&mut buffer[..len]);

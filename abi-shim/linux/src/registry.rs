@@ -7,8 +7,8 @@ use tessera_interfaces::files::ContextId;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, ThreadId};
 
-use crate::Result;
 use crate::descriptors::Descriptors;
+use crate::{Result, room};
 
 type Entry = (Weak<Descriptors>, ContextId);
 
@@ -19,7 +19,7 @@ static ENTRIES: Mutex<Vec<Option<Entry>>> = Mutex::new(Vec::new());
 pub fn publish(thread: ThreadId, descriptors: &Arc<Descriptors>, context: ContextId) -> Result<()> {
     let (mut entries, index) = (ENTRIES.lock(), thread.0 as usize);
     if let Some(missing) = (index + 1).checked_sub(entries.len()) {
-        entries.try_reserve(missing).map_err(|_| Errno::ENOMEM)?;
+        room::reserve(&mut entries, missing)?;
         entries.resize(index + 1, None);
     }
     entries[index] = Some((Arc::downgrade(descriptors), context));

@@ -10,7 +10,7 @@ use tessera_runtime::abi::layout::USER_END;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::Result;
+use crate::{Result, room};
 
 /// The longest path, with its NUL.
 pub const PATH_MAX: usize = 4096;
@@ -148,8 +148,7 @@ pub fn reach(address: u64, len: usize) -> usize {
 
 /// An array whose length the application chose.
 pub fn zeroed<T: FromZeros>(count: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(count).map_err(|_| Errno::ENOMEM)?;
+    let mut values = room::buffer(count)?;
     values.resize_with(count, T::new_zeroed);
     Ok(values)
 }

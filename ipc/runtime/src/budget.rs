@@ -11,7 +11,7 @@ const SLACK: usize = 256 << 10;
 
 /// The heap comes out of a pool that every service and every page table shares.
 #[inline]
-fn ceiling() -> usize {
+pub fn ceiling() -> usize {
     (info().ram as usize / 8).clamp(32 << 20, 128 << 20)
 }
 
@@ -36,6 +36,12 @@ pub fn is_tight() -> bool {
 /// need only count what is large.
 #[inline]
 pub fn admit(bytes: usize) -> Result<()> {
+    if fits(bytes, ceiling()) { Ok(()) } else { Err(Errno::ENOMEM) }
+}
+
+/// As [`admit`], for a caller who has much already.
+#[inline]
+pub fn admit_bulk(bytes: usize) -> Result<()> {
     if fits(bytes, ceiling()) { Ok(()) } else { Err(Errno::ENOMEM) }
 }
 

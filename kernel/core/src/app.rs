@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 
 use tessera_abi::token::Table;
 use tessera_abi::{Access, Errno, Error, Instant, SpaceId, ThreadId, Wait};
+use tessera_hal::pool::{self, Need};
 use tessera_hal::{self as hal, UserTrap};
 pub use tessera_hal::{
     Exception, FpState, UserRegs, hardware_capabilities, load_fp, save_fp, set_tls, tls,
@@ -15,7 +16,7 @@ pub use crate::sched::{preemption_point, synchronize_cores};
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};
 pub use crate::wait::Key;
-use crate::{Result, copy, fault, sched, space, thread, token, wait};
+use crate::{Result, copy, fault, reclaim, sched, space, thread, token, wait};
 
 /// Why an application needs IC0.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,19 @@ impl Unstarted {
 /// A space cannot be destroyed until its threads have left it.
 pub fn enter_space(space: Option<SpaceId>) -> Result<()> {
     current().enter_space(space.map(|id| space::get(id.0.into())).transpose()?)
+}
+
+/// Whether the heap can take `bytes` more and stay within `limit`. It first makes sure, waiting for
+/// reclaim if need be, that there will still be room for small allocations, which cannot fail.
+#[inline]
+pub fn make_room(bytes: usize, limit: usize) -> bool {
+    const SLACK: usize = 512 << 10;
+    // A larger block grows the heap for itself.
+    let wanted = if bytes < SLACK { bytes + SLACK } else { SLACK };
+    let has_slack = || matches!(pool::heap_usage(), (used, size) if used + wanted <= size);
+    let grow = |_| has_slack().then_some(()).or_else(pool::grow_heap);
+    pool::heap_usage().0.saturating_add(bytes) <= limit
+        && reclaim::request(Need::Usual, grow).is_some()
 }
 
 /// Makes a token's table hold record `index`, for every holder.

@@ -5,6 +5,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rlsf::Tlsf;
 use tessera_abi::layout::{AREA_SIZE, CHUNK_SIZE, FRAMES_PER_CHUNK, HEAP_OFFSET, PAGE_SIZE};
@@ -209,7 +210,9 @@ pub fn leak_page<T: FromZeros>() -> Option<(&'static mut T, Frame)> {
     Some((unsafe { &mut *(physical::pool_address(frame) as *mut T) }, frame))
 }
 
-struct Heap(SpinLock<Tlsf<'static, u32, u16, 24, 16>>);
+type Blocks = Tlsf<'static, u32, u16, 24, 16>;
+
+struct Heap(SpinLock<Blocks>);
 
 #[global_allocator]
 static HEAP: Heap = Heap(SpinLock::new(Tlsf::new()));
@@ -217,30 +220,55 @@ static HEAP: Heap = Heap(SpinLock::new(Tlsf::new()));
 /// Larger requests fail at once, or one of them could move all of RAM into the heap.
 const MAX_ALLOCATION: usize = 16 << 20;
 
+/// About what TLSF adds to a block.
+const OVERHEAD: usize = 32;
+
+// Both change only under the heap's lock.
+static HEAP_USED: AtomicUsize = AtomicUsize::new(0);
+static HEAP_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// How many bytes of the heap are in use, and how many it has in all.
+#[inline]
+pub fn heap_usage() -> (usize, usize) {
+    (HEAP_USED.load(Relaxed), HEAP_SIZE.load(Relaxed))
+}
+
+/// Adds a chunk to the heap, unless that is the last.
+pub fn grow_heap() -> Option<()> {
+    let mut heap = HEAP.0.lock();
+    (has_addresses(Need::Usual) && has_ram(Need::Usual)).then(|| extend(&mut heap, 1))?
+}
+
+fn extend(heap: &mut Blocks, chunks: usize) -> Option<()> {
+    let range = Some(grow(chunks)).filter(|range| !range.is_empty())?;
+    let (start, len) = (NonNull::new(range.start as *mut u8)?, (range.end - range.start) as usize);
+    // SAFETY: the memory is newly mapped, and the heap's for good.
+    unsafe { heap.insert_free_block_ptr(NonNull::slice_from_raw_parts(start, len)) };
+    HEAP_SIZE.fetch_add(len, Relaxed);
+    Some(())
+}
+
 // SAFETY: TLSF hands out disjoint blocks of the pools that it is given.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let mut heap = self.0.lock();
-        if let Some(block) = heap.allocate(layout) {
-            return block.as_ptr();
-        }
-        // TLSF rounds a request up to its size class, which is at most a sixteenth more.
-        let needed = layout.size() + layout.size() / 8 + layout.align() + PAGE_SIZE;
-        let range =
-            grow(if layout.size() > MAX_ALLOCATION { 0 } else { needed.div_ceil(CHUNK_SIZE) });
-        if let Some(pool) = NonNull::new(ptr::slice_from_raw_parts_mut(
-            range.start as *mut u8,
-            (range.end - range.start) as usize,
-        )) {
-            // SAFETY: the memory is newly mapped, and the heap's for good.
-            unsafe { heap.insert_free_block_ptr(pool) };
-        }
-        heap.allocate(layout).map_or(ptr::null_mut(), NonNull::as_ptr)
+        let block = heap.allocate(layout).or_else(|| {
+            // TLSF rounds a request up to its size class, which is at most a sixteenth more.
+            let needed = layout.size() + layout.size() / 8 + layout.align() + PAGE_SIZE;
+            (layout.size() <= MAX_ALLOCATION)
+                .then(|| extend(&mut heap, needed.div_ceil(CHUNK_SIZE)))??;
+            heap.allocate(layout)
+        });
+        let Some(block) = block else { return ptr::null_mut() };
+        HEAP_USED.store(HEAP_USED.load(Relaxed) + layout.size() + OVERHEAD, Relaxed);
+        block.as_ptr()
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let mut heap = self.0.lock();
+        HEAP_USED.store(HEAP_USED.load(Relaxed) - layout.size() - OVERHEAD, Relaxed);
         // SAFETY: the caller got `block` from `alloc`, with this layout.
-        unsafe { self.0.lock().deallocate(NonNull::new_unchecked(block), layout.align()) }
+        unsafe { heap.deallocate(NonNull::new_unchecked(block), layout.align()) }
     }
 }
 

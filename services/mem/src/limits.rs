@@ -4,7 +4,7 @@ use core::ops::{AddAssign, SubAssign};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::memory::Tunable;
-use tessera_runtime::{Access, Errno};
+use tessera_runtime::{Access, Errno, budget};
 
 use crate::frames::FramePool;
 use crate::objects::Objects;
@@ -12,8 +12,10 @@ use crate::regions::{Region, Traits};
 use crate::space::Editor;
 use crate::{PAGE, kernel};
 
-/// In all spaces together, which bounds mem's heap.
+/// In all spaces together.
 const MAX_REGIONS: usize = 1 << 19;
+/// A space with more than this is refused sooner, which leaves room for small programs to start.
+const MODEST_REGIONS: usize = 256;
 
 /// Bytes of regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,8 +120,16 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn has_room_for_regions(&self, more: usize) -> bool {
-        self.regions + more <= MAX_REGIONS
+    /// Checks that a space with `has` regions may gain `more`, which may take `bytes` of the heap.
+    #[inline]
+    pub fn admit_regions(&self, has: usize, more: usize, bytes: usize) -> Result<()> {
+        let is_modest = has + more <= MODEST_REGIONS;
+        let most = if is_modest { MAX_REGIONS } else { MAX_REGIONS / 8 * 7 };
+        match self.regions + more <= most {
+            true if is_modest => budget::admit(bytes),
+            true => budget::admit_bulk(bytes),
+            false => Err(Errno::ENOMEM),
+        }
     }
 
     /// In pages.

@@ -7,12 +7,12 @@ use tessera_interfaces::memory::Settings;
 use tessera_runtime::{Errno, SpaceId};
 
 use crate::frames::FramePool;
+use crate::kernel;
 use crate::limits::Ledger;
 use crate::objects::Objects;
 use crate::paging::Published;
 use crate::regions::{Region, Regions, Traits};
 use crate::tracking::Permit;
-use crate::{kernel, reserve_heap};
 
 /// The nodes that one change to a tree of regions may add.
 pub const TREE_GROWTH_BYTES: usize = 8192;
@@ -105,12 +105,11 @@ pub struct Editor<'a> {
 impl Editor<'_> {
     /// Checks that there may be more regions.
     pub fn reserve_regions(&self) -> Result<()> {
-        if self.space.regions.count() >= self.ledger.regions_per_space
-            || !self.ledger.has_room_for_regions(1)
-        {
+        let count = self.space.regions.count();
+        if count >= self.ledger.regions_per_space {
             return Err(Errno::ENOMEM);
         }
-        reserve_heap(TREE_GROWTH_BYTES)
+        self.ledger.admit_regions(count, 1, TREE_GROWTH_BYTES)
     }
 
     /// Empties the page tables in a range, and leaves its regions.

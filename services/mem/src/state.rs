@@ -17,7 +17,7 @@ use crate::oom::Doomed;
 use crate::paging::{self, Published};
 use crate::regions::{Region, Regions, Traits};
 use crate::space::{Editor, Space, TREE_GROWTH_BYTES};
-use crate::{PAGE, kernel, reserve_heap};
+use crate::{PAGE, kernel};
 
 pub const EVERYTHING: Range<u64> = 0..USER_END;
 
@@ -124,13 +124,10 @@ impl State {
     pub fn fork(&mut self, parent: SpaceId) -> Result<SpaceId> {
         let original = lookup(&mut self.spaces, parent)?;
         let (count, reserved) = (original.regions.count(), original.regions.totals().reserved);
-        if !self.ledger.has_room_for_regions(count) {
-            return Err(Errno::ENOMEM);
-        }
         if self.ledger.overcommit == Overcommit::Never {
             self.ledger.check_promise(reserved, &self.frames, &self.objects)?;
         }
-        reserve_heap(TREE_GROWTH_BYTES + count * 4 * size_of::<Region>())?;
+        self.ledger.admit_regions(0, count, TREE_GROWTH_BYTES + count * 4 * size_of::<Region>())?;
         let child = Box::new(original.offspring());
         let child = self.create(child)?;
         match self.edit(parent).and_then(|mut editor| editor.share_private_pages(child)) {

@@ -8,7 +8,7 @@ use linux_raw_sys::general::{
     CLONE_INTO_CGROUP, CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID,
     CLONE_NEWUSER, CLONE_NEWUTS, CLONE_PARENT, CLONE_SIGHAND, CLONE_THREAD, CLONE_VM, RLIMIT_NPROC,
 };
-use tessera_interfaces::processes::Persona;
+use tessera_interfaces::processes::{Persona, max_processes, max_threads};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::{Errno, SpaceId, ThreadId, time};
 
@@ -103,7 +103,8 @@ impl Table {
         }
         let credentials = &creator.traits.credentials;
         let exempt = credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
-        if !exempt && self.exceeds_thread_limit(creator, 1) {
+        if !self.has_room(same_process, exempt) || !exempt && self.exceeds_thread_limit(creator, 1)
+        {
             return Err(Errno::EAGAIN);
         }
         if chosen != Pid(0) {
@@ -155,6 +156,14 @@ impl Table {
         self.add_thread(recruit, tid, tid, traits, blocked);
         self.watch_cpu_limit(tid);
         Ok(tid)
+    }
+
+    /// Whether the system's limits allow another thread, or another process. The last eighth of each
+    /// is for the `privileged`.
+    fn has_room(&self, same_process: bool, privileged: bool) -> bool {
+        let allows = |count, most| count < if privileged { most } else { most - most / 8 };
+        allows(self.threads.iter().len(), max_threads())
+            && (same_process || allows(self.processes.iter().len(), max_processes()))
     }
 
     fn check_unknown(&self, recruit: Recruit) -> Result<()> {

@@ -8,8 +8,7 @@ use linux_raw_sys::general::{
     RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RTPRIO, RLIMIT_SIGPENDING, RLIMIT_STACK,
 };
 use tessera_interfaces::Result;
-use tessera_interfaces::processes::{Limit, MAX_FILES, Persona};
-use tessera_runtime::abi::layout::MAX_THREADS;
+use tessera_interfaces::processes::{Limit, MAX_FILES, Persona, max_threads};
 use tessera_runtime::{Errno, ThreadId};
 
 use crate::table::Table;
@@ -23,7 +22,7 @@ impl Default for Limits {
     /// Those that Linux gives process 1.
     fn default() -> Self {
         let mut limits = Self([Limit { soft: UNLIMITED, hard: UNLIMITED }; _]);
-        let tasks = MAX_THREADS as u64;
+        let tasks = max_threads() as u64 / 2;
         for (resource, soft, hard) in [
             (RLIMIT_STACK, 8 << 20, UNLIMITED),
             (RLIMIT_CORE, 0, UNLIMITED),

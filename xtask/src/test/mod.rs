@@ -7,6 +7,7 @@ mod contract;
 mod devices;
 mod disk;
 mod drivers;
+mod exhaustion;
 mod host_tests;
 mod invoke;
 mod isolation;
@@ -47,6 +48,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("terminal", terminal::plan),
     ("cli", contract::plan),
     ("placement", placement),
+    ("exhaustion", exhaustion::plan),
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),

@@ -17,7 +17,7 @@ use crate::location::{Path, follows};
 use crate::signal::{SignalState, force_segmentation_fault};
 use crate::task::{Space, Task};
 use crate::user::{UserPtr, only};
-use crate::{PROCESSES, Pid, Result, arch};
+use crate::{PROCESSES, Pid, Result, arch, room};
 
 /// The longest argument, with its NUL: Linux's `MAX_ARG_STRLEN`.
 const MAX_STRING: usize = 128 << 10;
@@ -30,7 +30,7 @@ pub fn append(strings: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
     if strings.len() + bytes.len() > MAX_EXEC_STRINGS {
         return Err(Errno::E2BIG);
     }
-    strings.try_reserve(bytes.len().max(PIECE)).map_err(|_| Errno::ENOMEM)?;
+    room::reserve(strings, bytes.len().max(PIECE))?;
     strings.extend_from_slice(bytes);
     Ok(())
 }

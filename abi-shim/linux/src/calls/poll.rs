@@ -5,10 +5,9 @@ use alloc::vec::Vec;
 
 use tessera_core::app;
 use tessera_interfaces::readiness::PollEvents;
-use tessera_runtime::{Errno, Instant, ThreadId, Wait, thread, time};
+use tessera_runtime::{Instant, ThreadId, Wait, thread, time};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Result;
 use crate::descriptors::Fd;
 use crate::file::OpenFile;
 use crate::poll_list::{Listener, PollList};
@@ -16,6 +15,7 @@ use crate::signal::SignalSet;
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{UserPtr, require, zeroed};
+use crate::{Result, room};
 
 /// How many watches are looked at between two chances to be preempted.
 const BATCH: usize = 64;
@@ -75,8 +75,7 @@ impl Drop for Subscription {
 }
 
 fn subscribe(task: &Task, watches: &[Watch], always: u16) -> Result<Vec<Subscription>> {
-    let mut subscriptions = Vec::new();
-    subscriptions.try_reserve_exact(watches.len()).map_err(|_| Errno::ENOMEM)?;
+    let mut subscriptions = room::buffer(watches.len())?;
     for watch in watches {
         if let Ok(file) = task.descriptors.file(Fd(watch.fd as u32))
             && let Some(list) = file.poll_list()?
@@ -167,7 +166,7 @@ pub fn select_until(
             .fold(0, |wanted, set| wanted | SET_EVENTS[set]);
         if wanted != 0 {
             task.descriptors.with(Fd(fd as u32), |_| ())?;
-            watches.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+            room::reserve(&mut watches, 1)?;
             watches.push(Watch { fd: fd as i32, wanted, ready: 0 });
             app::preemption_point();
         }

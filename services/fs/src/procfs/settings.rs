@@ -3,10 +3,10 @@
 
 use linux_raw_sys::general::CAP_LAST_CAP;
 use tessera_interfaces::memory::Tunable;
-use tessera_interfaces::processes::{MAX_FILES, MAX_GROUPS, Name};
+use tessera_interfaces::processes::{MAX_FILES, MAX_GROUPS, Name, max_threads};
 use tessera_interfaces::{PID_LIMIT, Pid, RELEASE, Result, VERSION};
 use tessera_interfaces::{message_queues, sysv};
-use tessera_runtime::abi::layout::{MAX_THREADS, PAGE_SIZE};
+use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::sync::Once;
 use tessera_runtime::{Errno, handles, random};
 
@@ -99,7 +99,7 @@ static KERNEL: &[Item] = &[
     constant!("shmall", sysv::MAX_SHARED),
     constant!("shmmax", sysv::MAX_SHARED),
     constant!("shmmni", sysv::MAX_SEGMENTS),
-    constant!("threads-max", MAX_THREADS),
+    constant!("threads-max", max_threads()),
     constant!("version", VERSION),
 ];
 

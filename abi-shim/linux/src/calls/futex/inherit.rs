@@ -14,7 +14,7 @@ use tessera_runtime::{Errno, Instant};
 use super::{ANY, Word, key, update};
 use crate::signal::restart;
 use crate::task::Task;
-use crate::{PROCESSES, Pid, Result};
+use crate::{PROCESSES, Pid, Result, room};
 
 /// What each thread that is in [`lock`] waits for, and how many those are.
 static CONTENDED: Mutex<Vec<Key>> = Mutex::new(Vec::new());
@@ -27,7 +27,7 @@ struct Contender(Key);
 impl Contender {
     fn new(key: Key) -> Result<Self> {
         let mut keys = CONTENDED.lock();
-        keys.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+        room::reserve(&mut keys, 1)?;
         keys.push(key);
         CONTENDERS.fetch_add(1, SeqCst);
         Ok(Self(key))

@@ -14,10 +14,10 @@ use tessera_runtime::{Errno, ThreadId, Wait, thread};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Word, key};
-use crate::Result;
 use crate::task::Task;
 use crate::timespec::{Moment, Timespec};
 use crate::user::{UserPtr, require};
+use crate::{Result, room};
 
 /// `struct futex_waitv`.
 #[repr(C)]
@@ -91,7 +91,7 @@ pub fn waitv(
     let items = items.read_vec(count as usize)?;
     let keys = items.iter().map(|item| item.key(task)).collect::<Result<_>>()?;
     let mut sleepers = SLEEPERS.lock();
-    sleepers.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
+    room::reserve(&mut sleepers, 1)?;
     sleepers.push(Sleeper { thread: task.thread, keys, woken_by: None });
     COUNT.fetch_add(1, SeqCst);
     drop(sleepers);
