@@ -188,3 +188,29 @@ TEST(meminfo_follows_pages_from_dirty_to_clean_to_gone) {
     CHECK(field("/proc/meminfo", "Dirty:") < 2 * KIB);
     CHECK(field("/proc/meminfo", "\nCached:") < cached + 2 * KIB);
 }
+
+#define GROUP "/sys/fs/cgroup/cache"
+
+TEST(a_full_control_group_gives_up_its_own_pages_and_loses_no_process) {
+    int outsiders = stored_file(MIB);
+    check_pattern(outsiders, 0, MIB, 1);
+    OK(write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+memory"));
+    OK(mkdir(GROUP, 0755));
+    OK(write_setting(GROUP "/memory.max", "3M"));
+    IN_CHILD (member) {
+        OK(write_setting(GROUP "/cgroup.procs", "0"));
+        int own = make_file("own", "");
+        write_pattern(own, 0, 5 * MIB, 2);
+        check_pattern(own, 0, 5 * MIB, 2);
+        CHECK(field(GROUP "/memory.stat", "file ") > MIB);
+        memset(map_anonymous(2 * MIB / PAGE, MAP_PRIVATE), 1, 2 * MIB);
+        const volatile char *mapping = map_file(own, 5 * MIB, MAP_SHARED);
+        for (long at = 0; at < 5 * MIB; at += PAGE)
+            (void)mapping[at];
+    }
+    EXITS(member, 0);
+    CHECK(field(GROUP "/memory.events", "max") > 0);
+    CHECK(field(GROUP "/memory.peak", "") < 4 * MIB);
+    EQ(resident_pages(outsiders, MIB), MIB / PAGE);
+    OK(rmdir(GROUP));
+}

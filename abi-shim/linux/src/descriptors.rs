@@ -6,7 +6,8 @@ use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::AT_FDCWD;
-use tessera_runtime::Errno;
+use tessera_runtime::{Errno, thread};
+use tessera_runtime::account::{Charge, Kind};
 use tessera_runtime::sync::Mutex;
 
 use crate::file::OpenFile;
@@ -33,9 +34,16 @@ struct Slots {
     slots: Vec<Option<Descriptor>>,
     /// Every slot below this one is taken.
     search_from: usize,
+    charge: Charge,
 }
 
 impl Slots {
+    /// Follows a change of capacity.
+    fn recharge(&mut self) {
+        let bytes = self.slots.capacity() * size_of::<Option<Descriptor>>();
+        self.charge = Charge::to(thread::current(), Kind::Files, bytes);
+    }
+
     fn get(&mut self, fd: Fd) -> Result<&mut Descriptor> {
         self.slots.get_mut(fd.0 as usize).and_then(Option::as_mut).ok_or(Errno::EBADF)
     }
@@ -51,6 +59,7 @@ impl Slots {
             let more = index + 1 - self.slots.len();
             room::reserve(&mut self.slots, more)?;
             self.slots.resize(index + 1, None);
+            self.recharge();
         }
         Ok(&mut self.slots[index])
     }
@@ -154,8 +163,9 @@ impl Descriptors {
         let original = self.slots.lock();
         let mut slots = room::buffer(original.slots.len())?;
         slots.extend_from_slice(&original.slots);
-        let slots = Mutex::new(Slots { slots, search_from: original.search_from });
-        Ok(Arc::new(Self { slots, lock_owner: AtomicU32::new(0) }))
+        let mut slots = Slots { slots, search_from: original.search_from, charge: Charge::default() };
+        slots.recharge();
+        Ok(Arc::new(Self { slots: Mutex::new(slots), lock_owner: AtomicU32::new(0) }))
     }
 
     /// A copy that takes over `process`'s record locks.

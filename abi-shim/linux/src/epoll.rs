@@ -14,6 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use linux_raw_sys::general::{EPOLLET, EPOLLEXCLUSIVE, EPOLLONESHOT};
 use tessera_core::app;
 use tessera_interfaces::readiness::{self, ListId, PollEvents};
+use tessera_runtime::account::{Charge, Kind};
 use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Instant, Wait};
 
@@ -59,6 +60,7 @@ struct Entry {
     data: AtomicU64,
     /// It changes under the queue's lock.
     queued: AtomicBool,
+    _charge: Charge,
 }
 
 fn events_of(bits: u32) -> PollEvents {
@@ -202,6 +204,8 @@ impl Epoll {
             events: events.into(),
             data: data.into(),
             queued: false.into(),
+            // The rest is for its places in the set, the queue and the poll list.
+            _charge: Charge::new(Kind::Files, 2 * size_of::<Entry>())?,
         });
         let Some((outer, inner)) = entry.edge() else { return self.insert(entry) };
         let mut edges = NESTING.lock();

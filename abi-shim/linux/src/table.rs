@@ -151,7 +151,7 @@ pub const CALLS: &[Call] = calls! {
     __NR_process_madvise => inspect::process_madvise;
 
     __NR_clone => clone::clone, lacks "namespaces";
-    __NR_clone3 => clone::clone3, lacks "namespaces, control groups";
+    __NR_clone3 => clone::clone3, lacks "namespaces, `CLONE_INTO_CGROUP`";
     __NR_unshare => clone::unshare, lacks "namespaces";
 
     __NR_execve => exec::execve;

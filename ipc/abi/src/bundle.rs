@@ -162,6 +162,8 @@ bitflags::bitflags! {
         const CLOCK = 1 << 9;
         /// Give registers, interrupts and DMA memory to any service.
         const DEVICES = 1 << 10;
+        /// Charge callers for memory, in the accounts and budgets tokens, and recall threads.
+        const ACCOUNTS = 1 << 11;
     }
 }
 

@@ -110,6 +110,7 @@ impl Slot {
     pub const EVENTS: Self = Self(8);
     pub const CLOCK: Self = Self(9);
     pub const DEVICES: Self = Self(10);
+    pub const ACCOUNTS: Self = Self(11);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -302,6 +303,14 @@ operations! {
         Watch,
         /// Domain → when it last ended, or 0; and whether the calling thread caused that.
         LastEnd,
+    }
+    ACCOUNTS {
+        /// Thread. It enters IC0 before it next runs its application, but none of its waits ends.
+        Recall,
+    }
+    THREADS {
+        /// Index. Makes the Budgets token hold that record.
+        ExtendBudgets,
     }
 }
 

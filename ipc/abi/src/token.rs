@@ -20,10 +20,12 @@ pub enum Table {
     OpLog,
     Counters,
     Events,
+    Accounts,
+    Budgets,
 }
 
 impl Table {
-    pub const COUNT: usize = 7;
+    pub const COUNT: usize = 9;
     pub const ALL: [Self; Self::COUNT] = [
         Self::Thread,
         Self::Persona,
@@ -32,6 +34,8 @@ impl Table {
         Self::OpLog,
         Self::Counters,
         Self::Events,
+        Self::Accounts,
+        Self::Budgets,
     ];
 
     /// Where the table lies in an area.
@@ -43,7 +47,8 @@ impl Table {
     pub const fn record_size(self) -> usize {
         match self {
             Self::Events => 8,
-            Self::Thread | Self::Counters => 128,
+            Self::Accounts => 64,
+            Self::Thread | Self::Counters | Self::Budgets => 128,
             Self::Persona => 256,
             Self::VSpace => 512,
             Self::PCache | Self::OpLog => PAGE_SIZE,
@@ -61,6 +66,7 @@ impl Table {
             Self::VSpace | Self::PCache | Self::OpLog => Slot::MEMORY,
             Self::Counters => Slot::COUNTERS,
             Self::Events => Slot::EVENTS,
+            Self::Accounts | Self::Budgets => Slot::ACCOUNTS,
         }
     }
 }
@@ -69,7 +75,8 @@ impl Table {
 /// atomic, because another party may write it at any time.
 ///
 /// The core gives [`Table::Persona`] no layout: it keeps one record for each thread, for whichever
-/// personality runs on it. Nor [`Table::Events`], whose records IC0 hands out.
+/// personality runs on it. Nor [`Table::Events`], whose records IC0 hands out. Nor
+/// [`Table::Accounts`], also one for each thread, and [`Table::Budgets`], which grows on request.
 pub trait Record: FromBytes + Sync + 'static {
     const TABLE: Table;
 }

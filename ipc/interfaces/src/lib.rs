@@ -12,6 +12,7 @@ pub mod blocks;
 pub mod capabilities;
 pub mod clocks;
 pub mod containers;
+pub mod control_groups;
 pub mod debugging;
 pub mod device;
 pub mod disks;

@@ -1,5 +1,6 @@
 //! Applications' address spaces: served by mem, for the shim, proc and the core.
 
+use tessera_runtime::account::BudgetId;
 use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -46,6 +47,8 @@ pub struct SpaceUsage {
     pub page_tables: u64,
     /// Addresses: the first program break, and the present one.
     pub heap: [u64; 2],
+    /// In bytes: what mem keeps about its mappings.
+    pub records: u64,
 }
 
 /// The resident pages of a range, by kind.
@@ -269,6 +272,14 @@ pub trait Memory {
     fn policy(&self, space: SpaceId, address: u64) -> Result<u32>;
     /// Frees idle stacks, and gives the core every chunk that is free.
     fn compact(&self) -> Result<()>;
+
+    /// Brings a budget and those above it within their limits: it reclaims, and then kills and waits.
+    /// It fails if nobody can be killed, or if the caller has been. The caller holds no lock.
+    fn settle(&self, budget: BudgetId) -> Result<()>;
+    /// Makes a budget's figures exact, by taking back what its spaces have paid in advance.
+    fn recount(&self, budget: BudgetId) -> Result<()>;
+    /// The process in a space has another budget, so the core must give it no more frames unasked.
+    fn revoke_allowance(&self, space: SpaceId) -> Result<()>;
 }
 
 /// No mapping covers the address: `SIGSEGV` with `SEGV_MAPERR`.

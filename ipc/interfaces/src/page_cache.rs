@@ -14,6 +14,7 @@
 //! Lock order: mem holds no lock while it calls a [`Pager`] method. fs may hold its own while it
 //! calls [`Frames`], whose methods never call back.
 
+use tessera_runtime::account::BudgetId;
 use tessera_runtime::{Access, Frame, interface, word};
 
 use crate::Result;
@@ -78,6 +79,8 @@ pub trait Frames {
     /// For when reclaim has failed: asks driver containers for memory, which may take a tenth of a second.
     /// Returns whether it is worth trying to allocate again. `tries` counts the earlier calls for it.
     fn find_more(&self, tries: u32) -> Result<bool>;
+    /// Of up to 64 frames, a bit for each that a budget or one within it pays for.
+    fn paid_by(&self, budget: BudgetId, frames: &[Frame]) -> Result<u64>;
 }
 
 /// From [`Pager::attach`]: the file was opened for writing, so a shared mapping may gain write access.
@@ -116,4 +119,6 @@ pub trait Pager {
     fn sync(&self, key: u64, start: u64, end: u64) -> Result<()>;
     /// Likewise `posix_fadvise`.
     fn advise(&self, key: u64, start: u64, end: u64, advice: u32) -> Result<()>;
+    /// As `reclaim`, for at least `pages` of those that a budget pays for, and no others.
+    fn reclaim_from(&self, budget: BudgetId, pages: u64) -> Result<bool>;
 }

@@ -1,5 +1,6 @@
 //! What procfs shows of processes: served by proc, for fs.
 
+use tessera_runtime::account::Kind;
 use tessera_runtime::{LeaseMut, SpaceId, ThreadId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -83,6 +84,8 @@ pub struct Status {
     pub queued: u64,
     pub landmarks: Landmarks,
     pub limits: [Limit; 16],
+    /// The bytes that services hold for its process, by [`Kind`].
+    pub held: [u64; Kind::HELD],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+pub mod account;
 mod arch;
 pub mod budget;
 pub mod checksum;

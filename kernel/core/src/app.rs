@@ -114,9 +114,10 @@ fn drive<const STEP: bool>(regs: &mut UserRegs) -> Trap {
     }
 }
 
+/// Whether a call should end early. A recall does not ask for that.
 #[inline]
 pub fn interrupted() -> bool {
-    current().is_interrupted()
+    current().interruption_ends(Wait::Interruptible)
 }
 
 #[inline]

@@ -345,7 +345,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 10] = [
+    const OBJECTS: [(Grants, Slot); 11] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -356,6 +356,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::EVENTS, Slot::EVENTS),
         (Grants::CLOCK, Slot::CLOCK),
         (Grants::DEVICES, Slot::DEVICES),
+        (Grants::ACCOUNTS, Slot::ACCOUNTS),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

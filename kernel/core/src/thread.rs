@@ -139,6 +139,7 @@ impl Thread {
         let slot = THREADS.get(id.0 as usize)?;
         let record = token::record(id.0)?;
         token::extend(Table::Persona, id.0)?;
+        token::extend(Table::Accounts, id.0)?;
         let room = pool::try_box()?;
         let top = if idle { 0 } else { stacks::make_kernel_stack(id.0, Need::Spare)? };
         let thread = Box::leak(Box::write(
@@ -220,6 +221,16 @@ impl Thread {
             (old == 0 || old > least as u8).then_some(least as u8)
         });
         sched::interrupt(self, least);
+    }
+
+    /// An interruption that ends no wait, and so only keeps the thread from its application.
+    pub fn recall(&self) {
+        const NO_WAIT: u8 = Wait::Interruptible as u8 + 1;
+        let is_new = self.interruption.compare_exchange(0, NO_WAIT, SeqCst, SeqCst).is_ok();
+        let cpu = self.record.cpu.load(SeqCst) as usize;
+        if is_new && cpu != Cpu::current().index() {
+            hal::kick(cpu);
+        }
     }
 
     #[inline(always)]

@@ -15,6 +15,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
+use tessera_runtime::account::Charge;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
@@ -78,6 +79,7 @@ pub struct OpenFile {
     /// It has held a lock of its own.
     pub locked: AtomicBool,
     pub owner: Mutex<Option<Box<Owner>>>,
+    pub charge: Charge,
     flags: AtomicU32,
     keeps_set_id: bool,
     /// The poll list that watches it.
@@ -104,6 +106,7 @@ impl OpenFile {
             usage: None,
             locked,
             owner,
+            charge: Charge::default(),
             flags,
             keeps_set_id,
             list,
@@ -304,7 +307,7 @@ impl OpenFile {
             Backing::Addressed(server, handle) => {
                 self.stepping(offset, |at| server.write_at(*handle, at, from))
             }
-            Backing::Generated(_) => generated::write(fs, &self.place.inode.node, from),
+            Backing::Generated(text) => generated::write(fs, text.acceptor.as_deref().unwrap_or(&self.place.inode.node), from),
             Backing::Memory(space) => self.at(offset, |position| {
                 reach_memory(position, from.len(), |address| fs.memory.poke(*space, address, from))
             }),

@@ -1,6 +1,7 @@
 //! What a file system implements. Permissions and mounts are handled above it.
 
 use alloc::borrow::Cow;
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -190,6 +191,11 @@ pub trait Node: Any + Send + Sync {
     /// Whether the caller may open a generated file, beyond what its mode says.
     fn admit(&self, _fs: &Fs, _writing: bool) -> Result<()> {
         Err(Errno::EACCES)
+    }
+
+    /// What is to take the writes to a generated file, if they depend on who opened it.
+    fn opened_by(&self, _user: &User) -> Option<Box<dyn Node>> {
+        None
     }
 
     /// The address space that a file stands for, if it is a process's memory.

@@ -1,5 +1,6 @@
 //! The contents of files that are made as they are read, and that act on what is written to them.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
@@ -49,15 +50,23 @@ impl fmt::Write for Text {
     }
 }
 
-/// The decimal number that has been written to a file.
-pub fn number<T: core::str::FromStr>(written: &[u8]) -> Result<T> {
-    let digits = str::from_utf8(crate::copy::unpadded(written).trim_ascii());
-    digits.ok().and_then(|digits| digits.parse().ok()).ok_or(Errno::EINVAL)
+/// What has been written to a file, without the space around it.
+pub fn trimmed(written: &[u8]) -> Result<&str> {
+    str::from_utf8(crate::copy::unpadded(written).trim_ascii()).or(Err(Errno::EINVAL))
 }
 
-/// An open file's text, as of its last read at offset 0.
+/// The decimal number that has been written to a file.
+pub fn number<T: core::str::FromStr>(written: &[u8]) -> Result<T> {
+    trimmed(written)?.parse().or(Err(Errno::EINVAL))
+}
+
 #[derive(Default)]
-pub struct Snapshot(Mutex<Option<Arc<Vec<u8>>>>);
+pub struct Snapshot {
+    /// An open file's text, as of its last read at offset 0.
+    text: Mutex<Option<Arc<Vec<u8>>>>,
+    /// From [`Node::opened_by`].
+    pub acceptor: Option<Box<dyn Node>>,
+}
 
 impl Snapshot {
     #[inline(never)]
@@ -69,12 +78,12 @@ impl Snapshot {
         position: &AtomicU64,
     ) -> Result<usize> {
         let offset = position.load(Relaxed);
-        let old = self.0.lock().clone().filter(|_| offset != 0);
+        let old = self.text.lock().clone().filter(|_| offset != 0);
         let text = match old {
             Some(text) => text,
             None => Arc::new(node.generate(fs)?),
         };
-        *self.0.lock() = Some(text.clone());
+        *self.text.lock() = Some(text.clone());
         let rest = text.get(offset as usize..).unwrap_or_default();
         if rest.is_empty() || into.is_empty() {
             return Ok(0);

@@ -2,8 +2,8 @@
 //!
 //! Locks nest in this order: a volume's names, the mount list, the watches or the leases, a node's
 //! contents, an inode's state.
-//! None is held across a page fault, nor across a call to any peer but `Frames`, `Readiness`
-//! and `Jobs`.
+//! None is held across a page fault, nor across a call to any peer but `Frames`, `Readiness`,
+//! `Jobs` and `ControlGroups`.
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -14,6 +14,7 @@ mod arch;
 mod attributes;
 mod block;
 mod cache;
+mod cgroupfs;
 mod context;
 mod copy;
 mod devfs;

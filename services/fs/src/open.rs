@@ -8,6 +8,7 @@ use core::cell::OnceCell;
 use linux_raw_sys::general::{FS_APPEND_FL, IN_MODIFY, IN_OPEN, MS_NODEV};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
+use tessera_runtime::account::{self, Charge};
 use tessera_runtime::Errno;
 
 use crate::Fs;
@@ -184,6 +185,8 @@ impl Fs {
             file.cached = Some(Handle::new(device.file()));
         } else if flags.contains(OpenFlags::DIRECT) {
             return Err(Errno::EINVAL);
+        } else if let Backing::Generated(text) = &mut file.backing {
+            text.acceptor = file.place.inode.node.opened_by(&context.user);
         }
         self.report_use(&file, IN_OPEN);
         if truncates {
@@ -222,8 +225,10 @@ impl Fs {
         }
     }
 
-    pub(crate) fn install(&self, file: OpenFile) -> Result<FileId> {
+    pub(crate) fn install(&self, mut file: OpenFile) -> Result<FileId> {
         crate::budget::admit(0).map_err(|_| Errno::ENFILE)?;
+        // The rest is about what the shim keeps, and a share of an inode that nothing else may hold.
+        file.charge = Charge::new(account::Kind::Files, 2 * size_of::<OpenFile>())?;
         self.files.insert(Arc::new(file)).map(FileId)
     }
 

@@ -10,6 +10,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::page_cache::{MAY_WRITE, NO_EXECUTE, ObjectId, Pager, SHADOW};
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::account::BudgetId;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Access, Errno, Frame};
 
@@ -167,6 +168,10 @@ impl Pager for Fs {
 
     fn reclaim(&self) -> Result<bool> {
         Ok(self.cache.reclaim())
+    }
+
+    fn reclaim_from(&self, budget: BudgetId, pages: u64) -> Result<bool> {
+        Ok(self.cache.reclaim_from(budget, pages))
     }
 
     fn dirty(&self, key: u64, page: u64) -> Result<()> {

@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::files::StatFs;
@@ -46,6 +47,7 @@ pub struct Item {
     open_to_insiders: bool,
     /// For a family's member whose name is not made of its number.
     namer: Option<Namer>,
+    is_mount_point: bool,
     shape: Shape,
 }
 
@@ -82,11 +84,16 @@ const OPEN_DIRECTORY: u32 = 0o555;
 
 impl Item {
     const fn new(name: &'static str, permissions: u32, shape: Shape) -> Self {
-        Self { name, permissions, guard: None, open_to_insiders: false, namer: None, shape }
+        Self { name, permissions, guard: None, open_to_insiders: false, namer: None, is_mount_point: false, shape }
     }
 
     pub const fn directory(name: &'static str, items: &'static [Self]) -> Self {
         Self::merged(name, items, &[])
+    }
+
+    /// An empty directory that can be mounted on.
+    pub const fn mount_point(name: &'static str) -> Self {
+        Self { is_mount_point: true, ..Self::directory(name, &[]) }
     }
 
     pub const fn merged(name: &'static str, items: &'static [Self], more: &'static [Self]) -> Self {
@@ -173,7 +180,10 @@ impl Generated {
         let exposed = permissions == OPEN_DIRECTORY || is_callers && self.item.open_to_insiders;
         let (uid, gid) = if shielded && !exposed { (0, 0) } else { (uid, gid) };
         let attributes = Attributes { uid, gid, ..Attributes::new(kind, permissions) };
-        Inode::numbered(self.number, 1 + u32::from(kind == Kind::Directory), attributes, self)
+        let inode = Inode::numbered(self.number, 1 + u32::from(kind == Kind::Directory), attributes, self);
+        // It is new, and cannot know whether it is covered, so a walk must look.
+        inode.mounts.store(self.item.is_mount_point.into(), Relaxed);
+        inode
     }
 
     fn pass_guard(&self, fs: &Fs) -> Result<()> {

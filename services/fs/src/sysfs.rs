@@ -23,6 +23,7 @@ static ROOT: Item = Item::directory(
         Item::directory("class", CLASSES),
         Item::directory("dev", &[Item::family("block", &[], &listing::NUMBER_LINKS)]),
         Item::directory("devices", DEVICES),
+        Item::directory("fs", &[Item::mount_point("cgroup")]),
         Item::family("services", &[], &crate::services::SERVICES),
     ],
 );

@@ -7,6 +7,7 @@ use linux_raw_sys::general::{
     CAP_SYS_ADMIN, S_ISVTX, XATTR_CREATE, XATTR_LIST_MAX, XATTR_REPLACE, XATTR_SIZE_MAX,
 };
 use tessera_interfaces::Result;
+use tessera_runtime::account::{self, Charge};
 use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::budget;
@@ -38,6 +39,7 @@ fn prefix_of(name: &[u8]) -> Option<&'static [u8]> {
 pub struct Xattr {
     name: Vec<u8>,
     value: Vec<u8>,
+    _charge: Charge,
 }
 
 fn position(xattrs: &[Xattr], name: &[u8]) -> core::result::Result<usize, usize> {
@@ -139,14 +141,16 @@ impl Xattrs for InMemory {
 
     fn set(&self, inode: &Inode, name: &[u8], value: Vec<u8>, flags: u32) -> Result<()> {
         budget::admit_stored(0)?;
+        let _charge = Charge::new(account::Kind::Files, size_of::<Xattr>() + name.len() + value.len())?;
+        let xattr = Xattr { name: joined(name, b"")?, value, _charge };
         inode.change(|state, _| {
             match position(&state.xattrs, name) {
                 Ok(_) if flags & XATTR_CREATE != 0 => return Err(Errno::EEXIST),
                 Err(_) if flags & XATTR_REPLACE != 0 => return Err(Errno::ENODATA),
-                Ok(index) => state.xattrs[index].value = value,
+                Ok(index) => state.xattrs[index] = xattr,
                 Err(index) => {
                     state.xattrs.try_reserve(1).map_err(|_| Errno::ENOSPC)?;
-                    state.xattrs.insert(index, Xattr { name: joined(name, b"")?, value });
+                    state.xattrs.insert(index, xattr);
                 }
             }
             Ok(())

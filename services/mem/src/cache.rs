@@ -2,6 +2,7 @@
 
 use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::{Frames, ObjectId};
+use tessera_runtime::account::{self, BudgetId};
 use tessera_runtime::{Errno, Frame};
 
 use crate::regions::{Region, Traits};
@@ -131,7 +132,7 @@ impl Frames for Mem {
             let (outcome, loans) =
                 (state.frames.allocate_reclaimable(into, urgent), state.frames.loans());
             drop(state);
-            if outcome != Err(Errno::ENOMEM) || !urgent || !self.ask_containers(loans, tries) {
+            if outcome != Err(Errno::ENOMEM) || !urgent || account::was_refused() || !self.ask_containers(loans, tries) {
                 return outcome;
             }
             tries += 1;
@@ -163,5 +164,11 @@ impl Frames for Mem {
     fn find_more(&self, tries: u32) -> Result<bool> {
         let loans = self.state.lock().frames.loans();
         Ok(self.ask_containers(loans, tries))
+    }
+
+    fn paid_by(&self, budget: BudgetId, frames: &[Frame]) -> Result<u64> {
+        let pool = &self.state.lock().frames;
+        let is_its = |&(_, &frame): &(u32, &Frame)| budget.contains(pool.payer(frame).budget());
+        Ok((0..u64::BITS).zip(frames).filter(is_its).fold(0, |mask, (bit, _)| mask | 1 << bit))
     }
 }

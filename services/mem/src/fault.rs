@@ -10,7 +10,7 @@ use tessera_interfaces::memory::{
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::sync::MutexGuard;
-use tessera_runtime::{Access, Errno, Frame, SpaceId};
+use tessera_runtime::{Access, Errno, Frame, SpaceId, account};
 
 use crate::objects::Object;
 use crate::regions::{Region, Traits};
@@ -54,11 +54,12 @@ pub type Attempt<T> = core::result::Result<T, Miss>;
 impl PageFaults for Mem {
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()> {
         let served = self.with_pages(space, |editor| {
+            editor.bill_caller();
             let region = editor.reach(address, access)?;
             editor.make_present(&region, address, access)?;
             if region.is_writable_anonymous() {
                 editor.published.insist(&region, &mut editor.space.turn);
-                editor.published.allow(editor.frames.zero());
+                editor.renew_allowance();
                 paging::refill(cpu, editor.frames);
             }
             Ok(())
@@ -130,6 +131,9 @@ impl Mem {
             }
         };
         match outcome {
+            Err(FAULT_NO_MEMORY) if account::take_refusal() => {
+                self.fit(account::budget(), PAGE).map(|()| None)
+            }
             Err(FAULT_NO_MEMORY) if self.reclaim() => Ok(None),
             // Another thread may have reclaimed all that there was.
             Err(FAULT_NO_MEMORY) if self.state.lock().frames.reclaimable() < cached => Ok(None),

@@ -8,7 +8,9 @@
 extern crate alloc;
 
 mod advice;
+mod bill;
 mod blocks;
+mod budgets;
 mod cache;
 mod compaction;
 mod fault;

@@ -9,6 +9,7 @@ use tessera_interfaces::memory::{
     Footprint, Locking, MMAP_TOP, Mapping, Memory, OOM_EXEMPT, Segment, Settings, SpaceUsage,
     SystemUsage, Tunable,
 };
+use tessera_runtime::account::BudgetId;
 use tessera_runtime::{Access, Errno, Lease, LeaseMut, SpaceId};
 
 use crate::mapping::Request;
@@ -230,5 +231,18 @@ impl Memory for Mem {
     fn policy(&self, space: SpaceId, address: u64) -> Result<u32> {
         let region = *self.state.lock().regions(space)?.find(address).ok_or(Errno::EFAULT)?;
         Ok(region.traits.bits() >> POLICY_SHIFT)
+    }
+
+    fn settle(&self, budget: BudgetId) -> Result<()> {
+        self.fit(budget, 0)
+    }
+
+    fn recount(&self, budget: BudgetId) -> Result<()> {
+        self.state.lock().recount(budget);
+        Ok(())
+    }
+
+    fn revoke_allowance(&self, space: SpaceId) -> Result<()> {
+        self.state.lock().edit(space).map(|mut editor| editor.revoke_allowance())
     }
 }

@@ -58,7 +58,7 @@ impl Object {
         pool: &mut FramePool,
     ) -> Result<()> {
         self.index.reserve(page, into.len())?;
-        if self.is_lent() { pool.allocate_lent(into) } else { pool.allocate_zeroed(into) }?;
+        if self.is_lent() { pool.allocate_lent(into) } else { pool.allocate_shared(into) }?;
         self.index.fill(page, into, drop);
         Ok(())
     }

@@ -1,15 +1,18 @@
-//! When frames run out, the process that uses the most is killed.
+//! When frames run out, or a budget does, the process that uses the most is killed.
+
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::memory::{FAULT_NO_MEMORY, OOM_EXEMPT};
+use tessera_runtime::account::{self, BudgetId, Event};
 use tessera_runtime::{Errno, Instant, SpaceId, Wait, time};
 
 use crate::space::Space;
 use crate::state::{EVERYTHING, State};
-use crate::{Mem, kernel};
+use crate::{Mem, PAGE, kernel};
 
 /// How long a victim has to exit by itself, which lets it release its robust futexes, in nanoseconds.
-const GRACE: u64 = 2_000_000_000;
+pub const GRACE: u64 = 2_000_000_000;
 
 /// A space's badness in pages, and its id.
 type Rank = (i64, SpaceId);
@@ -21,17 +24,48 @@ pub struct Doomed {
     deadline: Instant,
 }
 
-fn rank(space: &Space) -> Option<Rank> {
-    let pages = space.resident + kernel::count_tables(space.id).ok()?;
+/// What there is no room for. The root's budget stands for the machine's RAM.
+#[derive(Clone, Copy)]
+pub struct Shortage {
+    pub budget: BudgetId,
+    pub bytes: u64,
+}
+
+impl Shortage {
+    fn lasts(self) -> bool {
+        self.budget.record().is_none_or(|record| record.excess(self.bytes) != 0)
+    }
+}
+
+/// `held` is the bytes that services hold for its process, and `total` the pages that there are to share.
+fn badness(space: &Space, held: u64, total: u64) -> Option<i64> {
+    let tables = kernel::count_tables(space.id).ok()?;
+    let pages = space.resident + tables + (space.records() + held) / PAGE;
     let adjustment = Some(space.settings.adjustment).filter(|&by| by != OOM_EXEMPT)?;
-    let badness = pages as i64 + adjustment * kernel::ram_pages() as i64 / -OOM_EXEMPT;
-    (space.regions.count() != 0).then_some((badness, space.id))
+    (space.regions.count() != 0).then_some(pages as i64 + adjustment * total as i64 / -OOM_EXEMPT)
 }
 
 impl State {
+    /// The spaces that may be killed for a budget's sake. One may come several times.
+    fn candidates(&self, budget: BudgetId) -> impl Iterator<Item = Rank> {
+        let limit = budget.record().map_or(u64::MAX, |record| record.limit.load(Relaxed));
+        let total = (limit / PAGE).clamp(1, kernel::ram_pages());
+        let members = account::holders().filter(move |it| budget.contains(it.budget));
+        let members = members.filter_map(|it| Some((self.space(it.space)?, it.total())));
+        // A system may keep no accounts.
+        let others = self.spaces().take_while(move |_| budget == BudgetId::ROOT);
+        (members.chain(others.map(|space| (space, 0)))).filter_map(
+            move |(space, held)| Some((badness(space, held, total)?, space.id)),
+        )
+    }
+
+    pub fn has_victim(&self, budget: BudgetId) -> bool {
+        self.candidates(budget).next().is_some()
+    }
+
     /// The worst space that is less bad than `limit`.
-    fn worst_below(&self, limit: Option<Rank>) -> Option<Rank> {
-        self.spaces().filter_map(rank).filter(|&rank| limit.is_none_or(|limit| rank < limit)).max()
+    fn worst_below(&self, budget: BudgetId, limit: Option<Rank>) -> Option<Rank> {
+        self.candidates(budget).filter(|&rank| limit.is_none_or(|limit| rank < limit)).max()
     }
 }
 
@@ -40,11 +74,19 @@ impl Mem {
     /// After `Ok` it is worth trying again.
     #[cold]
     pub(crate) fn make_room(&self, needy: SpaceId, releases: u64) -> Result<()> {
+        self.kill_for(Shortage { budget: BudgetId::ROOT, bytes: 0 }, needy, releases)
+    }
+
+    /// As [`make_room`](Self::make_room), in any budget.
+    pub(crate) fn kill_for(&self, shortage: Shortage, needy: SpaceId, releases: u64) -> Result<()> {
         let mut refused = None;
         let mut state = self.state.lock();
-        while state.releases == releases {
+        while state.releases == releases && shortage.lasts() {
             let Some(Doomed { space, deadline }) = state.doomed else {
-                let worst = state.worst_below(refused).ok_or(FAULT_NO_MEMORY)?;
+                if refused.is_none() {
+                    shortage.budget.note(Event::Exhausted);
+                }
+                let worst = state.worst_below(shortage.budget, refused).ok_or(FAULT_NO_MEMORY)?;
                 state.doomed = Some(Doomed { space: worst.1, deadline: Instant::NEVER });
                 drop(state);
                 let killed = self.victims.kill(worst.1).is_ok();

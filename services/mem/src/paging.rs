@@ -44,11 +44,25 @@ impl Published {
         self.0.filter(|_| ENABLED)
     }
 
-    /// Lets the core map frames. No space has a limit yet, so it may map all that it is given.
-    pub fn allow(&self, zero: Frame) {
+    pub fn exists(&self) -> bool {
+        self.token().is_some()
+    }
+
+    /// Lets the core map frames that nobody pays for. There is still a bound, for a process that is given a budget
+    /// just after its space has been made.
+    pub fn allow_freely(&self, zero: Frame) {
+        self.allow(zero, 2 * PCACHE_LEVEL as u32);
+    }
+
+    /// Lets it map only this many. It gets no frame of zeros, with which it could make page tables without end.
+    pub fn allow_only(&self, frames: u32) {
+        self.allow(Frame(u32::MAX), frames);
+    }
+
+    fn allow(&self, zero: Frame, frames: u32) {
         if let Some(token) = self.token() {
             token.zero_frame.store(zero.0, Relaxed);
-            token.allowance.store(u32::MAX, Relaxed);
+            token.allowance.store(frames, Relaxed);
         }
     }
 
@@ -104,13 +118,14 @@ fn cpus() -> Range<u32> {
     0..if ENABLED { kernel::cpus() } else { 0 }
 }
 
-/// Empties every core's OPLog, and tells `each` the space of every frame that the core has mapped.
+/// Empties every core's OPLog, and tells `each` of every frame that the core has mapped, and its space.
 #[inline]
-pub fn drain_logs(mut each: impl FnMut(SpaceId)) {
+pub fn drain_logs(mut each: impl FnMut(SpaceId, Frame)) {
     for log in cpus().filter_map(kernel::record::<OpLog>) {
         let (mut head, tail) = (log.head.load(Relaxed), log.tail.load(Acquire));
         while head != tail {
-            each(SpaceId(log.entries[head as usize % log.entries.len()].space.load(Relaxed)));
+            let entry = &log.entries[head as usize % log.entries.len()];
+            each(SpaceId(entry.space.load(Relaxed)), Frame(entry.frame.load(Relaxed)));
             head = head.wrapping_add(1);
             if head == tail {
                 log.head.store(tail, Release);

@@ -53,13 +53,11 @@ impl State {
 
     pub fn move_out_of_loans(&mut self) {
         let mut after = None;
-        let next = |state: &Self, after| {
-            state.spaces().map(|it| it.id).find(|id| Some(id.index()) > after)
-        };
+        let next = |state: &Self, after| state.spaces_after(after).next().map(|it| it.id);
         while let Some(id) = next(self, after) {
             // A page that cannot move stays where it is.
             let _ = self.edit(id).and_then(|mut editor| editor.vacate_loans());
-            after = Some(id.index());
+            after = Some(id);
         }
     }
 }
@@ -92,6 +90,9 @@ impl Editor<'_> {
         }
         // Its process may be running.
         kernel::protect(self.space.id, address..address + PAGE, region.granted() - Access::WRITE)?;
-        self.map_copy(region, address, frame, frame, PAGE as usize)
+        self.frames.moving = Some(self.frames.payer(frame));
+        let moved = self.map_copy(region, address, frame, frame, PAGE as usize);
+        self.frames.moving = None;
+        moved
     }
 }

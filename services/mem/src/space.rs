@@ -6,6 +6,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::memory::Settings;
 use tessera_runtime::{Errno, SpaceId};
 
+use crate::bill::Bill;
 use crate::frames::FramePool;
 use crate::kernel;
 use crate::limits::Ledger;
@@ -37,6 +38,7 @@ pub struct Space {
     /// In pages and in bytes. Each catches up only before the present value falls.
     pub peak_resident: u64,
     pub peak_mapped: u64,
+    pub bill: Bill,
     /// Its share of the ledger's regions and reserved bytes.
     entered: (usize, u64),
 }
@@ -57,6 +59,7 @@ impl Space {
             has_seals: false,
             peak_resident: 0,
             peak_mapped: 0,
+            bill: Bill::default(),
             entered: (0, 0),
         }
     }
@@ -100,6 +103,15 @@ pub struct Editor<'a> {
     /// Spans the locked regions that it has placed, whose pages may be missing.
     pub unfilled: Option<Range<u64>>,
     pub permit: Option<Permit>,
+}
+
+impl Drop for Editor<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.space.bill.is_open() {
+            self.space.update_bill();
+        }
+    }
 }
 
 impl Editor<'_> {

@@ -63,7 +63,15 @@ impl State {
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = &Space> {
-        self.spaces.iter().flatten().map(Box::as_ref)
+        self.spaces_after(None)
+    }
+
+    pub fn spaces_after(&self, id: Option<SpaceId>) -> impl Iterator<Item = &Space> {
+        self.spaces.iter().skip(id.map_or(0, |id| id.index() + 1)).flatten().map(Box::as_ref)
+    }
+
+    pub fn space(&self, id: SpaceId) -> Option<&Space> {
+        self.spaces.get(id.index())?.as_deref().filter(|space| space.id == id)
     }
 
     /// For looking at a space's regions, which the core does not change.
@@ -75,9 +83,10 @@ impl State {
     pub fn edit(&mut self, id: SpaceId) -> Result<Editor<'_>> {
         lookup(&mut self.spaces, id)?;
         let published = Published::lock(id);
-        paging::drain_logs(|filled| {
+        paging::drain_logs(|filled, frame| {
             if let Ok(space) = lookup(&mut self.spaces, filled) {
                 space.resident += 1;
+                space.bill.spend(frame, &mut self.frames);
             }
         });
         let Self { frames, objects, ledger, spaces, .. } = self;
@@ -99,7 +108,11 @@ impl State {
         space.enter_in(&mut self.ledger);
         space.regions.iter().for_each(|region| self.objects.add_use(id, region));
         let published = Published::lock(id);
-        published.allow(self.frames.zero());
+        if space.bill_caller() {
+            published.allow_only(0);
+        } else {
+            published.allow_freely(self.frames.zero());
+        }
         published.update(&space.regions, EVERYTHING);
         self.spaces[id.index()] = Some(space);
         Ok(id)
@@ -131,7 +144,13 @@ impl State {
         let child = Box::new(original.offspring());
         let child = self.create(child)?;
         match self.edit(parent).and_then(|mut editor| editor.share_private_pages(child)) {
-            Ok(shared) => lookup(&mut self.spaces, child)?.resident = shared,
+            Ok(shared) => {
+                let child = lookup(&mut self.spaces, child)?;
+                child.resident = shared;
+                if child.bill.is_open() {
+                    child.update_bill();
+                }
+            }
             Err(errno) => {
                 // The count of what it got is lost, and is about to be of no use.
                 lookup(&mut self.spaces, child)?.resident = u64::MAX;

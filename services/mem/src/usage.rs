@@ -47,6 +47,7 @@ impl Editor<'_> {
             stack: stacks.map(Region::len).sum::<u64>() / PAGE,
             locked: totals.locked / PAGE,
             page_tables: kernel::count_tables(space.id)?,
+            records: space.records(),
             heap: [space.heap.start, space.heap.end],
         })
     }

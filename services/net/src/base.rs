@@ -8,10 +8,14 @@ use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32};
 use tessera_interfaces::Result;
 use tessera_interfaces::readiness::{self, ListId, PollEvents};
 use tessera_interfaces::sockets::Parcel;
-use tessera_runtime::Errno;
+use tessera_runtime::account::{Charge, Kind};
+use tessera_runtime::{Errno, thread};
 use tessera_runtime::sync::Mutex;
 
 use crate::options::Options;
+
+/// About what a socket takes, without its buffers.
+const SOCKET_BYTES: usize = 1024;
 
 /// `socket`'s three arguments, with the protocol filled in.
 #[derive(Clone, Copy)]
@@ -52,6 +56,7 @@ pub struct Base {
     pub options: Options,
     /// It is the server's end of a connection that has not been accepted.
     pub unaccepted: AtomicBool,
+    pub charge: Charge,
     /// `SO_ERROR`.
     error: AtomicU16,
     list: AtomicU32,
@@ -61,18 +66,20 @@ pub struct Base {
 
 impl Base {
     pub fn new(class: Class, owner: u32) -> Arc<Self> {
-        Self::with(class, owner, Options::new(class), false)
+        let charge = Charge::to(thread::current(), Kind::Sockets, SOCKET_BYTES);
+        Self::with(class, owner, Options::new(class), false, charge)
     }
 
     /// For a connection that this socket, a listener, has been offered.
     pub fn offspring(&self) -> Arc<Self> {
-        Self::with(self.class, self.owner, self.options.clone(), true)
+        let charge = self.charge.successor(Kind::Sockets, SOCKET_BYTES).unwrap_or_default();
+        Self::with(self.class, self.owner, self.options.clone(), true, charge)
     }
 
-    fn with(class: Class, owner: u32, options: Options, unaccepted: bool) -> Arc<Self> {
+    fn with(class: Class, owner: u32, options: Options, unaccepted: bool, charge: Charge) -> Arc<Self> {
         let (unaccepted, error, list) = (unaccepted.into(), 0.into(), 0.into());
         let discarded = Mutex::default();
-        Arc::new(Self { class, owner, options, unaccepted, error, list, discarded })
+        Arc::new(Self { class, owner, options, unaccepted, charge, error, list, discarded })
     }
 
     pub fn set_error(&self, errno: Errno) {

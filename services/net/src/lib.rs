@@ -31,7 +31,7 @@ use alloc::sync::Arc;
 
 use tessera_interfaces::Result;
 use tessera_runtime::handles::Table;
-use tessera_runtime::{Service, time};
+use tessera_runtime::{Service, account, time};
 
 use crate::socket::Socket;
 
@@ -65,6 +65,8 @@ impl Service for Net {
     }
 
     fn start(&'static self) -> Result<()> {
+        // Those of an earlier life went with its heap.
+        account::forget(account::Kind::Sockets);
         self.start_links()
     }
 }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::sockets::MessageFlags;
+use tessera_runtime::account::{Charge, Kind};
 use tessera_runtime::transfer::{Retries, room_for};
 use tessera_runtime::{Errno, Faults, Lease, LeaseMut, budget};
 
@@ -27,11 +28,13 @@ pub struct Queue<T> {
     head: usize,
     len: usize,
     records: VecDeque<Record<T>>,
+    /// For the ring. It falls to whoever last made that grow.
+    charge: Charge,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { ring: Vec::new(), head: 0, len: 0, records: VecDeque::new() }
+        Self { ring: Vec::new(), head: 0, len: 0, records: VecDeque::new(), charge: Charge::default() }
     }
 }
 
@@ -104,6 +107,7 @@ impl<T> Queue<T> {
         let size = needed.next_power_of_two().max(MIN_RING);
         let mut ring =
             budget::admit(size).and_then(|()| room_for(size)).map_err(|_| Errno::ENOBUFS)?;
+        self.charge = self.charge.successor(Kind::Sockets, size).or(Err(Errno::ENOBUFS))?;
         ring.extend_from_slice(&self.ring[self.head..]);
         ring.extend_from_slice(&self.ring[..self.head]);
         ring.resize(size, 0);
@@ -167,7 +171,7 @@ impl<T> Queue<T> {
         self.len -= len;
         self.head = if self.len == 0 { 0 } else { (self.head + len) & (self.ring.len() - 1) };
         if self.len == 0 && self.ring.len() > MODEST_RING && budget::is_tight() {
-            self.ring = Vec::new();
+            (self.ring, self.charge) = Default::default();
         }
     }
 

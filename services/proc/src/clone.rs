@@ -17,7 +17,7 @@ use crate::signal::{Pending, Signal};
 use crate::table::{INIT, Table};
 use crate::task::{Job, Process, Thread, Traits};
 
-/// Refused, as by a Linux that is built without namespaces and control groups.
+/// There are no namespaces, and a child always starts in its parent's control group.
 const UNSUPPORTED: u64 = CLONE_INTO_CGROUP
     | (CLONE_NEWNS
         | CLONE_NEWCGROUP
@@ -117,6 +117,7 @@ impl Table {
         scheduling::bequeath(&mut traits, recruit.id)?;
 
         let (pid, blocked) = (process.pid, creator.blocked());
+        self.hierarchy.admit_task(process.membership.group)?;
         let tid = if chosen == Pid(0) { self.allocate_pid()? } else { chosen };
         if same_process {
             self.add_thread(recruit, tid, pid, traits, blocked);
@@ -146,6 +147,7 @@ impl Table {
             dumpable: original.dumpable,
             refuses_huge_pages: original.refuses_huge_pages,
             oom_adjustment: original.oom_adjustment,
+            membership: original.membership.offspring(),
             limits: original.limits.clone(),
             ..Process::default()
         });
@@ -186,6 +188,7 @@ impl Table {
 
     fn add_process(&mut self, mut process: Box<Process>) {
         process.started = time::now();
+        self.hierarchy.enrol(&mut process);
         self.groups.join(process.pid, process.group, process.session);
         if let Ok(parent) = self.processes.get_mut(process.parent) {
             parent.children.insert(process.pid);
@@ -223,10 +226,13 @@ impl Table {
             traced: false,
             registers: None,
             injected: None,
+            charge: process.take_on(id),
         };
         thread.publish_credentials();
         thread.publish_pending(&process.pending);
         process.threads.push(id);
+        self.hierarchy.count_tasks(process);
+        self.hierarchy.submit(process.membership.group, id);
         self.threads.insert(thread);
         self.threads_started += 1;
     }

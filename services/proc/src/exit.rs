@@ -21,6 +21,7 @@ impl Table {
             return;
         }
         process.ending = Some(ending);
+        process.publish_account();
         process.job = Job::Running;
         for &id in &process.threads {
             if Some(id) == spared {
@@ -52,7 +53,8 @@ impl Table {
         let pid = self.threads.get(caller)?.process;
         self.drop_tracees(pid, caller);
         self.processes[pid].dump.take_if(|dump| dump.writer == caller);
-        let thread = self.threads.remove(caller)?;
+        let mut thread = self.threads.remove(caller)?;
+        thread.close_account();
         self.processes[pid].threads.retain(|&id| id != caller);
         self.tell_watchers(thread.tid);
         let process = &mut self.processes[pid];
@@ -63,6 +65,7 @@ impl Table {
             self.end_tracee(thread.tid, code);
         }
         let process = &mut self.processes[pid];
+        self.hierarchy.count_tasks(process);
         let Some(&heir) = process.threads.first() else {
             self.finish_process(pid, code);
             return Ok(());
@@ -89,6 +92,7 @@ impl Table {
         assert!(pid != INIT || !ran, "process 1 has ended ({ending:?}), and the system needs it");
         process.job = Job::Running;
         let (parent, group, session) = (process.parent, process.group, process.session);
+        self.disenrol(pid);
         self.cancel_timers(pid);
         if !ran {
             return self.release(pid);
@@ -163,9 +167,11 @@ impl Table {
 
     /// Forgets a process that has no threads.
     pub fn release(&mut self, pid: Pid) {
-        let process = &self.processes[pid];
+        let process = &mut self.processes[pid];
         self.groups.leave(pid, process.group);
-        if let Ok(parent) = self.processes.get_mut(process.parent) {
+        self.hierarchy.set_count(&mut process.membership, 0);
+        let parent = process.parent;
+        if let Ok(parent) = self.processes.get_mut(parent) {
             parent.children.remove(&pid);
             parent.changed_children.remove(&pid);
             // Another waiter may have nothing left to wait for.

@@ -12,6 +12,7 @@ mod arch;
 mod capabilities;
 mod clone;
 mod control;
+mod control_groups;
 mod credentials;
 mod dump;
 mod exec;
@@ -50,6 +51,8 @@ pub struct Proc {
     table: Mutex<table::Table>,
     /// Wakes the timer thread when there is a new earliest deadline.
     timers_changed: Condvar,
+    /// Wakes the threads that wait for their groups' next periods.
+    quotas_changed: Condvar,
     wall_clock: Mutex<wall_clock::WallClock>,
     /// Wakes the thread that samples the load.
     load_resumed: Condvar,
@@ -66,6 +69,7 @@ impl Service for Proc {
         Self {
             table: Mutex::default(),
             timers_changed: Condvar::new(),
+            quotas_changed: Condvar::new(),
             wall_clock: Mutex::default(),
             load_resumed: Condvar::new(),
             vdso: vdso::Vdso::default(),

@@ -25,9 +25,16 @@ pub struct Load {
     sampling: bool,
 }
 
-fn busy_time() -> u64 {
-    let cores = (0..info().cpus).filter_map(token::record::<Counters>);
-    cores.map(|core| core.busy_time.load(Relaxed)).sum()
+fn cores() -> impl Iterator<Item = &'static Counters> {
+    (0..info().cpus).filter_map(token::record)
+}
+
+pub fn busy_time() -> u64 {
+    cores().map(|core| core.busy_time.load(Relaxed)).sum()
+}
+
+pub fn system_time() -> u64 {
+    cores().map(|core| core.system_time.load(Relaxed)).sum()
 }
 
 fn power(mut base: u64, mut exponent: u64) -> u64 {

@@ -7,6 +7,7 @@ use linux_raw_sys::general::{
 };
 use tessera_interfaces::memory::{OOM_EXEMPT, Settings, Victims};
 use tessera_interfaces::{Pid, Result};
+use tessera_runtime::account::Event;
 use tessera_runtime::{Errno, SpaceId, ThreadId, log};
 
 use crate::Proc;
@@ -79,8 +80,9 @@ impl Victims for Proc {
         match doomed.first() {
             None => return Err(Errno::ESRCH),
             Some(&INIT) => return Err(Errno::EPERM),
-            Some(_) => doomed.iter().for_each(|&pid| table.signal_from_kernel(pid, Signal::KILL)),
+            Some(&first) => table.processes[first].membership.budget().note(Event::Kill),
         }
+        doomed.iter().for_each(|&pid| table.signal_from_kernel(pid, Signal::KILL));
         drop(table);
         log!("out of memory: killed process {}", doomed[0].0);
         Ok(())

@@ -8,6 +8,7 @@ use core::ops::{Index, IndexMut};
 use tessera_interfaces::{PID_LIMIT, Pid, Result};
 use tessera_runtime::{Errno, ThreadId};
 
+use crate::control_groups::Hierarchy;
 use crate::credentials::Credentials;
 use crate::groups::Groups;
 use crate::handles::Watchers;
@@ -127,6 +128,7 @@ pub struct Table {
     pub threads: Threads,
     pub processes: Processes,
     pub groups: Groups,
+    pub hierarchy: Hierarchy,
     pub deadlines: Deadlines,
     pub signal_watches: crate::signal::Watches,
     pub node: NodeNames,

@@ -11,10 +11,12 @@ use tessera_interfaces::debugging::Registers;
 use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{Persona, Usage};
 use tessera_interfaces::signals::SignalInfo;
+use tessera_runtime::account::Charge;
 use tessera_runtime::native::threads;
 use tessera_runtime::sync::Condvar;
 use tessera_runtime::{Instant, SpaceId, ThreadId};
 
+use crate::control_groups::Membership;
 use crate::credentials::Credentials;
 use crate::dump::Dump;
 use crate::limits::Limits;
@@ -62,6 +64,8 @@ pub struct Thread {
     pub registers: Option<Box<Registers>>,
     /// A signal that its tracer has seen, and lets it have.
     pub injected: Option<SignalInfo>,
+    /// For its stack and records.
+    pub charge: Charge,
 }
 
 impl Thread {
@@ -164,6 +168,7 @@ pub struct Process {
     pub refuses_huge_pages: bool,
     pub oom_adjustment: Adjustment,
 
+    pub membership: Membership,
     pub limits: Limits,
     pub timers: Timers,
     /// Of its threads that have exited, and of the children that it has reaped.

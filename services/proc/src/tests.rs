@@ -17,7 +17,7 @@ use crate::signal::{Signal, Step};
 use crate::table::{INIT, Table};
 use crate::timers::Kind;
 
-const THREAD: u32 = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD;
+pub const THREAD: u32 = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD;
 pub const HANDLER: u64 = 0x1000;
 
 /// Each thread's `ThreadId` is the tid that it started with.
@@ -41,13 +41,17 @@ impl World {
         world
     }
 
-    fn clone(&mut self, by: u32, flags: u32) -> u32 {
-        self.last += 1;
-        let new = recruit(self.last);
-        self.table.clone_thread(ThreadId(by), flags.into(), new, SpaceId(1), Pid(0)).unwrap().0
+    pub fn clone(&mut self, by: u32, flags: u32) -> u32 {
+        self.try_clone(by, flags).unwrap().0
     }
 
-    fn exit(&mut self, thread: u32, code: u8) {
+    pub fn try_clone(&mut self, by: u32, flags: u32) -> Result<Pid> {
+        self.last += 1;
+        let new = recruit(self.last);
+        self.table.clone_thread(ThreadId(by), flags.into(), new, SpaceId(1), Pid(0))
+    }
+
+    pub fn exit(&mut self, thread: u32, code: u8) {
         self.table.exit_thread(ThreadId(thread), code).unwrap();
     }
 

@@ -2,7 +2,6 @@
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use linux_raw_sys::general::CAP_SYS_RESOURCE;
 use tessera_interfaces::sysv::{IPC_NOWAIT, MAX_MESSAGE, MAX_QUEUES, QUEUE_CAPACITY};
@@ -24,7 +23,7 @@ const MSG_COPY: u32 = 0o40000;
 const TYPE_SIZE: usize = size_of::<i64>();
 
 /// Its type, and then its text.
-struct Message(Vec<u8>);
+struct Message(room::Array<u8>);
 
 impl Message {
     fn kind(&self) -> i64 {

@@ -7,9 +7,10 @@ use linux_raw_sys::errno::EEXIST;
 use crate::console::Console;
 use crate::sys::{self, Errno};
 
-const MOUNTS: [(&CStr, &CStr, Option<&CStr>); 5] = [
+const MOUNTS: [(&CStr, &CStr, Option<&CStr>); 6] = [
     (c"proc", c"/proc", None),
     (c"sysfs", c"/sys", None),
+    (c"cgroup2", c"/sys/fs/cgroup", None),
     (c"devpts", c"/dev/pts", Some(c"gid=5,mode=620,ptmxmode=666")),
     (c"tmpfs", c"/dev/shm", Some(c"mode=1777")),
     (c"tmpfs", c"/tmp", Some(c"mode=1777")),

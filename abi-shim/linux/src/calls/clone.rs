@@ -24,7 +24,7 @@ use crate::task::Task;
 use crate::user::{UserPtr, only, require};
 use crate::{PROCESSES, Pid, Result, arch, registry};
 
-/// Namespaces and control groups are refused, as by a Linux built without them.
+/// Namespaces are refused, as by a Linux built without them, and so is `CLONE_INTO_CGROUP`.
 const KNOWN_FLAGS: u64 = CLONE_CLEAR_SIGHAND
     | (CLONE_VM
         | CLONE_FS

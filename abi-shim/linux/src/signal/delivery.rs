@@ -5,11 +5,11 @@ use core::ops::ControlFlow::{self, Break, Continue};
 use linux_raw_sys::general::{SA_NODEFER, SA_ONSTACK, SA_RESTORER, SI_KERNEL, SIGKILL, SIGSEGV};
 use tessera_core::app::{self, Trap};
 use tessera_interfaces::signals::{Delivery, Next};
-use tessera_runtime::Errno;
+use tessera_runtime::{Errno, account};
 
 use super::{Fault, Invocation, Saved, restart};
 use crate::task::Task;
-use crate::{Result, SIGNALS, arch, trace};
+use crate::{MEMORY, Result, SIGNALS, arch, trace};
 
 /// Finishes a call whose handler gave `errno`. It breaks if the thread must end.
 #[inline(never)]
@@ -77,6 +77,10 @@ fn attend(task: &mut Task, unsettled: &mut Option<Errno>) -> ControlFlow<()> {
     let mut watched = task.has_pace();
     loop {
         app::clear_interruption();
+        if account::is_overdrawn() {
+            // If that kills this process, proc is about to say so.
+            let _ = MEMORY.settle(account::budget());
+        }
         let mut delivery = Delivery::default();
         match SIGNALS.next(&mut delivery) {
             Ok(Next::Handle) => {

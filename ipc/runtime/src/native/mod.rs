@@ -136,6 +136,22 @@ pub mod threads {
     pub fn update(updates: &[ThreadUpdate]) -> Result<(), Errno> {
         simple(Op::UpdateThreads, [updates.as_ptr() as u64, updates.len() as u64]).map(drop)
     }
+
+    /// Makes the Budgets token hold record `index`, for every holder.
+    pub fn extend_budgets(index: u32) -> Result<(), Errno> {
+        simple(Op::ExtendBudgets, [index.into()]).map(drop)
+    }
+}
+
+pub mod accounts {
+    use tessera_abi::ThreadId;
+
+    use super::{Errno, Op, simple};
+
+    /// Makes the thread enter the shim before it next runs its application. It ends no wait.
+    pub fn recall(thread: ThreadId) -> Result<(), Errno> {
+        simple(Op::Recall, [thread.0.into()]).map(drop)
+    }
 }
 
 pub mod console {

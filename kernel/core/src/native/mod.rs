@@ -72,6 +72,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Spawn => threads::spawn,
         Interrupt => threads::interrupt,
         UpdateThreads => threads::update,
+        Recall => threads::recall,
+        ExtendBudgets => threads::extend_budgets,
         Inspect => capabilities::inspect,
         Grant => capabilities::grant,
         Revoke => capabilities::revoke,

@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tessera_abi::call::{MAX_WEIGHT, PRIORITIES, Reply};
-use tessera_abi::token::ThreadUpdate;
+use tessera_abi::token::{Table, ThreadUpdate};
 use tessera_abi::{Error, Instant, ThreadId, Wait};
 use tessera_hal::{self as hal, Cpu};
 
@@ -12,7 +12,7 @@ use super::{DONE, Request, narrow, value};
 use crate::domain::Domain;
 use crate::thread::{self, Body, Thread, Unstarted, current};
 use crate::wait::{self, Key};
-use crate::{Result, copy, lifecycle, sched, watchdog};
+use crate::{Result, copy, lifecycle, sched, token, watchdog};
 
 fn thread(word: u64) -> Result<&'static Thread> {
     thread::get(ThreadId(narrow(word)?))
@@ -122,6 +122,15 @@ pub fn interrupt(request: Request) -> Result<Reply> {
     let &[target, kill, ..] = request.words();
     thread(target)?.interrupt(if kill != 0 { Wait::Killable } else { Wait::Interruptible });
     Ok(DONE)
+}
+
+pub fn recall(request: Request) -> Result<Reply> {
+    thread(request.words()[0])?.recall();
+    Ok(DONE)
+}
+
+pub fn extend_budgets(request: Request) -> Result<Reply> {
+    token::extend(Table::Budgets, narrow(request.words()[0])?).map(|_| DONE).ok_or(Error::NoMemory)
 }
 
 pub fn update(request: Request) -> Result<Reply> {

@@ -10,6 +10,7 @@
 
 mod backing;
 mod batch;
+mod budgets;
 mod direct;
 mod file;
 mod fill;

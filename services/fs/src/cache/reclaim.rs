@@ -4,11 +4,12 @@
 //! and its pages are unmapped, so that a use through a mapping shows as a fault.
 
 use alloc::collections::BTreeMap;
-use alloc::sync::{Arc, Weak};
+use alloc::sync::Weak;
 use core::ops::Range;
 
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
+use tessera_runtime::account::{self, BudgetId};
 use tessera_runtime::{Errno, Frame, Instant, budget, time};
 
 use super::group::{GROUP_PAGES, PAGE, cover, page_mask, pages_of, slots, within};
@@ -23,7 +24,7 @@ const STEP: u64 = 512;
 /// Bounds the cache's share of the heap, at about 300 bytes each.
 const MAX_GROUPS: u64 = 1 << 17;
 /// How often reclaim waits for the disk in vain before it gives up.
-const MAX_WAITS: u32 = 64;
+pub const MAX_WAITS: u32 = 64;
 /// How long it gives reads to end, in nanoseconds.
 const READ_PAUSE: u64 = 5_000_000;
 /// Between two searches for the pages in certain chunks, in nanoseconds.
@@ -34,6 +35,8 @@ pub struct Queue {
     /// Files and their groups' numbers, by ticket.
     groups: BTreeMap<u64, (Weak<CachedFile>, u64)>,
     tickets: u64,
+    /// For each budget that has been short, the ticket before which it was last found to have nothing.
+    pub hands: BTreeMap<BudgetId, u64>,
     next_vacating: Option<Instant>,
 }
 
@@ -42,6 +45,12 @@ impl Queue {
         self.tickets += 1;
         self.groups.insert(self.tickets, (file, number));
         self.tickets
+    }
+
+    /// The ticket, file and number of the first group among some tickets.
+    pub fn first_in(&self, tickets: Range<u64>) -> Option<(u64, Weak<CachedFile>, u64)> {
+        let (&ticket, (file, number)) = self.groups.range(tickets.start..).next()?;
+        (ticket < tickets.end).then(|| (ticket, file.clone(), *number))
     }
 
     pub fn remove(&mut self, ticket: u64) {
@@ -64,6 +73,15 @@ impl Cache {
             match self.frames.cache_allocate(into, false) {
                 Err(Errno::ENOMEM) => {}
                 allocated => return allocated.map(|()| into.len()),
+            }
+            if account::take_refusal() {
+                let fitting = GROUP_PAGES.min(into.len());
+                into = &mut into[..fitting];
+                if self.make_room_in_budget(fitting as u64) {
+                    continue;
+                }
+                // The thread settles this once it holds no lock.
+                return self.frames.cache_allocate(into, true).map(|()| fitting);
             }
             // In a small cache, a large read would push out what it was to serve.
             let fitting =
@@ -129,20 +147,21 @@ impl Cache {
 
     /// Calls `f` for each group that is in the queue, with its file locked, and adds up the results.
     fn sweep(&self, f: impl Fn(&CachedFile, &mut State, u64) -> u64) -> u64 {
-        let (last, mut from, mut sum) = (self.queue.lock().tickets, 0, 0);
-        let next = |from| -> Option<(u64, Option<Arc<CachedFile>>, u64)> {
-            let queue = self.queue.lock();
-            let (&ticket, (file, number)) = queue.groups.range(from..).next()?;
-            (ticket <= last).then(|| (ticket, file.upgrade(), *number))
-        };
-        while let Some((ticket, file, number)) = next(from) {
-            if let Some(file) = file {
+        self.sweep_from(&mut 0, u64::MAX, f)
+    }
+
+    /// The same from a ticket on, which it advances, until the sum is `enough`.
+    pub(super) fn sweep_from(&self, from: &mut u64, enough: u64, mut f: impl FnMut(&CachedFile, &mut State, u64) -> u64) -> u64 {
+        let (end, mut sum) = (self.queue.lock().tickets + 1, 0);
+        let next = |from| self.queue.lock().first_in(from..end);
+        while sum < enough && let Some((ticket, file, number)) = next(*from) {
+            if let Some(file) = file.upgrade() {
                 let mut state = file.state.lock();
                 if state.groups.contains_key(&number) {
                     sum += f(&file, &mut state, number);
                 }
             }
-            from = ticket + 1;
+            *from = ticket + 1;
         }
         sum
     }
@@ -200,7 +219,7 @@ impl CachedFile {
     }
 
     /// Frees those of a group's pages that are clean, and not locked unless this is `forced`.
-    fn evict(&self, state: &mut State, number: u64, pages: u64, forced: bool) -> u64 {
+    pub(super) fn evict(&self, state: &mut State, number: u64, pages: u64, forced: bool) -> u64 {
         let group = state.group(number);
         let clean = pages & group.present & !(pages_of(group.dirty) | group.writing);
         if clean == 0 || state.pinned == Some(number) {

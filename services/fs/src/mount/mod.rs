@@ -19,7 +19,7 @@ pub use self::propagation::Sharing;
 pub use self::tree::Mounts;
 use crate::filesystem::FileSystem;
 use crate::inode::{Inode, Name};
-use crate::{Fs, devfs, devpts, procfs, sysfs, tmpfs};
+use crate::{Fs, cgroupfs, devfs, devpts, procfs, sysfs, tmpfs};
 
 /// Among a mount's flags: it is read-only itself. `MS_RDONLY` says that it or its volume is.
 pub const OWN_READ_ONLY: u32 = 1 << 31;
@@ -30,10 +30,11 @@ const ON_DISK: u32 = 1 << 30;
 type Mounter = fn(&Fs, &[u8]) -> Result<Arc<Volume>>;
 
 /// Those that need no device.
-pub const KINDS: [(&str, Mounter); 5] = [
+pub const KINDS: [(&str, Mounter); 6] = [
     ("sysfs", sysfs::mount),
     ("tmpfs", tmpfs::mount),
     ("proc", procfs::mount),
+    ("cgroup2", cgroupfs::mount),
     ("devtmpfs", devfs::mount),
     ("devpts", devpts::mount),
 ];

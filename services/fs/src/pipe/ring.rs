@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use tessera_interfaces::Result;
+use tessera_runtime::account::{Charge, Kind};
 use tessera_runtime::{Faults, Lease, LeaseMut};
 
 use crate::copy::room_for;
@@ -16,6 +17,7 @@ pub struct Ring {
     bytes: Vec<u8>,
     head: usize,
     pub len: usize,
+    charge: Charge,
 }
 
 impl Ring {
@@ -23,11 +25,11 @@ impl Ring {
     fn grow(&mut self, needed: usize) -> Result<()> {
         let size = needed.next_power_of_two().max(MIN_BUFFER);
         crate::budget::admit(size)?;
-        let mut bytes = room_for(size)?;
+        let (charge, mut bytes) = (Charge::new(Kind::Pipes, size)?, room_for(size)?);
         bytes.extend_from_slice(&self.bytes[self.head..]);
         bytes.extend_from_slice(&self.bytes[..self.head]);
         bytes.resize(size, 0);
-        (self.bytes, self.head) = (bytes, 0);
+        (self.bytes, self.head, self.charge) = (bytes, 0, charge);
         Ok(())
     }
 

@@ -19,7 +19,7 @@ use process::inspection;
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
-use crate::Fs;
+use crate::{Fs, cgroupfs};
 use crate::block::listing;
 use crate::filesystem::Link;
 use crate::inode::NANOS_PER_SECOND;
@@ -75,8 +75,8 @@ static THREADS: Family = Family {
 /// What processes and threads both have.
 static TASK: &[Item] = &[
     Item::file("auxv", process::auxv).private().guarded(inspection),
-    // There are no control groups for it to be in.
-    Item::file("cgroup", |_, _, _| Ok(())),
+    Item::file("cgroup", |_, ids, text| cgroupfs::describe_membership(process::subject(ids), text)),
+    Item::file("charges", status::charges),
     Item::file("cmdline", process::cmdline),
     Item::setting("comm", process::comm, process::set_comm).open_to_insiders(),
     Item::link("cwd", process::cwd).guarded(inspection),

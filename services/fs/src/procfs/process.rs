@@ -20,7 +20,7 @@ use crate::mount::Place;
 use crate::synthetic::{Ids, Owner};
 
 /// The thread whose directory it is, or else the process.
-fn subject([process, thread, _]: Ids) -> Pid {
+pub fn subject([process, thread, _]: Ids) -> Pid {
     Pid(if thread == 0 { process } else { thread })
 }
 

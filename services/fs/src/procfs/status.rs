@@ -6,6 +6,7 @@ use tessera_interfaces::memory::{OOM_EXEMPT, SpaceUsage};
 use tessera_interfaces::process_info::{self, Landmarks, Status};
 use tessera_interfaces::processes::Usage;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::account::Kind;
 use tessera_runtime::info;
 
 use super::maps::{composition_of, usage_of};
@@ -213,12 +214,25 @@ pub fn limits(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
     Ok(())
 }
 
+/// The time that it has spent outside its application, and the bytes that the system holds for its process.
+pub fn charges(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
+    const HELD: [&str; Kind::HELD] = ["threads", "files", "pipes", "sockets", "ipc", "shmem"];
+    let status = status_of(fs, ids)?;
+    let space = usage_of(fs, status.summary.space).unwrap_or_default();
+    writeln!(text, "system_usec {}", status.usage.system_time / 1000)?;
+    let own = [("mappings", space.records), ("page_tables", space.page_tables * PAGE)];
+    let mut rows = HELD.into_iter().zip(status.held).chain(own);
+    rows.try_for_each(|(name, bytes)| writeln!(text, "{name} {bytes}"))
+}
+
 /// Its badness in thousandths of RAM, scaled as on Linux to lie from 0 to 2000.
 pub fn oom_score(fs: &Fs, ids: Ids, text: &mut Text) -> Result<()> {
     let status = status_of(fs, ids)?;
     let adjustment = i64::from(status.oom_adjustment);
     let space = usage_of(fs, status.summary.space)
         .filter(|_| adjustment != OOM_EXEMPT && status.summary.process.0 != 1);
-    let share = space.map(|pages| (pages.resident + pages.page_tables) * PAGE * 1000 / info().ram);
+    let held: u64 = status.held.iter().sum();
+    let bytes = space.map(|it| (it.resident + it.page_tables) * PAGE + it.records + held);
+    let share = bytes.map(|bytes| bytes * 1000 / info().ram);
     writeln!(text, "{}", share.map_or(0, |share| (1000 + share as i64 + adjustment) * 2 / 3))
 }

@@ -53,6 +53,10 @@ impl Frames for Peers {
         Ok(false)
     }
 
+    fn paid_by(&self, _: tessera_runtime::account::BudgetId, _: &[Frame]) -> Result<u64> {
+        Ok(0)
+    }
+
     fn cache_allocate(&self, into: &mut [Frame], urgent: bool) -> Result<()> {
         // All tests share the model of frames' contents.
         static NEXT: AtomicU32 = AtomicU32::new(1);

@@ -9,6 +9,7 @@ use core::ops::Range;
 use tessera_interfaces::Result;
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::account::{self, Tally};
 use tessera_runtime::{Errno, Frame};
 
 use super::space::Space;
@@ -45,6 +46,7 @@ pub struct Pages {
     /// How many pages the quota counts. mem fills a shared cache's holes without asking, so this
     /// can lag until [`resident`](Self::resident) looks.
     charged: u64,
+    writers: Tally,
     /// `F_SEAL_*`.
     pub seals: u32,
     key: u64,
@@ -63,6 +65,7 @@ impl Pages {
             frames: space.cache.frames,
             space,
             charged: run.count.into(),
+            writers: Tally::default(),
             seals,
             key: pager::new_key(),
             size,
@@ -83,6 +86,9 @@ impl Pages {
 
     pub fn resident(&mut self) -> u64 {
         let resident = u64::from(self.run.count) + self.indexed();
+        if resident < self.charged {
+            self.writers.shrink((self.charged - resident) * PAGE);
+        }
         self.space.pages.adjust(core::mem::replace(&mut self.charged, resident), resident);
         resident
     }
@@ -139,9 +145,10 @@ impl Pages {
         budget::admit_stored(0)?;
         self.space.pages.take(holes)?;
         self.charged += holes;
+        self.writers.grow((holes * PAGE) as u32);
         let (mut filled, mut hopeful) = (self.look_up(page, true, frames), true);
         let mut tries = 0;
-        while filled == Err(Errno::ENOMEM) && hopeful {
+        while filled == Err(Errno::ENOMEM) && hopeful && !account::was_refused() {
             // Even if this frees nothing, another thread just may have.
             hopeful = self.space.cache.reclaim() || {
                 tries += 1;

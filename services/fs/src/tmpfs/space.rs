@@ -5,10 +5,13 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_runtime::Errno;
+use tessera_runtime::account::{Charge, Kind};
 
 use crate::cache::Cache;
 
 pub const UNLIMITED: u64 = u64::MAX;
+/// About what an inode takes, with its contents' index and a name.
+const INODE_BYTES: usize = 640;
 
 pub struct Quota {
     used: AtomicU64,
@@ -68,15 +71,19 @@ impl Space {
     }
 
     pub fn take_inode(self: &Arc<Self>) -> Result<InodeShare> {
-        self.inodes.take(1).map(|()| InodeShare(self.clone()))
+        let _charge = Charge::new(Kind::Files, INODE_BYTES)?;
+        self.inodes.take(1).map(|()| InodeShare { space: self.clone(), _charge })
     }
 }
 
 /// One inode's part of the quota, which it keeps as long as it lives.
-pub struct InodeShare(Arc<Space>);
+pub struct InodeShare {
+    space: Arc<Space>,
+    _charge: Charge,
+}
 
 impl Drop for InodeShare {
     fn drop(&mut self) {
-        self.0.inodes.adjust(1, 0);
+        self.space.inodes.adjust(1, 0);
     }
 }

@@ -7,11 +7,14 @@ use core::slice;
 use tessera_interfaces::Result;
 use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
+use tessera_runtime::account::Kind;
 use tessera_runtime::{Errno, Frame};
 
 mod borrowed;
+mod payers;
 mod reclaimable;
 
+pub use self::payers::Payer;
 use crate::{kernel, reserve_heap};
 
 /// fs's reference is a bit of its own, so that fs can neither drop nor map what it does not hold.
@@ -33,6 +36,7 @@ enum Need {
 
 struct Chunk {
     references: [u32; FRAMES_PER_CHUNK],
+    payers: [Payer; FRAMES_PER_CHUNK],
     free: [u64; FRAMES_PER_CHUNK / WORD_BITS],
     free_count: usize,
     /// How many of its frames hold files on disks.
@@ -59,6 +63,8 @@ pub struct FramePool {
     held_by_fs: u64,
     /// Those of them that hold files on disks.
     reclaimable: u64,
+    /// While a page moves: who pays for the old frame, and so for the new.
+    pub moving: Option<Payer>,
 }
 
 #[inline]
@@ -124,6 +130,7 @@ impl FramePool {
         let free_count = FRAMES_PER_CHUNK - used;
         self.chunks[number].insert(Box::new(Chunk {
             references: [0; _],
+            payers: [Payer::NOBODY; _],
             free,
             free_count,
             reclaimable: 0,
@@ -157,7 +164,7 @@ impl FramePool {
     /// Fills `into` with frames of any contents and one reference each, or allocates none. They are
     /// consecutive where they can be, which lets fs copy many pages at once.
     pub fn allocate(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take(into, Need::Program)
+        self.buy(into, Need::Program, Kind::Anonymous)
     }
 
     fn take(&mut self, into: &mut [Frame], need: Need) -> Result<()> {
@@ -192,16 +199,20 @@ impl FramePool {
     }
 
     pub fn allocate_zeroed(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take_zeroed(into, Need::Program)
+        self.buy(into, Need::Program, Kind::Anonymous).and_then(|()| self.clear(into))
     }
 
-    /// The same, for frames that may wait long to be used.
+    /// The same, for an object.
+    pub fn allocate_shared(&mut self, into: &mut [Frame]) -> Result<()> {
+        self.buy(into, Need::Program, Kind::Shared).and_then(|()| self.clear(into))
+    }
+
+    /// The same, for frames that may wait long to be used. Nobody pays for them yet.
     pub fn allocate_ahead(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take_zeroed(into, Need::Ahead)
+        self.take(into, Need::Ahead).and_then(|()| self.clear(into))
     }
 
-    fn take_zeroed(&mut self, into: &mut [Frame], need: Need) -> Result<()> {
-        self.take(into, need)?;
+    fn clear(&mut self, into: &[Frame]) -> Result<()> {
         kernel::zero(into).inspect_err(|_| _ = self.release(into))
     }
 
@@ -247,6 +258,9 @@ impl FramePool {
             counted += 1;
             chunk.references[index] -= 1;
             if chunk.references[index] == 0 {
+                if chunk.payers[index] != Payer::NOBODY {
+                    chunk.payers[index].refund();
+                }
                 chunk.free[index / WORD_BITS] |= 1 << (index % WORD_BITS);
                 chunk.free_count += 1;
                 match chunk.free_count {
@@ -280,7 +294,8 @@ impl FramePool {
 
     /// Frames of zeros that fs may copy to and from. Their loans must be ended before they are freed.
     pub fn allocate_lent(&mut self, into: &mut [Frame]) -> Result<()> {
-        self.take_zeroed(into, Need::File)?;
+        self.buy(into, Need::File, Kind::Shared)?;
+        self.clear(into)?;
         self.lend(into)
     }
 

@@ -6,6 +6,7 @@
 use tessera_interfaces::Result;
 use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
+use tessera_runtime::account::Kind;
 
 use super::{FramePool, Need, locate};
 use crate::kernel;
@@ -32,7 +33,7 @@ impl FramePool {
     }
 
     pub fn allocate_reclaimable(&mut self, into: &mut [Frame], urgent: bool) -> Result<()> {
-        self.take(into, if urgent { Need::File } else { Need::Ahead })?;
+        self.buy(into, if urgent { Need::File } else { Need::Ahead }, Kind::Cache)?;
         self.lend(into)?;
         into.iter().for_each(|&frame| self.give_to_fs(frame));
         self.count(into, usize::saturating_add);

@@ -1,5 +1,6 @@
 //! The whole service against a model of the core and an fs that has one file.
 
+mod budgets;
 mod limits;
 mod relief;
 mod shadows;
@@ -11,6 +12,7 @@ use linux_raw_sys::general::*;
 use tessera_interfaces::files::FileId;
 use tessera_interfaces::memory::*;
 use tessera_interfaces::page_cache::{Frames, MAY_WRITE, ObjectId};
+use tessera_runtime::account::{self, BudgetId};
 use tessera_runtime::{Access, Frame, Lease, LeaseMut};
 
 use super::*;
@@ -63,6 +65,13 @@ impl Pager for Fs {
     fn reclaim(&self) -> Result<bool> {
         let frames = core::mem::take(&mut *self.reclaimable.lock().unwrap());
         self.mem.get().unwrap().cache_release(&frames).map(|()| !frames.is_empty())
+    }
+
+    fn reclaim_from(&self, budget: BudgetId, pages: u64) -> Result<bool> {
+        let (mem, mut all) = (self.mem.get().unwrap(), self.reclaimable.lock().unwrap());
+        let its = all.extract_if(.., |frame| mem.paid_by(budget, &[*frame]) == Ok(1));
+        let frames: Vec<_> = its.take(pages as usize).collect();
+        mem.cache_release(&frames).map(|()| !frames.is_empty())
     }
 
     fn dirty(&self, _: u64, page: u64) -> Result<()> {

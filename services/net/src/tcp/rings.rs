@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use smoltcp::storage::{Assembler, RingBuffer};
 use tessera_interfaces::Result;
+use tessera_runtime::account::Charge;
 use tessera_runtime::budget;
 use tessera_runtime::transfer::zeroes;
 
@@ -29,6 +30,7 @@ pub struct Rings {
     acked: Position,
     /// Data that has come after a gap, if any has: the latest, or else the first.
     pub island: Option<Range<Position>>,
+    pub charge: Charge,
 }
 
 fn ring(size: usize) -> Result<Ring> {
@@ -51,7 +53,7 @@ impl Rings {
     pub fn new(shape: Shape, acked: Position, read: Position) -> Result<Box<Self>> {
         let (incoming, outgoing) = (ring(shape.receive)?, ring(shape.send)?);
         let (islands, island) = (Assembler::new(), None);
-        Ok(Box::new(Self { incoming, islands, outgoing, read, acked, island }))
+        Ok(Box::new(Self { incoming, islands, outgoing, read, acked, island, charge: Charge::default() }))
     }
 
     #[inline]

@@ -81,6 +81,8 @@ impl Proc {
         process.shared_handlers = None;
         process.last_traits = None;
         process.space = loaded.program.space;
+        process.publish_account();
+        table.hierarchy.count_tasks(process);
         process.image = Arc::new(loaded.image);
         process.has_executed = true;
         process.exit_signal = Some(Signal::CHILD);

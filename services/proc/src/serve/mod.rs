@@ -1,6 +1,7 @@
 //! The interfaces that proc serves: each method copies, locks and hands over to its subject.
 
 mod callers;
+mod control_groups;
 mod debugging;
 mod handles;
 mod jobs;

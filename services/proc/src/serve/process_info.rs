@@ -54,7 +54,7 @@ impl Table {
     }
 }
 
-fn fill(into: &mut [Pid], ids: impl Iterator<Item = Pid>) -> usize {
+pub fn fill(into: &mut [Pid], ids: impl Iterator<Item = Pid>) -> usize {
     into.iter_mut().zip(ids).map(|(slot, id)| *slot = id).count()
 }
 
@@ -134,6 +134,7 @@ impl ProcessInfo for Proc {
             queued: process.pending.count() + thread.map_or(0, |thread| thread.pending.count()),
             landmarks: process.image.landmarks,
             limits: process.limits.0,
+            held: process.membership.held(),
         };
         Ok(())
     }

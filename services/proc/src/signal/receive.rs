@@ -99,6 +99,9 @@ impl Proc {
     pub(crate) fn next_signal(&self, caller: ThreadId, delivery: &mut Delivery) -> Result<Next> {
         let mut table = self.table.lock();
         loop {
+            if table.hierarchy.has_quotas() {
+                self.await_quota(&mut table, caller);
+            }
             let step = table.step(caller, delivery)?;
             self.review_timers(&table);
             if let Step::Go(next) = step {

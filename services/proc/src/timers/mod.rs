@@ -23,7 +23,8 @@ pub use interval::Kind;
 use tessera_interfaces::Pid;
 use tessera_interfaces::timers::TimerFileId;
 use tessera_runtime::abi::call::TICK_NANOS;
-use tessera_runtime::{Instant, Wait, time};
+use tessera_runtime::sync::MutexGuard;
+use tessera_runtime::{Instant, ThreadId, Wait, time};
 
 use crate::Proc;
 use crate::table::Table;
@@ -155,7 +156,8 @@ impl Proc {
         let mut table = self.table.lock();
         loop {
             table.fire_timers(time::now());
-            let wake = table.deadlines.earliest();
+            table.review_quotas(time::now());
+            let wake = table.deadlines.earliest().min(table.hierarchy.next_look());
             table.deadlines.wake = Some(wake);
             let _ = self.timers_changed.wait(&mut table, Wait::Uninterruptible, wake);
         }
@@ -165,6 +167,20 @@ impl Proc {
     pub(crate) fn review_timers(&self, table: &Table) {
         if table.deadlines.wake.is_some_and(|wake| table.deadlines.earliest() < wake) {
             self.timers_changed.notify_all();
+        }
+    }
+
+    /// Waits for as long as a quota keeps the thread from its application.
+    #[cold]
+    pub(crate) fn await_quota(&self, table: &mut MutexGuard<'_, Table>, thread: ThreadId) {
+        loop {
+            let until = table.throttled_until(thread, time::now());
+            if table.deadlines.wake > Some(table.hierarchy.next_look()) {
+                self.timers_changed.notify_all();
+            }
+            let Some(until) = until else { return };
+            // A kill that ends this wait shows in the next round.
+            let _ = self.quotas_changed.wait(table, Wait::Killable, until);
         }
     }
 

@@ -2,7 +2,6 @@
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use tessera_interfaces::message_queues::{MessageQueues, Notice, Opening, QueueId, QueueStatus};
 use tessera_interfaces::readiness::{ListId, PollEvents, Watchers};
@@ -18,7 +17,7 @@ use crate::room;
 pub struct Queue {
     status: QueueStatus,
     /// With their priorities: the highest first, and then the oldest.
-    messages: VecDeque<(u32, Vec<u8>)>,
+    messages: VecDeque<(u32, room::Array<u8>)>,
     /// How many threads wait for a message. Only one that none of them will take is announced.
     receivers: usize,
     /// Senders wait only while it is full, and receivers only while it is empty.

@@ -48,7 +48,7 @@ impl Drop for Woken {
 }
 
 pub struct Waiter {
-    pub operations: Vec<Operation>,
+    pub operations: room::Array<Operation>,
     /// The one that cannot be done yet.
     pub obstacle: Operation,
     pub process: Pid,
@@ -61,9 +61,9 @@ pub fn alters(operations: &[Operation]) -> bool {
 }
 
 pub struct Values {
-    pub semaphores: Vec<Semaphore>,
+    pub semaphores: room::Array<Semaphore>,
     /// What is added to each when those threads end.
-    pub adjustments: BTreeMap<UndoId, Vec<i16>>,
+    pub adjustments: BTreeMap<UndoId, room::Array<i16>>,
     pub operated: u64,
 }
 

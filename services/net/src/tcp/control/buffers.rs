@@ -4,6 +4,7 @@
 
 use linux_raw_sys::net::SOCK_RCVBUF_LOCK;
 use tessera_interfaces::Result;
+use tessera_runtime::account::Kind;
 use tessera_runtime::{Errno, Faults, Instant, Lease, LeaseMut, budget};
 
 use super::{Control, Stage};
@@ -59,12 +60,21 @@ impl Control {
     #[cold]
     fn reshape(&mut self, shape: Shape) -> Result<()> {
         let acked = self.flight.acked.min(self.outbound.written);
-        match &mut self.rings {
+        let (bytes, old) = (shape.receive + shape.send, self.shape());
+        let charge = match self.base.charge.successor(Kind::Sockets, bytes) {
+            // A full budget is no reason to keep larger rings.
+            Err(_) if self.rings.is_some() && bytes <= old.receive + old.send => None,
+            charge => Some(charge?),
+        };
+        let rings = match &mut self.rings {
             Some(rings) => {
                 rings.release(acked);
-                rings.reshape(shape)?;
+                rings.reshape(shape).map(|()| rings)?
             }
-            None => self.rings = Some(Rings::new(shape, acked, self.inbound.read)?),
+            None => self.rings.insert(Rings::new(shape, acked, self.inbound.read)?),
+        };
+        if let Some(charge) = charge {
+            rings.charge = charge;
         }
         self.sizes.receive = shape.receive;
         Ok(())
