@@ -36,11 +36,6 @@ impl Shelf {
         Self { keeper: Peer::new(), number: interface_id(S::NAME) }
     }
 
-    /// For tests.
-    pub fn kept_by(keeper: &'static dyn Keepsakes) -> Self {
-        Self { keeper: Peer::fixed(keeper), number: 0 }
-    }
-
     /// What there is no room for is still usable, but is lost in a restart.
     pub fn put(&self, key: u64, value: &[u8]) {
         let _ = self.keeper.put(self.number, key, value);
@@ -99,14 +94,20 @@ pub fn call_again<I: Interface + ?Sized, T>(
     until: Until,
     mut call: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let mut attempts = Attempts::default();
+    let (server, mut attempts) = (domain_of::<I>().ok_or(Errno::EIO)?, Attempts::default());
     loop {
-        attempts.await_next(I::ID, until)?;
+        attempts.await_next(server, until)?;
         match call() {
             Err(Errno::EIO) => {}
             outcome => return outcome,
         }
     }
+}
+
+/// The domain that this one's first route for `I` leads to.
+pub fn domain_of<I: Interface + ?Sized>() -> Option<u32> {
+    let routes = &info().routes[..info().route_count as usize];
+    routes.iter().find(|route| route.interface == I::ID).map(|route| route.domain)
 }
 
 #[derive(Default)]
@@ -118,11 +119,9 @@ struct Attempts {
 
 impl Attempts {
     #[inline(never)]
-    fn await_next(&mut self, interface: u32, until: Until) -> Result<()> {
+    fn await_next(&mut self, server: u32, until: Until) -> Result<()> {
         static INIT: Peer<dyn Recovery> = Peer::new();
-        let routes = &info().routes[..info().route_count as usize];
-        let server = routes.iter().find(|route| route.interface == interface).ok_or(Errno::EIO)?;
-        let (life, crashes) = (INIT.await_return(server.domain, until == Until::Interrupted))
+        let (life, crashes) = (INIT.await_return(server, until == Until::Interrupted))
             .map_err(|errno| if errno == Errno::EINTR { errno } else { Errno::EIO })?;
         self.crashes += crashes;
         if self.life.replace(life) == Some(life) || self.crashes > 1 {

@@ -12,10 +12,19 @@ pub trait Service: Sync + Sized + 'static {
     /// Builds the service. It must call no other.
     fn new() -> Self;
 
+    /// Takes up what its last life left, before any call reaches it. It must call no coalesced partner.
+    fn restore(&mut self) {}
+
     /// Runs once everything in the image is built. It may call services that started earlier.
     fn start(&'static self) -> Result<(), Errno> {
         Ok(())
     }
+}
+
+pub fn build<S: Service>() -> S {
+    let mut service = S::new();
+    service.restore();
+    service
 }
 
 pub fn panicked(info: &core::panic::PanicInfo) -> ! {
@@ -39,10 +48,10 @@ macro_rules! serve {
                     ($crate::abi::call::LIFECYCLE, $crate::abi::call::START) => {
                         $crate::image::attach();
                         $(
-                            let _server = $name.get_or_init(<$service>::new);
+                            let _server = $name.get_or_init($crate::image::build::<$service>);
                             $($($crate::image::register::<dyn $interface>(<$service>::NAME, _server);)*)?
                         )+
-                        $($name.get_or_init(<$service>::new).start()?;)+
+                        $($name.get_or_init($crate::image::build::<$service>).start()?;)+
                         Ok(())
                     }
                     ($crate::abi::call::LIFECYCLE, _) => $crate::thread::run_spawned(message.words[0]),

@@ -6,12 +6,14 @@ use alloc::vec::Vec;
 use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
+use tessera_interfaces::recovery::Until;
 use tessera_runtime::sync::{Mutex, Once};
 use tessera_runtime::{Errno, Faults, Lease, LeaseMut, Peer, random};
 
 use crate::copy::{clear, partial};
 use crate::file::Backing;
 use crate::mount::Volume;
+use crate::terminal::{Opening, is_served_by, outlast};
 
 pub const MEMORY_MAJOR: u32 = 1;
 
@@ -65,6 +67,11 @@ fn read_random(mut into: LeaseMut<'_>) -> Result<usize> {
     partial(done, Errno::EFAULT)
 }
 
+/// Terminals' nodes must not go away while tty restarts.
+fn ask<T>(server: &dyn Device, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    if is_served_by(server) { outlast(Until::Done, call) } else { call() }
+}
+
 #[derive(Default)]
 pub struct Devices {
     pub servers: Once<Vec<&'static dyn Device>>,
@@ -103,8 +110,13 @@ impl Devices {
                 _ => Backing::Device(server, handle),
             });
         }
+        let opening = Opening::new(number, flags);
+        let is_tty_away = match opening.attempt() {
+            Err(errno @ (Errno::ENXIO | Errno::EIO)) => errno == Errno::EIO,
+            opened => return opened.map(Backing::Terminal),
+        };
         let mut failure = Errno::ENXIO;
-        for &server in self.servers() {
+        for &server in self.servers().iter().filter(|it| !is_tty_away || !is_served_by(**it)) {
             match server.open(number, flags) {
                 Err(Errno::ENXIO) => {}
                 // A server that is down must not hide the others' devices.
@@ -112,12 +124,16 @@ impl Devices {
                 opened => return opened.map(|handle| Backing::Device(server, handle)),
             }
         }
-        Err(failure)
+        if !is_tty_away {
+            return Err(failure);
+        }
+        let opened = outlast(Until::Done, || opening.attempt()).map(Backing::Terminal);
+        opened.map_err(|errno| if errno == Errno::ENXIO { failure } else { errno })
     }
 
     /// As [`Device::origin`].
     pub fn origin(&self, number: DeviceNumber) -> Option<(u32, u32)> {
-        self.servers().iter().find_map(|server| server.origin(number).ok())
+        self.servers().iter().find_map(|server| ask(*server, || server.origin(number)).ok())
     }
 
     /// The nodes of every server that is running.
@@ -125,7 +141,9 @@ impl Devices {
         let (mut nodes, mut batch) = (Vec::new(), [Node::default(); 8]);
         for server in self.servers() {
             let first = nodes.len();
-            while let Ok(count) = server.nodes((nodes.len() - first) as u32, &mut batch) {
+            while let Ok(count) =
+                ask(*server, || server.nodes((nodes.len() - first) as u32, &mut batch))
+            {
                 nodes.try_reserve(batch.len()).map_err(|_| Errno::ENOMEM)?;
                 nodes.extend(batch.iter().take(count));
                 if count < batch.len() {

@@ -15,6 +15,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle};
 use tessera_interfaces::files::{CURRENT_OFFSET, IoFlags, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
+use tessera_interfaces::recovery::Until;
 use tessera_runtime::account::Charge;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Lease, LeaseMut};
@@ -33,6 +34,7 @@ use crate::notify::Instance;
 use crate::owner::Owner;
 use crate::pipe::{End, Pipe};
 use crate::procfs::reach_memory;
+use crate::terminal::Terminal;
 use crate::{Fs, locks};
 
 /// Flags that only matter while opening.
@@ -61,6 +63,7 @@ pub enum Backing {
     Device(&'static dyn Device, DeviceHandle),
     /// A device that has offsets.
     Addressed(&'static dyn Device, DeviceHandle),
+    Terminal(Terminal),
     Block(Arc<Opened>),
     /// Another service does its I/O.
     StandIn,
@@ -128,9 +131,10 @@ impl OpenFile {
         {
             return Err(Errno::EINVAL);
         }
-        let signals =
-            matches!(self.backing, Backing::Pipe(_) | Backing::Device(..) | Backing::Inotify(_))
-                || self.place.inode.kind == Kind::Socket;
+        let signals = matches!(
+            self.backing,
+            Backing::Pipe(_) | Backing::Device(..) | Backing::Terminal(_) | Backing::Inotify(_)
+        ) || self.place.inode.kind == Kind::Socket;
         let settable = if signals { SETTABLE | OpenFlags::ASYNC } else { SETTABLE };
         self.flags.store((self.flags().difference(settable) | flags & settable).bits(), Relaxed);
         Ok(())
@@ -212,7 +216,11 @@ impl OpenFile {
         if offset != CURRENT_OFFSET
             && matches!(
                 self.backing,
-                Backing::Pipe(_) | Backing::Device(..) | Backing::Counter(_) | Backing::Inotify(_)
+                Backing::Pipe(_)
+                    | Backing::Device(..)
+                    | Backing::Terminal(_)
+                    | Backing::Counter(_)
+                    | Backing::Inotify(_)
             )
         {
             return Err(Errno::ESPIPE);
@@ -254,6 +262,7 @@ impl OpenFile {
             Backing::Inotify(instance) => instance.queue.read(into, self.nonblocking(flags)),
             Backing::Builtin(device) => device.read(into),
             Backing::Device(server, handle) => server.read(*handle, into, self.nonblocking(flags)),
+            Backing::Terminal(terminal) => terminal.read(into, self.nonblocking(flags)),
             Backing::Addressed(server, handle) => {
                 self.stepping(offset, |at| server.read_at(*handle, at, into))
             }
@@ -304,6 +313,7 @@ impl OpenFile {
             Backing::Counter(counter) => counter.write(from, self.nonblocking(flags)),
             Backing::Builtin(device) => device.write(from),
             Backing::Device(server, handle) => server.write(*handle, from, self.nonblocking(flags)),
+            Backing::Terminal(terminal) => terminal.write(from, self.nonblocking(flags)),
             Backing::Addressed(server, handle) => {
                 self.stepping(offset, |at| server.write_at(*handle, at, from))
             }
@@ -321,7 +331,9 @@ impl OpenFile {
         let base = match (&self.backing, whence) {
             (Backing::Path, _) => return Err(Errno::EBADF),
             (_, 5..) => return Err(Errno::EINVAL),
-            (Backing::Pipe(_) | Backing::Device(..), _) => return Err(Errno::ESPIPE),
+            (Backing::Pipe(_) | Backing::Device(..) | Backing::Terminal(_), _) => {
+                return Err(Errno::ESPIPE);
+            }
             (Backing::StandIn, _) if self.place.inode.kind == Kind::Socket => {
                 return Err(Errno::ESPIPE);
             }
@@ -350,6 +362,9 @@ impl OpenFile {
             Backing::Counter(counter) => counter.watch(list, on),
             Backing::Inotify(instance) => instance.queue.watch(list, on),
             Backing::Device(server, handle) => server.watch(*handle, list, on),
+            Backing::Terminal(terminal) => {
+                terminal.call(Until::Done, |tty, handle| tty.watch(handle, list, on))
+            }
             _ => Err(Errno::EPERM),
         }?;
         self.list.store(list.0, Relaxed);
@@ -381,6 +396,11 @@ impl OpenFile {
             }
             (Backing::Device(server, handle) | Backing::Addressed(server, handle), _) => {
                 return server.ioctl(*handle, command, argument, input, output);
+            }
+            (Backing::Terminal(terminal), _) => {
+                return terminal.call(Until::Interrupted, |tty, handle| {
+                    tty.ioctl(handle, command, argument, input, output.slice(0, usize::MAX))
+                });
             }
             (Backing::Pipe(_), FIONREAD) => self.pipe()?.waiting() as u32,
             (Backing::Inotify(instance), FIONREAD) => instance.queue.waiting() as u32,

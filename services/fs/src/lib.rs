@@ -46,6 +46,7 @@ mod service;
 mod services;
 mod synthetic;
 mod sysfs;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod tmpfs;

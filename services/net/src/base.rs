@@ -57,6 +57,8 @@ pub struct Base {
     /// It is the server's end of a connection that has not been accepted.
     pub unaccepted: AtomicBool,
     pub charge: Charge,
+    /// It may have a keepsake.
+    pub has_listened: AtomicBool,
     /// `SO_ERROR`.
     error: AtomicU16,
     list: AtomicU32,
@@ -78,8 +80,8 @@ impl Base {
 
     fn with(class: Class, owner: u32, options: Options, unaccepted: bool, charge: Charge) -> Arc<Self> {
         let (unaccepted, error, list) = (unaccepted.into(), 0.into(), 0.into());
-        let discarded = Mutex::default();
-        Arc::new(Self { class, owner, options, unaccepted, charge, error, list, discarded })
+        let (has_listened, discarded) = Default::default();
+        Arc::new(Self { class, owner, options, unaccepted, charge, has_listened, error, list, discarded })
     }
 
     pub fn set_error(&self, errno: Errno) {
@@ -102,6 +104,10 @@ impl Base {
     /// To stop publishing, set no list and then pass through the locks under which it happens.
     pub fn set_list(&self, list: ListId) {
         self.list.store(list.0, SeqCst);
+    }
+
+    pub fn list(&self) -> ListId {
+        ListId(self.list.load(SeqCst))
     }
 
     #[inline]

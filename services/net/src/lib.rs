@@ -11,6 +11,7 @@ mod base;
 mod inet;
 mod ioctl;
 mod ip;
+mod keepsakes;
 mod netlink;
 mod options;
 mod queue;
@@ -27,11 +28,13 @@ mod timestamp;
 mod unix;
 mod wait;
 
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::Result;
 use tessera_runtime::handles::Table;
-use tessera_runtime::{Service, account, time};
+use tessera_runtime::{Service, account, info};
 
 use crate::socket::Socket;
 
@@ -39,6 +42,8 @@ pub struct Net {
     sockets: Table<Arc<dyn Socket>>,
     /// The upper half of every handle.
     incarnation: u32,
+    /// The handles of the listeners that earlier lives made, by their ids.
+    inherited: BTreeMap<u64, u32>,
     names: unix::Names,
     ports: inet::PortTables,
     echo_groups: inet::EchoGroups,
@@ -53,8 +58,8 @@ impl Service for Net {
     fn new() -> Self {
         Self {
             sockets: Table::new(),
-            // A restart takes far longer than one unit of this.
-            incarnation: (time::now().0 >> 12) as u32,
+            incarnation: info().loads.load(Relaxed),
+            inherited: BTreeMap::new(),
             names: unix::Names::default(),
             ports: inet::PortTables::default(),
             echo_groups: inet::EchoGroups::default(),
@@ -62,6 +67,10 @@ impl Service for Net {
             tcp: Arc::default(),
             netlink_ids: netlink::Ids::default(),
         }
+    }
+
+    fn restore(&mut self) {
+        self.restore_listeners();
     }
 
     fn start(&'static self) -> Result<()> {

@@ -13,7 +13,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut, budget};
 use crate::base::Shut;
 use crate::options::Opt;
 use crate::socket::{Details, Incoming, Measure, Outgoing, Socket};
-use crate::{Net, inet, ioctl, ip, netlink, options, unix};
+use crate::{Net, inet, ioctl, ip, keepsakes, netlink, options, unix};
 
 /// Linux's default `net.core.somaxconn`.
 const MAX_BACKLOG: u32 = 4096;
@@ -23,7 +23,29 @@ const KINDS: u32 = 11;
 impl Net {
     #[inline]
     fn handle(&self, id: SocketId) -> Result<u32> {
-        if id.incarnation() == self.incarnation { Ok(id.0 as u32) } else { Err(Errno::EIO) }
+        if id.incarnation() == self.incarnation {
+            Ok(id.0 as u32)
+        } else {
+            self.inherited_handle(id)
+        }
+    }
+
+    #[cold]
+    fn inherited_handle(&self, id: SocketId) -> Result<u32> {
+        self.inherited.get(&id.0).copied().ok_or(Errno::EIO)
+    }
+
+    /// Makes a change that a listener must still show after a restart.
+    #[inline]
+    fn change<T>(
+        &self,
+        id: SocketId,
+        change: impl FnOnce(&Arc<dyn Socket>) -> Result<T>,
+    ) -> Result<T> {
+        let socket = self.socket(id)?;
+        let outcome = change(&socket);
+        keepsakes::refresh(id, &*socket);
+        outcome
     }
 
     #[inline]
@@ -86,6 +108,7 @@ impl Sockets for Net {
         let socket = self.socket(id)?;
         socket.base().set_list(ListId::NONE);
         socket.close(self);
+        keepsakes::refresh(id, &*socket);
         match socket.base().next_discarded() {
             Some(parcel) => Ok(parcel),
             None => self.sockets.remove(self.handle(id)?).map(|_| Parcel::NONE),
@@ -97,7 +120,10 @@ impl Sockets for Net {
     }
 
     fn listen(&self, socket: SocketId, backlog: u32, caller: &Caller) -> Result<()> {
-        self.socket(socket)?.listen(self, backlog.min(MAX_BACKLOG) as usize, caller)
+        self.change(socket, |socket| {
+            socket.base().has_listened.store(true, Relaxed);
+            socket.listen(self, backlog.min(MAX_BACKLOG) as usize, caller)
+        })
     }
 
     fn accept(&self, socket: SocketId, flags: MessageFlags) -> Result<SocketId> {
@@ -118,15 +144,17 @@ impl Sockets for Net {
         caller: &Caller,
         flags: MessageFlags,
     ) -> Result<()> {
-        self.socket(socket)?.connect(self, address, caller, flags)
+        self.change(socket, |socket| socket.clone().connect(self, address, caller, flags))
     }
 
     fn shutdown(&self, socket: SocketId, how: u32) -> Result<()> {
-        self.socket(socket)?.shutdown(match how {
-            SHUT_RD => Shut::READ,
-            SHUT_WR => Shut::WRITE,
-            SHUT_RDWR => Shut::all(),
-            _ => return Err(Errno::EINVAL),
+        self.change(socket, |socket| {
+            socket.shutdown(match how {
+                SHUT_RD => Shut::READ,
+                SHUT_WR => Shut::WRITE,
+                SHUT_RDWR => Shut::all(),
+                _ => return Err(Errno::EINVAL),
+            })
         })
     }
 
@@ -195,11 +223,12 @@ impl Sockets for Net {
         value: &[u8],
         caller: &Caller,
     ) -> Result<()> {
-        let socket = self.socket(socket)?;
-        let is_corked = || socket.base().options.has(Opt::UdpCork);
-        let was_corked = is_corked();
-        options::set(self, &*socket, level, name, value, caller)?;
-        if was_corked && !is_corked() { socket.flush(self) } else { Ok(()) }
+        self.change(socket, |socket| {
+            let is_corked = || socket.base().options.has(Opt::UdpCork);
+            let was_corked = is_corked();
+            options::set(self, &**socket, level, name, value, caller)?;
+            if was_corked && !is_corked() { socket.flush(self) } else { Ok(()) }
+        })
     }
 
     fn option(&self, id: SocketId, level: u32, name: u32, mut into: LeaseMut<'_>) -> Result<usize> {
@@ -209,10 +238,11 @@ impl Sockets for Net {
     }
 
     fn watch(&self, socket: SocketId, list: ListId) -> Result<()> {
-        let socket = self.socket(socket)?;
-        socket.base().set_list(list);
-        socket.refresh();
-        Ok(())
+        self.change(socket, |socket| {
+            socket.base().set_list(list);
+            socket.refresh();
+            Ok(())
+        })
     }
 
     fn measure(&self, socket: SocketId, command: u32) -> Result<u32> {

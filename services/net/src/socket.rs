@@ -10,6 +10,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::Net;
 use crate::base::{Base, Shut};
+use crate::keepsakes::Listening;
 use crate::options::{Opt, Options, Value};
 use crate::queue::Message;
 
@@ -84,6 +85,11 @@ pub trait Socket: Send + Sync {
 
     fn listen(&self, _: &Net, _backlog: usize, _: &Caller) -> Result<()> {
         Err(Errno::EOPNOTSUPP)
+    }
+
+    /// What it takes to listen again, if it is listening.
+    fn listening(&self) -> Option<Listening> {
+        None
     }
 
     fn accept(&self, _: MessageFlags) -> Result<Arc<dyn Socket>> {

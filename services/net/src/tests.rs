@@ -52,8 +52,7 @@ fn a_ring_keeps_its_bytes_in_order_as_it_wraps_and_grows() {
 #[test]
 fn a_handle_from_before_a_restart_names_nothing() {
     let [stale, _] = pair(&Net::new(), SOCK_STREAM);
-    std::thread::sleep(core::time::Duration::from_millis(1));
-    let net = Net::new();
+    let net = Net { incarnation: stale.incarnation() + 1, ..Net::new() };
     let [fresh, _] = pair(&net, SOCK_STREAM);
     assert_eq!(stale.0 as u32, fresh.0 as u32);
     assert_eq!(net.close(stale), Err(Errno::EIO));

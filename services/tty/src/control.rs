@@ -130,7 +130,11 @@ impl Tty {
     }
 
     pub(crate) fn look<R>(&self, end: End, f: impl FnOnce(&mut Terminal) -> R) -> Result<R> {
-        self.table.lock().get(end).map(f)
+        let mut table = self.table.lock();
+        let terminal = table.get(end)?;
+        let outcome = f(terminal);
+        terminal.keep();
+        Ok(outcome)
     }
 
     /// Output is mapped as it is written, so draining it after a change is as good as before.

@@ -7,9 +7,10 @@ use tessera_interfaces::Result;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
-use tessera_runtime::{Errno, Lease, LeaseMut};
+use tessera_runtime::{Errno, Lease, LeaseMut, budget};
 
 use crate::Tty;
+use crate::keepsakes::Kind;
 use crate::terminal::{End, Table};
 
 const TTY: DeviceNumber = DeviceNumber { major: 5, minor: 0 };
@@ -33,26 +34,13 @@ fn slaves(table: &mut Table) -> impl Iterator<Item = End> {
     table.iter().filter(|terminal| !terminal.hung_up).map(|terminal| terminal.slave)
 }
 
-impl Device for Tty {
-    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize> {
-        let fixed = [
-            node("console", CONSOLE, 0o600, 0),
-            node("tty", TTY, 0o666, TTY_GROUP),
-            node("ptmx", PTMX, 0o666, TTY_GROUP),
-        ];
-        let mut table = self.table.lock();
-        let ptys = (slaves(&mut table).filter(|slave| !slave.is_console()).map(number_of))
-            .map(|number| node(&format!("pts/{}", number.minor), number, 0o620, TTY_GROUP));
-        let nodes = fixed.into_iter().chain(ptys).skip(skip as usize);
-        Ok(into.iter_mut().zip(nodes).map(|(entry, node)| *entry = node).count())
-    }
-
-    fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
-        let mut table = self.table.lock();
+impl Tty {
+    fn open_in(&self, table: &mut Table, number: DeviceNumber, flags: OpenFlags) -> Result<End> {
         if number == PTMX {
             let mut end = table.create(self.caller()?.euid)?;
+            table.get(end)?.keep();
             end.master = true;
-            return Ok(end.into());
+            return Ok(end);
         }
         let end = match number {
             TTY => table.terminal_of(&self.caller()?).ok_or(Errno::ENXIO)?,
@@ -78,18 +66,11 @@ impl Device for Tty {
         terminal.open_slaves += 1;
         terminal.deserted = false;
         terminal.settle();
-        Ok(end.into())
+        terminal.keep();
+        Ok(end)
     }
 
-    fn origin(&self, number: DeviceNumber) -> Result<(u32, u32)> {
-        let mut table = self.table.lock();
-        let terminal = table.numbered(Some(number.minor))?;
-        let origin = (terminal.slave.generation(), terminal.creator);
-        if number.major == PTS_MAJOR { Ok(origin) } else { Err(Errno::ENXIO) }
-    }
-
-    fn close(&self, handle: DeviceHandle) -> Result<()> {
-        let (end, mut table) = (End::from(handle), self.table.lock());
+    fn close_in(&self, table: &mut Table, end: End) -> Result<()> {
         let terminal = table.get(end)?;
         let mut session = None;
         if end.master {
@@ -102,13 +83,71 @@ impl Device for Tty {
             terminal.exclusive &= !(terminal.deserted && end.is_console());
         }
         terminal.notify();
-        if terminal.hung_up && terminal.open_slaves == 0 {
-            table.remove(end);
-        }
+        let (slave, is_unused) = (terminal.slave, terminal.hung_up && terminal.open_slaves == 0);
         if let Some(session) = session {
-            self.hang_up(&mut table, &session);
+            self.hang_up(table, &session);
+        }
+        if is_unused {
+            table.remove(end);
+        } else {
+            table.get(slave)?.keep();
         }
         Ok(())
+    }
+}
+
+impl Device for Tty {
+    fn nodes(&self, skip: u32, into: &mut [Node]) -> Result<usize> {
+        let fixed = [
+            node("console", CONSOLE, 0o600, 0),
+            node("tty", TTY, 0o666, TTY_GROUP),
+            node("ptmx", PTMX, 0o666, TTY_GROUP),
+        ];
+        let mut table = self.table.lock();
+        let ptys = (slaves(&mut table).filter(|slave| !slave.is_console()).map(number_of))
+            .map(|number| node(&format!("pts/{}", number.minor), number, 0o620, TTY_GROUP));
+        let nodes = fixed.into_iter().chain(ptys).skip(skip as usize);
+        Ok(into.iter_mut().zip(nodes).map(|(entry, node)| *entry = node).count())
+    }
+
+    fn open(&self, number: DeviceNumber, flags: OpenFlags) -> Result<DeviceHandle> {
+        self.open_in(&mut self.table.lock(), number, flags).map(Into::into)
+    }
+
+    fn open_lasting(
+        &self,
+        number: DeviceNumber,
+        flags: OpenFlags,
+        ticket: u64,
+    ) -> Result<DeviceHandle> {
+        let mut table = self.table.lock();
+        if let Some(&end) = table.opens.get(&ticket) {
+            return Ok(end.into());
+        }
+        budget::admit(0)?;
+        let end = self.open_in(&mut table, number, flags)?;
+        table.opens.insert(ticket, end);
+        Kind::Open.keep(ticket, &DeviceHandle::from(end).0);
+        Ok(end.into())
+    }
+
+    fn origin(&self, number: DeviceNumber) -> Result<(u32, u32)> {
+        let mut table = self.table.lock();
+        let terminal = table.numbered(Some(number.minor))?;
+        let origin = (terminal.slave.generation(), terminal.creator);
+        if number.major == PTS_MAJOR { Ok(origin) } else { Err(Errno::ENXIO) }
+    }
+
+    fn close(&self, handle: DeviceHandle) -> Result<()> {
+        self.close_in(&mut self.table.lock(), handle.into())
+    }
+
+    fn close_lasting(&self, ticket: u64) -> Result<()> {
+        let mut table = self.table.lock();
+        let Some(end) = table.opens.remove(&ticket) else { return Ok(()) };
+        let outcome = self.close_in(&mut table, end);
+        Kind::Open.forget(ticket);
+        outcome
     }
 
     fn read(&self, handle: DeviceHandle, into: LeaseMut<'_>, nonblocking: bool) -> Result<usize> {
@@ -130,7 +169,12 @@ impl Device for Tty {
         let terminal = table.get(end)?;
         terminal.attend();
         let ready = terminal.ready(end);
-        terminal.watchers.set(list, on, end, ready)
+        terminal.keep();
+        terminal.watchers.set(list, on, end, ready).inspect(|_| match list {
+            ListId::NONE => {}
+            _ if on => Kind::Watch.keep(list.0.into(), &handle.0),
+            _ => Kind::Watch.forget(list.0.into()),
+        })
     }
 
     fn ioctl(

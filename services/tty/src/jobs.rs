@@ -9,6 +9,7 @@ use tessera_interfaces::{Pid, Result};
 use tessera_runtime::Errno;
 
 use crate::Tty;
+use crate::keepsakes::Kind;
 use crate::terminal::{End, Table, Terminal};
 
 /// The session that a terminal controls.
@@ -17,7 +18,7 @@ pub struct Session {
     pub id: Pid,
     pub foreground: Pid,
     /// Members that have given the terminal up.
-    detached: Vec<Pid>,
+    pub detached: Vec<Pid>,
 }
 
 impl Terminal {
@@ -95,6 +96,7 @@ impl Tty {
             return Err(Errno::EPERM);
         }
         terminal.take_control(&caller);
+        terminal.keep();
         Ok(())
     }
 
@@ -127,7 +129,7 @@ impl Tty {
     /// `TIOCVHANGUP`.
     pub(crate) fn revoke(&self, table: &mut Table, end: End) -> Result<()> {
         table.get(end)?.revoke().inspect(|session| self.hang_up(table, session));
-        Ok(())
+        table.get(end).map(Terminal::keep)
     }
 
     /// Tells a session that its terminal has gone. Only the leader hears now; the foreground group
@@ -138,6 +140,7 @@ impl Tty {
         }
         table.bereft.retain(|&(id, _)| id != session.id);
         table.bereft.push((session.id, session.foreground));
+        Kind::Bereft.keep(session.id.0.into(), &session.foreground);
     }
 }
 
@@ -163,12 +166,16 @@ impl Terminals for Tty {
         let mut table = self.table.lock();
         let bereft = table.bereft.iter().position(|&(session, _)| session == id);
         let bereft = bereft.map(|index| table.bereft.swap_remove(index).1);
-        let session = table.iter().find_map(|found| found.session.take_if(|held| held.id == id));
-        match (session, bereft) {
-            (Some(session), _) => self.signal_group(session.foreground, &[SIGHUP]),
+        let is_its = |it: &&mut Terminal| it.session.as_ref().is_some_and(|held| held.id == id);
+        match (table.iter().find(is_its), bereft) {
+            (Some(terminal), _) => {
+                self.signal_foreground(&terminal.session.take(), &[SIGHUP]);
+                terminal.keep();
+            }
             (None, Some(group)) => self.signal_group(group, &[SIGHUP, SIGCONT]),
             (None, None) => {}
         }
+        bereft.inspect(|_| Kind::Bereft.forget(id.0.into()));
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ mod control;
 mod device;
 mod discipline;
 mod jobs;
+mod keepsakes;
 mod settings;
 mod terminal;
 mod termios;
@@ -44,8 +45,15 @@ impl Service for Tty {
         Self { table: Mutex::default(), uart: Mutex::new(()), jobs: Peer::new() }
     }
 
+    fn restore(&mut self) {
+        let table = self.table.get_mut();
+        table.restore();
+        // If there is no room for it, `start` says so.
+        let _ = table.console();
+    }
+
     fn start(&'static self) -> Result<()> {
-        let console = self.table.lock().create(0)?;
+        let console = self.table.lock().console()?;
         thread::spawn(READER_PRIORITY, move || {
             if let Err(errno) = self.read_console(console) {
                 tessera_runtime::log!("cannot read the console: {errno:?}");

@@ -1,17 +1,20 @@
 //! One terminal's state, and the table of them all.
 
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::device::DeviceHandle;
 use tessera_interfaces::readiness::{PollEvents, Watchers};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::sync::{Condvar, MutexGuard};
-use tessera_runtime::{Errno, Instant, Wait, budget};
+use tessera_runtime::{Errno, Instant, Wait, budget, info};
 use zerocopy::FromZeros;
 
 use crate::discipline::Discipline;
 use crate::jobs::Session;
+use crate::keepsakes::{Kind, Record};
 use crate::termios::Termios;
 
 /// Linux's default `kernel.pty.max`.
@@ -33,6 +36,10 @@ pub struct End {
 impl End {
     pub fn is_console(self) -> bool {
         self.slot == CONSOLE_SLOT
+    }
+
+    pub fn slot(self) -> usize {
+        self.slot
     }
 
     pub fn generation(self) -> u32 {
@@ -98,6 +105,8 @@ pub struct Terminal {
     /// that none is cooked by settings that its reader never chose.
     pub attended: bool,
     pub watchers: Watchers<End>,
+    /// What init has of it.
+    pub kept: Option<Record>,
     changed: Arc<Condvar>,
 }
 
@@ -160,6 +169,8 @@ pub struct Table {
     /// The console, and then the pseudo-terminals by number.
     slots: Vec<Option<Terminal>>,
     generations: u32,
+    /// What was opened with each ticket.
+    pub opens: BTreeMap<u64, End>,
     /// Sessions whose terminal has hung up, with the group that was in the foreground.
     pub bereft: Vec<(Pid, Pid)>,
 }
@@ -167,18 +178,32 @@ pub struct Table {
 impl Table {
     /// A new terminal in the lowest free slot, so the first is the console. Returns its slave.
     pub fn create(&mut self, creator: u32) -> Result<End> {
+        /// Handles from another life then name nothing, even if its keepsakes were lost; but for the console's.
+        const GENERATIONS_IN_A_LIFE: u32 = 1 << 20;
         let slot = self.slots.iter().position(Option::is_none).unwrap_or(self.slots.len());
-        if slot > MAX_PTYS {
+        self.generations = self.generations.wrapping_add(1);
+        let first = info().loads.load(Relaxed).wrapping_mul(GENERATIONS_IN_A_LIFE);
+        let generation =
+            if slot == CONSOLE_SLOT { 0 } else { first.wrapping_add(self.generations) };
+        self.install(End { slot, generation, epoch: 0, master: false }, creator).map(|it| it.slave)
+    }
+
+    /// It is made if there is none.
+    pub fn console(&mut self) -> Result<End> {
+        self.numbered(None).map(|it| it.slave).or_else(|_| self.create(0))
+    }
+
+    /// Puts a new terminal in its slave's slot.
+    pub fn install(&mut self, slave: End, creator: u32) -> Result<&mut Terminal> {
+        if slave.slot > MAX_PTYS {
             return Err(Errno::ENOSPC);
         }
         budget::admit_stored(BUFFERS)?;
-        if slot == self.slots.len() {
-            self.slots.try_reserve(1).map_err(|_| Errno::ENOMEM)?;
-            self.slots.push(None);
+        if let Some(more) = (slave.slot + 1).checked_sub(self.slots.len()) {
+            self.slots.try_reserve(more).map_err(|_| Errno::ENOMEM)?;
+            self.slots.resize_with(slave.slot + 1, || None);
         }
-        self.generations = self.generations.wrapping_add(1);
-        let slave = End { slot, generation: self.generations, epoch: 0, master: false };
-        self.slots[slot] = Some(Terminal {
+        Ok(self.slots[slave.slot].insert(Terminal {
             slave,
             creator,
             fixed: Termios::new_zeroed(),
@@ -195,13 +220,14 @@ impl Table {
             master_suspended: false,
             attended: false,
             watchers: Watchers::default(),
+            kept: None,
             changed: Arc::default(),
-        });
-        Ok(slave)
+        }))
     }
 
     pub fn remove(&mut self, end: End) {
         self.slots[end.slot] = None;
+        Kind::Terminal.forget(end.slot as u64);
     }
 
     pub fn get(&mut self, end: End) -> Result<&mut Terminal> {

@@ -8,6 +8,7 @@ mod devices;
 mod disk;
 mod drivers;
 mod exhaustion;
+mod faults;
 mod host_tests;
 mod invoke;
 mod isolation;
@@ -57,6 +58,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("crash", disk::crash::plan),
     ("network", network::plan),
     ("drivers", drivers::plan),
+    ("faults", faults::plan),
 ];
 /// Every suite, on a larger matrix.
 const FULL: &str = "full";

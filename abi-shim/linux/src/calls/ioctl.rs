@@ -5,6 +5,7 @@ use linux_raw_sys::ioctl::*;
 use tessera_interfaces::device::framebuffer::*;
 use tessera_interfaces::disks::HDIO_GETGEO;
 use tessera_interfaces::files::OpenFlags;
+use tessera_interfaces::recovery::{Until, outlast};
 
 use super::descriptor::decode_flags;
 use super::fcntl;
@@ -87,5 +88,5 @@ pub fn ioctl(task: &mut Task, fd: Fd, command: u32, argument: UserPtr<u8>) -> Re
 }
 
 pub fn vhangup(_: &mut Task) -> Result<()> {
-    TERMINALS.hang_up_own()
+    outlast::<dyn Terminals, _>(Until::Interrupted, || TERMINALS.hang_up_own())
 }

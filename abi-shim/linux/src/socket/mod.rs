@@ -11,6 +11,7 @@ use linux_raw_sys::net::{AF_UNIX, SOCK_SEQPACKET, SOCK_STREAM};
 use tessera_interfaces::files::IoFlags;
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::readiness::ListId;
+use tessera_interfaces::recovery::{Until, call_again};
 use tessera_interfaces::sockets::{
     Caller, Credentials, INTERRUPTED_FOR_GOOD, MessageFlags, Parcel, SocketId, Sockets,
 };
@@ -33,6 +34,8 @@ pub struct Socket {
     pub kind: u32,
     /// The inode that it is bound to, held open so that no other gets its number.
     pub node: Once<Arc<OpenFile>>,
+    /// It has been asked to listen, so it may outlast a restart of net.
+    pub has_listened: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -84,7 +87,26 @@ impl OpenFile {
 
 impl Socket {
     pub fn new(id: SocketId, family: u32, kind: u32) -> Self {
-        Self { id, family, kind, node: Once::new(), closed: false.into() }
+        parcels::note_life(id.incarnation());
+        Self {
+            id,
+            family,
+            kind,
+            node: Once::new(),
+            has_listened: false.into(),
+            closed: false.into(),
+        }
+    }
+
+    /// Makes a call that can be made twice. For a listener, it waits out net's restarts.
+    #[inline]
+    pub fn call<T>(&self, until: Until, mut call: impl FnMut(SocketId) -> Result<T>) -> Result<T> {
+        match call(self.id) {
+            Err(Errno::EIO) if self.has_listened.load(Relaxed) => {
+                call_again::<dyn Sockets, T>(until, || call(self.id))
+            }
+            outcome => outcome,
+        }
     }
 
     pub fn is_unix(&self) -> bool {
@@ -121,11 +143,11 @@ impl Socket {
     fn close(&self) -> parcels::Files {
         let mut files = parcels::Files::new();
         while !self.closed.load(Relaxed) {
-            match SOCKETS.close(self.id) {
+            match self.call(Until::Done, |id| SOCKETS.close(id)) {
                 Ok(Parcel::NONE) => break,
                 Ok(parcel) => files.append(&mut parcels::take(parcel)),
                 Err(_) => {
-                    files.append(&mut parcels::take_all_of(self.id.incarnation()));
+                    files.append(&mut parcels::take_all_up_to(self.id.incarnation()));
                     break;
                 }
             }
@@ -145,7 +167,7 @@ impl Object for Socket {
     }
 
     fn watch(&self, list: ListId) -> Result<()> {
-        SOCKETS.watch(self.id, list)
+        self.call(Until::Done, |id| SOCKETS.watch(id, list))
     }
 
     fn ioctl(&self, command: u32, argument: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {

@@ -6,7 +6,7 @@
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use linux_raw_sys::general::{CAP_SYS_ADMIN, CAP_SYS_RESOURCE, RLIMIT_NOFILE};
 use tessera_core::app;
@@ -139,10 +139,20 @@ pub fn peek(parcel: Parcel) -> Files {
     TABLE.lock().parcels.get(&parcel).map(|contents| contents.files.clone()).unwrap_or_default()
 }
 
-/// All that a net which has since failed was holding.
-pub fn take_all_of(incarnation: u32) -> Files {
+/// The first socket from a new life of net shows that what earlier ones held will never be received.
+#[inline]
+pub fn note_life(incarnation: u32) {
+    static NEWEST: AtomicU32 = AtomicU32::new(0);
+    if NEWEST.load(Relaxed) < incarnation && NEWEST.fetch_max(incarnation, Relaxed) < incarnation {
+        release(take_all_up_to(incarnation - 1));
+    }
+}
+
+/// All that a life of net which has since failed, or an earlier one, was holding.
+#[cold]
+pub fn take_all_up_to(incarnation: u32) -> Files {
     let mut table = TABLE.lock();
-    let lost = table.parcels.iter().filter(|(_, contents)| contents.incarnation == incarnation);
+    let lost = table.parcels.iter().filter(|(_, contents)| contents.incarnation <= incarnation);
     let lost: Vec<_> = lost.map(|(parcel, _)| *parcel).collect();
     lost.into_iter().flat_map(|parcel| table.take(parcel)).collect()
 }

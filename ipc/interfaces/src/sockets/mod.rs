@@ -21,7 +21,7 @@ pub const SIOCOUTQNSD: u32 = 0x894b;
 /// The bytes of a `struct ifreq`.
 pub const INTERFACE_REQUEST: usize = 40;
 
-/// A socket, which its one owner closes. One from before a restart of net gives `EIO`.
+/// A socket, which its one owner closes. One from before a restart of net gives `EIO`, unless it was listening.
 #[repr(transparent)]
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
@@ -29,7 +29,7 @@ pub const INTERFACE_REQUEST: usize = 40;
 pub struct SocketId(pub u64);
 
 impl SocketId {
-    /// Differs from one start of net to the next.
+    /// The life of net that made it. Later ones have greater numbers.
     pub fn incarnation(self) -> u32 {
         (self.0 >> 32) as u32
     }

@@ -5,6 +5,7 @@ use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::memory::{OOM_EXEMPT, SpaceUsage};
 use tessera_interfaces::process_info::{self, Landmarks, Status};
 use tessera_interfaces::processes::Usage;
+use tessera_interfaces::recovery::Until;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::account::Kind;
 use tessera_runtime::info;
@@ -17,6 +18,7 @@ use crate::copy::unpadded;
 use crate::generated::Text;
 use crate::synthetic::Ids;
 use crate::sysfs::CoreSet;
+use crate::terminal::outlast;
 
 const PAGE: u64 = PAGE_SIZE as u64;
 /// `PF_FORKNOEXEC`, by which ps tells a process that has not executed a program.
@@ -38,7 +40,9 @@ fn code_pages(status: &Status) -> u64 {
 /// The number of its controlling terminal, as Linux encodes it, and that one's foreground group.
 fn terminal_of(fs: &Fs, status: &Status) -> (u32, i32) {
     let mut number = DeviceNumber::default();
-    let found = fs.terminals.controlling(status.summary.process, status.session, &mut number);
+    let found = outlast(Until::Interrupted, || {
+        fs.terminals.controlling(status.summary.process, status.session, &mut number)
+    });
     let DeviceNumber { major, minor } = number;
     found.map_or((0, -1), |group| {
         (minor & 0xff | major << 8 | (minor & !0xff) << 12, group.0 as i32)

@@ -17,6 +17,7 @@ use super::{Binding, address};
 use crate::Net;
 use crate::base::{Base, Shut};
 use crate::ip::scoped;
+use crate::keepsakes::Listening;
 use crate::options::{Opt, Value, integer};
 use crate::socket::{Incoming, Measure, Outgoing, Socket};
 use crate::stream::{Arrival, End, Listener, Phase};
@@ -114,6 +115,18 @@ impl Tcp {
     pub fn new(base: Arc<Base>) -> Arc<Self> {
         let state = State { binding: Binding::new(&base), role: Role::Idle, connecting: false };
         Arc::new(Self { base, state: Mutex::new(state) })
+    }
+
+    /// One with the name that a listener had. The links, and so its address, may be yet to come back.
+    pub fn bound(net: &Net, base: Arc<Base>, listening: &Listening) -> Result<Arc<Self>> {
+        let local = address::decode_own(base.class.family, &listening.name)?;
+        let (port, mut asked) = (Some(Arc::new(net.ports.tcp.reserve(&base, local)?)), local);
+        if listening.chose_port == 0 {
+            asked.set_port(0);
+        }
+        let socket = Self::new(base);
+        socket.state.lock().binding = Binding { asked, local, remote: None, port };
+        Ok(socket)
     }
 
     #[inline]
@@ -278,6 +291,14 @@ impl Socket for Tcp {
         };
         listener.set_backlog(backlog);
         Ok(())
+    }
+
+    fn listening(&self) -> Option<Listening> {
+        let State { binding, role: Role::Listening(listener), .. } = &*self.state.lock() else {
+            return None;
+        };
+        let listening = listener.describe(address::encode(self.base.class.family, binding.local));
+        Some(Listening { chose_port: (binding.asked.port() != 0).into(), ..listening })
     }
 
     fn accept(&self, flags: MessageFlags) -> Result<Arc<dyn Socket>> {

@@ -5,12 +5,14 @@ use alloc::sync::Arc;
 
 use tessera_interfaces::Result;
 use tessera_interfaces::readiness::PollEvents;
-use tessera_interfaces::sockets::{MessageFlags, Parcel};
+use tessera_interfaces::sockets::{Address, MessageFlags, Parcel};
 use tessera_runtime::sync::{Condvar, Mutex, MutexGuard};
 use tessera_runtime::{Errno, budget};
+use zerocopy::FromZeros;
 
 use super::{End, Phase};
 use crate::base::{Base, Shut};
+use crate::keepsakes::Listening;
 use crate::socket::Socket;
 use crate::tcp::Connection;
 use crate::wait::Patience;
@@ -91,6 +93,13 @@ impl Listener {
     pub fn load(&self) -> (usize, usize) {
         let state = self.state.lock();
         (state.ready.len(), state.backlog)
+    }
+
+    /// The part of a keepsake that it has.
+    pub fn describe(&self, name: Address) -> Listening {
+        let state = self.state.lock();
+        let (backlog, shut) = (state.backlog as u16, state.shut.bits());
+        Listening { name, backlog, shut, ..Listening::new_zeroed() }
     }
 
     /// Unix: waits until an offer might succeed.

@@ -14,6 +14,7 @@ use super::names::{Name, Target};
 use super::report_sender;
 use crate::Net;
 use crate::base::{Base, Shut};
+use crate::keepsakes::Listening;
 use crate::options::{Opt, Value, integer};
 use crate::socket::{Incoming, Measure, Outgoing, Socket};
 use crate::stream::{Arrival, End, Listener, Phase};
@@ -146,6 +147,12 @@ impl Socket for Connected {
         state.peer_credentials = Some(caller.ids);
         state.listener.get_or_insert_with(|| Listener::new(self.base.clone())).set_backlog(backlog);
         Ok(())
+    }
+
+    fn listening(&self) -> Option<Listening> {
+        let state = self.state.lock();
+        let listening = state.listener.as_ref()?.describe(state.name.as_bound()?);
+        Some(Listening { credentials: state.peer_credentials?, ..listening })
     }
 
     fn accept(&self, flags: MessageFlags) -> Result<Arc<dyn Socket>> {

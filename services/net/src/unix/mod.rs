@@ -8,13 +8,14 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::net::*;
 use tessera_interfaces::Result;
-use tessera_interfaces::sockets::{Caller, Credentials, MessageFlags};
+use tessera_interfaces::sockets::{Address, Caller, Credentials, MessageFlags};
 use tessera_runtime::Errno;
 use zerocopy::IntoBytes;
 
 use self::connected::Connected;
 use self::datagram::Datagram;
 pub use self::names::Names;
+use crate::Net;
 use crate::base::{Base, Class};
 use crate::options::Opt;
 use crate::socket::{Details, Outgoing, Socket};
@@ -32,6 +33,13 @@ fn base(kind: u32, protocol: u32, caller: &Caller) -> Result<Arc<Base>> {
 pub fn create(kind: u32, protocol: u32, caller: &Caller) -> Result<Arc<dyn Socket>> {
     let base = base(kind, protocol, caller)?;
     Ok(if base.class.kind == SOCK_DGRAM { Datagram::new(base) } else { Connected::new(base) })
+}
+
+/// One with the name that a listener had.
+pub fn bound(net: &Net, base: Arc<Base>, name: &Address) -> Result<Arc<dyn Socket>> {
+    let socket = Connected::new(base);
+    socket.clone().bind(net, name, &Caller::default())?;
+    Ok(socket)
 }
 
 pub fn create_pair(kind: u32, protocol: u32, caller: &Caller) -> Result<[Arc<dyn Socket>; 2]> {

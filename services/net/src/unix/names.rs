@@ -62,6 +62,14 @@ impl Name {
         self.0.as_deref().map(|(_, address)| *address)
     }
 
+    /// As `bind` takes it.
+    pub fn as_bound(&self) -> Option<Address> {
+        self.0.as_deref().map(|(key, shown)| match *key {
+            Key::Path(node) => Address { node, len: shown.len - 1, ..*shown },
+            Key::Abstract(..) => *shown,
+        })
+    }
+
     /// As `getsockname` gives it.
     pub fn shown(&self) -> Address {
         self.address().unwrap_or_else(|| unix_address(&[]))

@@ -7,11 +7,13 @@ use linux_raw_sys::general::{
 };
 use tessera_interfaces::capabilities::Capabilities;
 use tessera_interfaces::files::{At, Identity};
+use tessera_interfaces::jobs::Terminals;
 use tessera_interfaces::process_handles::Handle;
 use tessera_interfaces::processes::{
     Census, ExecRequest, IdChange, KEEP_ID, Limit, MAX_GROUPS, Name, Policy, Processes, Program,
     TimerSetting, Usage, Waited,
 };
+use tessera_interfaces::recovery::{Until, outlast};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::native::power;
 use tessera_runtime::sync::MutexGuard;
@@ -71,7 +73,9 @@ impl Processes for Proc {
         // thread meanwhile, because only it could make another.
         if let Some(session) = table.session_ending_with(current())? {
             // A system may have no tty.
-            let _ = MutexGuard::unlocked(&mut table, || self.terminals.session_ended(session));
+            let tell = || self.terminals.session_ended(session);
+            let _ =
+                MutexGuard::unlocked(&mut table, || outlast::<dyn Terminals, _>(Until::Done, tell));
         }
         table.exit_thread(current(), code)
     }

@@ -76,6 +76,10 @@ impl Output {
         }
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.flow == Flow::Suspended
+    }
+
     /// How many bytes a program may add.
     pub fn room(&self) -> usize {
         if self.flow == Flow::Running { WRITE_LIMIT.saturating_sub(self.queue.len()) } else { 0 }

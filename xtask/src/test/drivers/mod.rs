@@ -4,7 +4,7 @@
 //! table with no `config` gets that of `tests/systems/linux-drivers.toml`, so they share one build.
 
 mod disks;
-mod drive;
+pub mod drive;
 mod guest;
 mod input;
 mod links;

@@ -5,10 +5,12 @@ mod ancillary;
 pub mod message;
 
 use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{O_CLOEXEC, O_NONBLOCK};
 use tessera_interfaces::files::{Anonymous, IoFlags};
-use tessera_interfaces::sockets::{Address, SocketId, Whose};
+use tessera_interfaces::recovery::{Until::Interrupted, outlast};
+use tessera_interfaces::sockets::{Address, Caller, SocketId, Sockets, Whose};
 use tessera_runtime::Errno;
 use zerocopy::FromZeros;
 
@@ -39,9 +41,15 @@ fn without_net(errno: Errno) -> Errno {
     if absent { Errno::EAFNOSUPPORT } else { errno }
 }
 
+/// Making a socket waits out net's restarts.
+fn make<T>(mut call: impl FnMut(&Caller) -> Result<T>) -> Result<T> {
+    let caller = caller()?;
+    outlast::<dyn Sockets, T>(Interrupted, || call(&caller)).map_err(without_net)
+}
+
 pub fn socket(task: &mut Task, family: u32, kind: u32, protocol: u32) -> Result<Fd> {
     check_flags(kind & !KIND)?;
-    let id = SOCKETS.create(family, kind & KIND, protocol, &caller()?).map_err(without_net)?;
+    let id = make(|caller| SOCKETS.create(family, kind & KIND, protocol, caller))?;
     task.install(open(task, Socket::new(id, family, kind & KIND), kind)?, kind & O_CLOEXEC != 0)
 }
 
@@ -54,9 +62,7 @@ pub fn socketpair(
 ) -> Result<()> {
     check_flags(kind & !KIND)?;
     let mut ids = [SocketId::default(); 2];
-    SOCKETS
-        .create_pair(family, kind & KIND, protocol, &caller()?, &mut ids)
-        .map_err(without_net)?;
+    make(|caller| SOCKETS.create_pair(family, kind & KIND, protocol, caller, &mut ids))?;
     let [first, second] = ids.map(|id| Socket::new(id, family, kind & KIND));
     let install = |socket| task.install(open(task, socket, kind)?, kind & O_CLOEXEC != 0);
     let undo = |fd| _ = task.descriptors.close(fd);
@@ -86,7 +92,10 @@ pub fn connect(task: &mut Task, fd: Fd, address: SocketAddress, len: i32) -> Res
 }
 
 pub fn listen(task: &mut Task, fd: Fd, backlog: u32) -> Result<()> {
-    SOCKETS.listen(task.descriptors.file(fd)?.socket()?.id, backlog, &caller()?)
+    let file = task.descriptors.file(fd)?;
+    let (socket, caller) = (file.socket()?, caller()?);
+    socket.has_listened.store(true, Relaxed);
+    socket.call(Interrupted, |id| SOCKETS.listen(id, backlog, &caller))
 }
 
 pub fn accept(task: &mut Task, fd: Fd, peer: SocketAddress, len: Length) -> Result<Fd> {
@@ -103,19 +112,20 @@ pub fn accept4(
     let file = task.descriptors.file(fd)?;
     check_flags(flags)?;
     task.descriptors.check_room(task.descriptor_limit())?;
-    let listener = file.socket()?;
-    let id =
-        SOCKETS.accept(listener.id, file.message_flags(IoFlags::empty())).map_err(after_wait)?;
+    let (listener, waiting) = (file.socket()?, file.message_flags(IoFlags::empty()));
+    let id = listener.call(Interrupted, |id| SOCKETS.accept(id, waiting)).map_err(after_wait)?;
     let socket = Socket::new(id, listener.family, listener.kind);
     if !peer.is_null() {
-        report_name(&socket, Whose::LastPeer, peer, len)?;
+        // If net has just ended, only this connection is lost, and servers go on after this error.
+        report_name(&socket, Whose::LastPeer, peer, len)
+            .map_err(|errno| if errno == Errno::EIO { Errno::ECONNABORTED } else { errno })?;
     }
     task.install(open(task, socket, flags)?, flags & O_CLOEXEC != 0)
 }
 
 fn report_name(socket: &Socket, whose: Whose, into: SocketAddress, len: Length) -> Result<()> {
     let mut name = Address::new_zeroed();
-    SOCKETS.name(socket.id, whose, &mut name)?;
+    socket.call(Interrupted, |id| SOCKETS.name(id, whose, &mut name))?;
     address::write(&name, into, len)
 }
 
@@ -128,7 +138,7 @@ pub fn getpeername(task: &mut Task, fd: Fd, into: SocketAddress, len: Length) ->
 }
 
 pub fn shutdown(task: &mut Task, fd: Fd, how: u32) -> Result<()> {
-    SOCKETS.shutdown(task.descriptors.file(fd)?.socket()?.id, how)
+    task.descriptors.file(fd)?.socket()?.call(Interrupted, |id| SOCKETS.shutdown(id, how))
 }
 
 pub fn setsockopt(
@@ -142,7 +152,7 @@ pub fn setsockopt(
     let (file, mut room) = (task.descriptors.file(fd)?, [0; MAX_OPTION]);
     let (socket, bytes) = (file.socket()?, &mut room[..address::length(len)?.min(MAX_OPTION)]);
     value.read_slice(bytes)?;
-    SOCKETS.set_option(socket.id, level, name, bytes, &caller()?)
+    socket.call(Interrupted, |id| SOCKETS.set_option(id, level, name, bytes, &caller()?))
 }
 
 pub fn getsockopt(
@@ -155,5 +165,6 @@ pub fn getsockopt(
 ) -> Result<()> {
     let file = task.descriptors.file(fd)?;
     let (socket, room) = (file.socket()?, address::length(len.read()?)?);
-    len.write(&(SOCKETS.option(socket.id, level, name, value.lend_mut(room)?)? as i32))
+    let get = |id| SOCKETS.option(id, level, name, value.lend_mut(room)?);
+    len.write(&(socket.call(Interrupted, get)? as i32))
 }
