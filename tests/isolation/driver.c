@@ -7,17 +7,29 @@
 //   hog PAGES          replaces the child that holds memory, and gives how many pages it got
 //   read PATH          gives the first word of a file
 //   write PATH         writes `1` to a file
+//   reserve            replaces a mapping of untouched memory, and gives its address
+//   touch, glance      write to or only read a new page of that, on core 0; give its words, ORed
+//   watch PATH         replaces the file that `poll` looks at, and polls it
+//   poll               gives the events that the file is ready for
+//   dup NUMBER         makes and closes that descriptor
+//   exercise           makes calls that depend on its persona, whatever they give
 //   SERVICE COMMAND    has /dev/SERVICE run the command, lent from the middle of the page
+#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORDS 512
@@ -85,6 +97,63 @@ static int use_file(char *path, int mode, uint64_t *word) {
     return error;
 }
 
+// Pages are used this many words apart, so that no fault brings in the next.
+#define STRIDE (64 * WORDS)
+#define RESERVED (256 * STRIDE * sizeof(uint64_t))
+static uint64_t *reserved, *untouched;
+
+static uint64_t reserve(void) {
+    if (reserved)
+        munmap(reserved, RESERVED);
+    reserved = mmap(0, RESERVED, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return (uintptr_t)(untouched = reserved);
+}
+
+static uint64_t visit(int writes) {
+    volatile uint64_t *words = untouched += STRIDE;
+    uint64_t found = 0;
+    cpu_set_t usual, first = {{1}};
+    sched_getaffinity(0, sizeof usual, &usual);
+    sched_setaffinity(0, sizeof first, &first);
+    if (writes)
+        words[0] = 0;
+    for (int index = 0; index < WORDS; index++)
+        found |= words[index];
+    sched_setaffinity(0, sizeof usual, &usual);
+    return found;
+}
+
+static int look(char *path, uint64_t *events) {
+    static struct pollfd watched = {-1, POLLIN, 0};
+    if (path) {
+        close(watched.fd);
+        if ((watched.fd = open(strsep(&path, "\n"), O_RDWR | O_NOCTTY)) < 0)
+            return errno;
+    }
+    int error = poll(&watched, 1, 0) < 0 ? errno : 0;
+    *events = watched.revents;
+    return error;
+}
+
+static void exercise(void) {
+    const struct timespec moment = {0, 1000};
+    sigset_t none, usual;
+    int pair[2];
+    sigemptyset(&none);
+    sigprocmask(SIG_BLOCK, &none, &usual);
+    ppoll(0, 0, &moment, &usual);
+    clock_nanosleep(CLOCK_REALTIME, 0, &moment, 0);
+    if (socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0) {
+        send(pair[0], "", 1, 0);
+        flock(pair[0], LOCK_EX);
+        fcntl(pair[1], F_SETLK, &(struct flock){.l_type = F_WRLCK});
+        close(pair[0]);
+        close(pair[1]);
+    }
+    kill(getpid(), 0);
+    hog(0);
+}
+
 int main(void) {
     char line[sizeof(uint64_t[LEASE_WORDS - 1])];
     while (fgets(line, sizeof line, stdin)) {
@@ -106,6 +175,16 @@ int main(void) {
             error = use_file(rest, O_RDONLY, &answer);
         } else if (strcmp(first, "write") == 0) {
             error = use_file(rest, O_WRONLY, &answer);
+        } else if (strcmp(first, "reserve") == 0) {
+            answer = reserve();
+        } else if (strcmp(first, "touch") == 0 || strcmp(first, "glance") == 0) {
+            answer = visit(*first == 't');
+        } else if (strcmp(first, "watch") == 0 || strcmp(first, "poll") == 0) {
+            error = look(*first == 'w' ? rest : 0, &answer);
+        } else if (strcmp(first, "dup") == 0) {
+            error = dup2(0, atoi(rest)) < 0 ? errno : close(atoi(rest));
+        } else if (strcmp(first, "exercise") == 0) {
+            exercise();
         } else {
             error = ask(first, rest);
             answer = lease[0];

@@ -28,10 +28,16 @@ pub fn guest(arch: Arch, subcommand: impl AsRef<OsStr>) -> Result<Command> {
     cargo.arg(subcommand).args(["--target", target, "--profile", "guest"]);
     // These would replace the flags in .cargo/config.toml, and are meant for the host.
     cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    if let Some(sysroot) = tools::rust::provide_target(arch)? {
-        let flags = serde_json::json!(["--sysroot", sysroot]);
-        cargo.arg("--config").arg(format!("target.{target}.rustflags={flags}"));
+    // Stable Rust takes -Zbranch-protection only with this variable. The language stays stable.
+    cargo.env("RUSTC_BOOTSTRAP", "1");
+    let mut flags = vec![PathBuf::from("-Zallow-features=")];
+    if arch == Arch::Aarch64 {
+        flags.push("-Zbranch-protection=pac-ret,b-key".into());
     }
+    if let Some(sysroot) = tools::rust::provide_target(arch)? {
+        flags.extend(["--sysroot".into(), sysroot]);
+    }
+    cargo.arg("--config").arg(format!("target.{target}.rustflags={}", serde_json::json!(flags)));
     Ok(cargo)
 }
 

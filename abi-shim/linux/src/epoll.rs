@@ -301,6 +301,10 @@ impl Epoll {
 }
 
 impl Object for Epoll {
+    fn publisher(&self) -> u32 {
+        tessera_runtime::info().id
+    }
+
     fn watch(&self, list: ListId) -> Result<()> {
         let mut queue = self.0.queue.lock();
         queue.list = list;

@@ -6,6 +6,7 @@ use core::any::Any;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use tessera_guards::Guard;
 use tessera_interfaces::files::{Anonymous, CURRENT_OFFSET, FileId, IoFlags, OpenFlags};
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::sync::Mutex;
@@ -18,6 +19,13 @@ use crate::{FILES, Pid, Result};
 /// In [`OpenFile::list`]: the file never makes anyone wait.
 const ALWAYS_READY: u32 = u32::MAX;
 
+/// A server's word for how many of the `lent` bytes it has moved. The shim and applications cut
+/// their buffers by that, so a server that claims more has failed.
+#[inline(always)]
+pub fn checked_count(moved: usize, lent: usize) -> Result<usize> {
+    if Guard::ReplyCounts.allows(moved <= lent) { Ok(moved) } else { Err(Errno::EIO) }
+}
+
 /// A handle to something that fs does not keep, such as a socket. Dropping it closes it, after which
 /// its server must not write to its poll list. The methods are those of `Files`.
 pub trait Object: Any + Send + Sync {
@@ -28,6 +36,9 @@ pub trait Object: Any + Send + Sync {
     fn write(&self, _from: Lease<'_>, _nonblocking: bool) -> Result<(usize, u32)> {
         Err(Errno::EINVAL)
     }
+
+    /// The domain that will write to its poll list.
+    fn publisher(&self) -> u32;
 
     /// It is called at most once.
     fn watch(&self, list: ListId) -> Result<()>;
@@ -104,20 +115,23 @@ impl OpenFile {
 
     #[inline]
     pub fn read(&self, into: LeaseMut<'_>, offset: u64, flags: IoFlags) -> Result<usize> {
-        match &self.object {
+        let lent = into.len();
+        let moved = match &self.object {
             None => FILES.read(self.id, into, offset, flags),
             Some(_) if offset != CURRENT_OFFSET => Err(Errno::ESPIPE),
             Some(object) => object.read(into, self.nonblocking(flags)),
-        }
+        };
+        checked_count(moved?, lent)
     }
 
     #[inline]
     pub fn write(&self, from: Lease<'_>, offset: u64, flags: IoFlags) -> Result<(usize, u32)> {
-        match &self.object {
+        let (moved, remark) = match &self.object {
             None => FILES.write(self.id, from, offset, flags),
             Some(_) if offset != CURRENT_OFFSET => Err(Errno::ESPIPE),
             Some(object) => object.write(from, self.nonblocking(flags)),
-        }
+        }?;
+        Ok((checked_count(moved, from.len())?, remark))
     }
 
     /// As [`write`](Self::write), under a limit on the size of files.
@@ -129,10 +143,11 @@ impl OpenFile {
         flags: IoFlags,
         limit: u64,
     ) -> Result<(usize, u32)> {
-        match self.object {
-            None => FILES.write_within(self.id, from, offset, flags, limit),
-            Some(_) => self.write(from, offset, flags),
+        if self.object.is_some() {
+            return self.write(from, offset, flags);
         }
+        let (moved, remark) = FILES.write_within(self.id, from, offset, flags, limit)?;
+        Ok((checked_count(moved, from.len())?, remark))
     }
 
     pub fn ioctl(
@@ -184,7 +199,10 @@ impl OpenFile {
     fn make_list(&self) -> Result<Option<PollList>> {
         let _changing = self.changing.lock();
         if self.list.load(Relaxed) == 0 {
-            let list = PollList::allocate()?;
+            let list = PollList::allocate(match &self.object {
+                None => FILES.publisher(self.id)?,
+                Some(object) => object.publisher(),
+            })?;
             let watched = match &self.object {
                 None => FILES.watch(self.id, list.id).map(drop),
                 Some(object) => object.watch(list.id),

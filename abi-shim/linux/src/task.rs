@@ -5,7 +5,8 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
-use tessera_interfaces::processes::Persona;
+use tessera_guards::Guard;
+use tessera_interfaces::processes::{MAX_FILES, Persona};
 use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, thread, token};
 
 use crate::calls::futex;
@@ -166,7 +167,9 @@ impl Task {
     }
 
     pub fn descriptor_limit(&self) -> u32 {
-        self.limit(RLIMIT_NOFILE).min(i32::MAX as u64) as u32
+        // The table is in the core's heap.
+        let most = if Guard::PersonaLimits.is_on() { MAX_FILES } else { i32::MAX as u64 };
+        self.limit(RLIMIT_NOFILE).min(most) as u32
     }
 
     /// Gives `file` the lowest free descriptor.

@@ -165,7 +165,7 @@ impl Task {
         match errno {
             Errno::EINTR => Some(RESTART_IF_ASKED),
             restart::UNLESS_HANDLED if self.resumed_deadline.is_some() => Some(RESTART_TIMED),
-            restart::ALWAYS | restart::UNLESS_HANDLED => Some(errno),
+            restart::ALWAYS | restart::UNLESS_HANDLED => Some(restart::shown(errno)),
             _ => None,
         }
     }
@@ -204,7 +204,7 @@ impl Task {
                 self.resumed_deadline = self.tracee.suspended.map(|(_, deadline)| deadline);
                 Some(restart::UNLESS_HANDLED)
             }
-            other => other,
+            other => other.map(restart::from_shown),
         };
     }
 

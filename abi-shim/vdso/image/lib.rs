@@ -6,8 +6,9 @@
 #[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 #[macro_use]
 mod arch;
+mod clocks;
 
-use core::sync::atomic::{Ordering::Acquire, fence};
+use self::clocks::{offset_of, read};
 
 include!("../src/layout.rs");
 
@@ -16,31 +17,6 @@ const WALL_CLOCK: u32 = 0;
 
 /// `struct timespec` or `struct timeval`.
 type Time = *mut [u64; 2];
-
-/// Reads one word of the data page.
-macro_rules! load {
-    ($($field:tt)+) => {
-        // SAFETY: proc maps the page together with this code.
-        unsafe { (&raw const (*arch::data()).$($field)+).read_volatile() }
-    };
-}
-
-#[inline(always)]
-fn offset_of(clock: u32) -> Option<u64> {
-    let index = clock as usize;
-    (index < CLOCKS).then(|| load!(offsets[index])).filter(|offset| offset & ELSEWHERE == 0)
-}
-
-/// Nanoseconds. It does not wait for a change to end, because proc may have been preempted in it.
-#[inline(always)]
-fn read(clock: u32) -> Option<u64> {
-    let sequence = load!(sequence);
-    fence(Acquire);
-    let offset = offset_of(clock)?;
-    let elapsed = (u128::from(arch::ticks()) * u128::from(load!(tick_scale))) >> 32;
-    fence(Acquire);
-    (load!(sequence) == sequence & !1).then_some(offset + elapsed as u64)
-}
 
 /// # Safety
 /// Here and below, a pointer is the application's promise: a bad one faults there, as on Linux.
@@ -73,7 +49,7 @@ pub unsafe extern "C" fn gettimeofday(into: Time, zone: *mut u64) -> i64 {
         unsafe { arch::store(into, nanos / SECOND, u64::from((nanos % SECOND) as u32 / 1000)) };
     }
     if !zone.is_null() {
-        let value = load!(zone);
+        let value = clocks::zone();
         unsafe { zone.write_unaligned(value) };
     }
     0

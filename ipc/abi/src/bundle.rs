@@ -4,7 +4,13 @@
 //! [`Header`]. All numbers are little-endian and every [`Span`] is 8-byte aligned. The kernel and
 //! its bundle are always built together, so the format is not versioned.
 
+use core::ops::Range;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::layout::{IMAGE_OFFSET, INFO_OFFSET, PAGE_SIZE};
+
+const PAGE: u64 = PAGE_SIZE as u64;
 
 pub const MAGIC: [u8; 8] = *b"TESSERA\0";
 
@@ -216,9 +222,36 @@ pub struct Segment {
     pub address: u64,
     /// Bytes in memory; those past `data` are zero.
     pub size: u64,
+    /// Code runs where it lies in the bundle, so that of an executable segment is all of its pages.
     pub data: Span,
     pub writable: u32,
     pub executable: u32,
+}
+
+impl Segment {
+    pub fn pages(&self) -> Range<u64> {
+        let end = self.address.saturating_add(self.size).saturating_add(PAGE - 1);
+        self.address..end - end % PAGE
+    }
+
+    /// Why these cannot be the image in the area at `base`, if they cannot.
+    pub fn flaw(segments: &[Self], base: u64) -> Option<&'static str> {
+        let mut free = base + IMAGE_OFFSET;
+        segments.iter().find_map(|segment| {
+            let (pages, is_code) = (segment.pages(), segment.executable != 0);
+            let is_apart = pages.start >= core::mem::replace(&mut free, pages.end);
+            let Span { offset, len } = segment.data;
+            if is_code && segment.writable != 0 {
+                Some("is both writable and executable")
+            } else if !is_apart || pages.start % PAGE != 0 || pages.end > base + INFO_OFFSET {
+                Some("has no pages of its own in the room for an image")
+            } else if is_code && (offset % PAGE != 0 || len != pages.end - pages.start) {
+                Some("shares its code's pages in the bundle")
+            } else {
+                None
+            }
+        })
+    }
 }
 
 /// Permission to call one interface of one domain.

@@ -18,6 +18,8 @@ pub const MAX_DOMAINS: usize = 32;
 /// Arm's four watchpoints can tell eight slots apart, and the core takes one.
 pub const MAX_IC1_DOMAINS: usize = 7;
 pub const MAX_THREADS: usize = 4096;
+/// Those that a service may spawn, unless its fault is a panic.
+pub const MAX_OWN_THREADS: usize = 128;
 pub const MAX_SPACES: usize = 4096;
 
 pub const AREA_SIZE: u64 = 512 << 20;
@@ -46,6 +48,18 @@ pub const STACKS_OFFSET: u64 = 64 << 20;
 pub const HEAP_OFFSET: u64 = STACKS_OFFSET + MAX_THREADS as u64 * STACK_SPAN;
 /// Offset of devices' registers, which take the rest of a service's area. DMA memory ends here.
 pub const REGISTERS_OFFSET: u64 = 448 << 20;
+
+/// How many bytes a service means to keep in its heap, on a machine with `ram` bytes. Heaps come out
+/// of a pool that every service and every page table shares.
+#[inline]
+pub fn heap_budget(ram: u64) -> u64 {
+    (ram / 8).clamp(32 << 20, 128 << 20)
+}
+
+/// How far a service's heap may grow, unless its fault is a panic. A heap is somewhat larger than what is in it.
+pub fn heap_ceiling(ram: u64) -> u64 {
+    heap_budget(ram) / 4 * 5
+}
 
 /// Stacks are this far apart and aligned to it. The lowest page of each span is a guard, and the
 /// top 16 bytes hold the id of the thread that the stack is bound to.

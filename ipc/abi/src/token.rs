@@ -75,8 +75,9 @@ impl Table {
 /// atomic, because another party may write it at any time.
 ///
 /// The core gives [`Table::Persona`] no layout: it keeps one record for each thread, for whichever
-/// personality runs on it. Nor [`Table::Events`], whose records IC0 hands out. Nor
-/// [`Table::Accounts`], also one for each thread, and [`Table::Budgets`], which grows on request.
+/// personality runs on it. Nor [`Table::Events`], whose records IC0 hands out: each page of those is
+/// for one server, and is not mapped for the other holders. Nor [`Table::Accounts`], also one for each
+/// thread, and [`Table::Budgets`], which grows on request.
 pub trait Record: FromBytes + Sync + 'static {
     const TABLE: Table;
 }
@@ -161,7 +162,8 @@ pub struct Counters {
 #[repr(C)]
 #[derive(FromBytes)]
 pub struct VSpace {
-    /// 0 when free. The core holds it for the length of one fault.
+    /// 0 when free. The core holds it for the length of one fault, and meanwhile every native call
+    /// on the space waits. So mem may take it from any holder, if it then makes such a call.
     pub lock: AtomicU32,
     /// Frames that the core may still map.
     pub allowance: AtomicU32,
@@ -170,6 +172,12 @@ pub struct VSpace {
     /// A frame of zeros that mem owns.
     pub zero_frame: AtomicU32,
     pub ranges: [VRange; 31],
+}
+
+impl VSpace {
+    /// Values of `lock`.
+    pub const CORE_HOLDS: u32 = 1;
+    pub const MEM_HOLDS: u32 = 2;
 }
 
 #[repr(C)]

@@ -528,4 +528,6 @@ pub trait Files {
     fn advise(&self, file: FileId, start: u64, end: u64, advice: u32) -> Result<()>;
     /// Likewise `sync_file_range`.
     fn sync_range(&self, file: FileId, start: u64, end: u64, flags: u32) -> Result<()>;
+    /// The domain that will write the file's readiness, once it is [watched](Self::watch).
+    fn publisher(&self, file: FileId) -> Result<u32>;
 }

@@ -5,6 +5,8 @@ use quote::{format_ident, quote};
 use syn::{Error, FnArg, ItemTrait, LitStr, Result, TraitItem, TraitItemFn, Type, parse_quote};
 
 const WORDS: usize = 8;
+/// The runtime answers this number itself, whatever the interface.
+const FIRST_COMMON_METHOD: u8 = 254;
 
 /// Makes a trait an RPC interface, known to system files by the name given.
 ///
@@ -32,15 +34,16 @@ pub fn interface(
 
 fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
     item.supertraits.push(parse_quote!(Sync));
-    let (mut stubs, mut arms) = (Vec::new(), Vec::new());
+    let (mut stubs, mut arms, mut signatures) = (Vec::new(), Vec::new(), Vec::new());
     for (number, member) in item.items.iter().enumerate() {
         let TraitItem::Fn(method) = member else {
             return Err(Error::new_spanned(member, "an interface holds only methods"));
         };
-        let number =
-            u8::try_from(number).map_err(|_| Error::new_spanned(method, "too many methods"))?;
+        let number = u8::try_from(number).ok().filter(|&number| number < FIRST_COMMON_METHOD);
+        let number = number.ok_or_else(|| Error::new_spanned(method, "too many methods"))?;
         let arguments = arguments(method)?;
         stubs.push(stub(method, number, &arguments));
+        signatures.push(signature(method, &arguments));
         arms.push(arm(&item.ident, method, number, &arguments));
     }
     let ident = &item.ident;
@@ -53,6 +56,7 @@ fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
 
             impl rt::Interface for dyn #ident {
                 const NAME: &'static str = #name;
+                const METHODS: &'static [rt::Method] = &[#(#signatures),*];
                 fn remote(endpoint: &'static rt::Endpoint) -> &'static Self {
                     endpoint
                 }
@@ -65,7 +69,7 @@ fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
                 fn dispatch(server: &S, message: &rt::Message) -> rt::Reply {
                     match message.header.method() {
                         #(#arms)*
-                        _ => rt::unknown_method(),
+                        other => rt::common_method(other),
                     }
                 }
             }
@@ -130,15 +134,41 @@ fn arguments(method: &TraitItemFn) -> Result<Vec<Argument<'_>>> {
     Ok(arguments)
 }
 
+fn names(method: &TraitItemFn) -> impl Iterator<Item = &syn::Pat> {
+    method.sig.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(&*typed.pat),
+        FnArg::Receiver(_) => None,
+    })
+}
+
+fn signature(method: &TraitItemFn, arguments: &[Argument]) -> TokenStream {
+    let parameters = names(method).zip(arguments).map(|(name, &Argument { kind, ty, word })| {
+        let (element, many) = match ty {
+            Type::Slice(slice) => (&*slice.elem, true),
+            _ => (ty, false),
+        };
+        let (spelling, writable) = (quote!(#element).to_string(), kind == Kind::Out);
+        let passing = match kind {
+            Kind::Word => quote!(Word(|word| <#ty as ::tessera_runtime::Word>::from_word(word).is_some())),
+            Kind::Lease => {
+                let writable = spelling.contains("LeaseMut");
+                quote!(Lease { writable: #writable })
+            }
+            _ => quote!(Copied { size: size_of::<#element>(), many: #many, writable: #writable }),
+        };
+        quote! {
+            rt::Parameter { name: stringify!(#name), ty: #spelling, word: #word, passing: rt::Passing::#passing }
+        }
+    });
+    let name = &method.sig.ident;
+    quote!(rt::Method { name: stringify!(#name), parameters: &[#(#parameters),*] })
+}
+
 fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream {
     let signature = &method.sig;
     // Distinct from an argument of the same name.
     let request = Ident::new("request", Span::mixed_site());
-    let names = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(typed) => Some(&typed.pat),
-        FnArg::Receiver(_) => None,
-    });
-    let puts = names.zip(arguments).map(|(name, &Argument { kind, word, .. })| match kind {
+    let puts = names(method).zip(arguments).map(|(name, &Argument { kind, word, .. })| match kind {
         Kind::Word => quote!(#request.word(#word, #name);),
         Kind::Lease => quote!(#request.lease(#word, #name);),
         Kind::In => quote!(#request.input(#word, #name);),

@@ -9,10 +9,9 @@ type Result<T> = core::result::Result<T, Errno>;
 /// Kept free for the small allocations of the calls in progress.
 const SLACK: usize = 256 << 10;
 
-/// The heap comes out of a pool that every service and every page table shares.
 #[inline]
 pub fn ceiling() -> usize {
-    (info().ram as usize / 8).clamp(32 << 20, 128 << 20)
+    tessera_abi::layout::heap_budget(info().ram) as usize
 }
 
 #[inline]

@@ -21,6 +21,7 @@ pub mod native;
 mod peer;
 pub mod random;
 pub mod rpc;
+mod signature;
 pub mod sync;
 pub mod thread;
 pub mod time;

@@ -55,6 +55,14 @@ impl<I: Interface + ?Sized> Peer<I> {
             .map(|(_, slot)| I::remote(Endpoint::at(Slot(slot))))
     }
 
+    /// The domain of a server that is behind a route.
+    pub fn domain_of(server: &I) -> Option<u32> {
+        let routes = &info().routes[..info().route_count as usize];
+        (routes.iter().zip(Slot::FIRST_ROUTE.0..))
+            .find(|&(_, slot)| core::ptr::addr_eq(Endpoint::at(Slot(slot)), server))
+            .map(|(route, _)| route.domain)
+    }
+
     /// The capabilities that this domain has for servers of `I` elsewhere.
     pub fn routes() -> impl Iterator<Item = (&'static str, Slot)> {
         let routes = &info().routes[..info().route_count as usize];

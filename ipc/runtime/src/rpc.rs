@@ -10,6 +10,7 @@ pub use tessera_abi::call::{Message, Reply};
 use tessera_abi::lease::{Descriptor, Origin};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+pub use crate::signature::{Method, Parameter, Passing};
 use crate::{Faults, Lease, LeaseMut, Word, arch};
 
 /// The most bytes in a `&[T]` or `&mut [T]` argument.
@@ -19,6 +20,8 @@ pub const MAX_BUFFER: usize = 4096;
 pub trait Interface: Sync + 'static {
     const NAME: &'static str;
     const ID: u32 = interface_id(Self::NAME);
+    /// In the order of their numbers.
+    const METHODS: &'static [Method] = &[];
     fn remote(endpoint: &'static Endpoint) -> &'static Self;
 }
 
@@ -252,4 +255,15 @@ pub fn reply<R: Output>(handler: impl FnOnce() -> Result<R, Errno>) -> Reply {
 #[inline(always)]
 pub fn unknown_method() -> Reply {
     Reply::failed(Errno::ENOSYS.0)
+}
+
+/// The method that every interface has: how many bytes of its server's heap are in use.
+pub const HEAP_IN_USE: u8 = 254;
+
+#[cold]
+pub fn common_method(method: u8) -> Reply {
+    match method {
+        HEAP_IN_USE => Reply::ok(crate::heap_usage().0 as u64, 0),
+        _ => unknown_method(),
+    }
 }

@@ -67,9 +67,9 @@ pub fn make_room(bytes: usize, limit: usize) -> bool {
         && reclaim::request(Need::Usual, grow).is_some()
 }
 
-/// Makes a token's table hold record `index`, for every holder.
-pub fn extend_token(table: Table, index: u32) -> Result<()> {
-    token::extend(table, index).map(drop).ok_or(Error::NoMemory)
+/// Makes a token's table hold record `index`. Of its holders, only the domain `writer` gets the new pages.
+pub fn extend_token(table: Table, index: u32, writer: u32) -> Result<()> {
+    token::extend_for(table, index, Some(writer as usize)).map(drop).ok_or(Error::NoMemory)
 }
 
 /// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.

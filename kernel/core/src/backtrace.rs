@@ -54,7 +54,7 @@ pub fn callers(mut frame: u64) -> impl Iterator<Item = u64> {
         let record = Some(frame)
             .filter(|&frame| frame != 0 && frame.is_multiple_of(8) && frame < u64::MAX - 16)?;
         frame = word(record)?;
-        word(record + 8).filter(|&address| address != 0)
+        word(record + 8).filter(|&address| address != 0).map(hal::without_signature)
     })
     .take(MAX_FRAMES)
 }

@@ -67,6 +67,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         "a system has from 2 to {MAX_DOMAINS} domains"
     );
     let mut entropy = entropy::gather([header.seed, machine.seed]);
+    hal::sign_returns([entropy.next_u64(), entropy.next_u64()]);
     let describe = |info: &mut Info| {
         info.tick_scale = machine.tick_scale;
         info.epoch = (header.epoch * 1_000_000_000).into();
@@ -97,8 +98,15 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         .expect("there is too little RAM to boot")
         .launch(Body::Core(start_system));
     fault::set_up();
+    seal();
     hal::start_secondaries();
     sched::idle()
+}
+
+fn seal() {
+    if let Err(reason) = hal::seal() {
+        console::log("tessera", format_args!("{reason}, so the kernel runs without its monitor"));
+    }
 }
 
 /// Starts the services at IC0, then init, which starts the rest.

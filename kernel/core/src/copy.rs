@@ -6,6 +6,7 @@ use core::ptr;
 use tessera_abi::layout::{PAGE_SIZE, USER_END};
 use tessera_abi::lease::{COPY_NO_FAULTS, COPY_PROBE, Descriptor, Origin};
 use tessera_abi::{Access, Error, Frame};
+use tessera_guards::Guard;
 use tessera_hal::paging::PageTable;
 use tessera_hal::physical::Mapped;
 use tessera_hal::{self as hal, CopyFault};
@@ -55,13 +56,12 @@ fn resolve(
         (running, lease.origin(), lease.start, lease.size());
     while let Origin::Received(index) = origin {
         let invocation = serving
-            .filter(|invocation| index < invocation.call.message.header.leases())
+            .filter(|it| Guard::LeaseCount.allows(index < it.call.message.header.leases()))
             .ok_or(Error::Denied)?;
         let words = &invocation.call.message.words;
         let lent = Descriptor { start: words[2 * index], meta: words[2 * index + 1] };
-        if lent.writable() != lease.writable()
-            || address > lent.size()
-            || len > lent.size() - address
+        if !Guard::LeaseDirection.allows(lent.writable() == lease.writable())
+            || !Guard::LeaseBounds.allows(address <= lent.size() && len <= lent.size() - address)
         {
             return Err(Error::Denied);
         }
@@ -74,7 +74,9 @@ fn resolve(
             Path::DomainFrames(owner)
         }
         Origin::Own => Path::Direct,
-        Origin::Application if !owner.is_core() || !is_user(address, len) => {
+        Origin::Application
+            if !Guard::LeaseOrigin.allows(owner.is_core()) || !is_user(address, len) =>
+        {
             return Err(Error::BadAddress);
         }
         Origin::Application if running.sees_application() => Path::Application,
@@ -89,7 +91,7 @@ fn resolve(
 
 #[inline(always)]
 pub fn is_user(address: u64, len: u64) -> bool {
-    address <= USER_END && len <= USER_END - address
+    Guard::UserRange.allows(address <= USER_END && len <= USER_END - address)
 }
 
 /// A stretch of one side that the core can reach for as long as this lives.
@@ -266,7 +268,8 @@ fn probe(side: Side, access: Access, stack: u64) -> bool {
 /// IC0 copies to or from its thread's application, as far as it can.
 #[inline(always)]
 fn with_application(application: u64, buffer: u64, len: usize, access: Access) -> usize {
-    let len = (len as u64).min(USER_END.saturating_sub(application));
+    let end = if Guard::UserRange.is_on() { USER_END } else { u64::MAX };
+    let len = (len as u64).min(end.saturating_sub(application));
     let (application, buffer) = (
         Side { path: Path::Application, address: application },
         Side { path: Path::Direct, address: buffer },

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use heapless::Vec;
 use tessera_abi::layout::{AREA_SIZE, PAGE_SIZE, REGISTERS_OFFSET};
 use tessera_abi::{Error, Frame};
+use tessera_guards::Guard;
 use tessera_hal::SpinLock;
 use tessera_hal::device::{self, Caching};
 
@@ -30,7 +31,7 @@ impl Holdings {
     pub fn port(&self, number: u64) -> Result<u16> {
         let number = u16::try_from(number).map_err(|_| Error::Invalid)?;
         let held = self.ports.lock().iter().any(|ports| ports.contains(&number.into()));
-        if held { Ok(number) } else { Err(Error::Denied) }
+        if Guard::Ports.allows(held) { Ok(number) } else { Err(Error::Denied) }
     }
 }
 

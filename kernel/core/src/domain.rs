@@ -9,6 +9,7 @@ use tessera_abi::call::{Message, Reply, Rights, Slot};
 use tessera_abi::info::Info;
 use tessera_abi::layout::*;
 use tessera_abi::{Access, Error, Frame};
+use tessera_guards::Guard;
 use tessera_hal::device::Caching;
 use tessera_hal::paging::{KERNEL, Owner, PageTable, Root};
 use tessera_hal::pool::{self, Kind, Need, Page};
@@ -19,7 +20,7 @@ use crate::boot::bundle;
 use crate::devices::Holdings;
 use crate::rpc::Layout;
 use crate::thread::Thread;
-use crate::{Result, dma, interrupts, reclaim};
+use crate::{Result, ceilings, dma, interrupts, reclaim};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 const READ_WRITE: Access = Access::READ.union(Access::WRITE);
@@ -109,6 +110,9 @@ impl Domain {
             // Application spaces take the ASIDs above the domains'.
             Class::Ic2 => (IC2_BASE, 0, Some(PageTable::new_user(id as u16)?)),
         };
+        if let Some(flaw) = Segment::flaw(bundle().array(spec.segments), base) {
+            panic!("the image of {} has a segment that {flaw}", spec.name.as_str());
+        }
         let root = match class {
             Class::Ic1(shield) => shield.root(),
             _ => own_table.as_ref().map(PageTable::root),
@@ -159,6 +163,11 @@ impl Domain {
         self.id == 0
     }
 
+    /// Whether its fault is a panic. The system depends on such a service anyway, so it has no ceilings.
+    pub fn is_vital(&self) -> bool {
+        self.spec.on_fault == bundle::ON_FAULT_PANIC
+    }
+
     /// Whether the calling thread's application is in the user half while this domain runs.
     #[inline]
     pub fn sees_application(&self) -> bool {
@@ -185,14 +194,20 @@ impl Domain {
         let offset = address.wrapping_sub(self.base);
         (offset < REGISTERS_OFFSET && len <= REGISTERS_OFFSET - offset)
             || self.is_core()
-            || len == 0
+            || Guard::OwnArea.allows(len == 0)
     }
 
     pub fn table(&self) -> SpinGuard<'_, PageTable> {
         self.own_table.as_ref().unwrap_or(&KERNEL).lock()
     }
 
-    fn pte(&self, frame: Frame, access: Access) -> Pte {
+    fn pte(&self, frame: Frame, mut access: Access) -> Pte {
+        if access.contains(Access::EXECUTE) && !Guard::ReadOnlyCode.is_on() {
+            access |= Access::WRITE;
+        }
+        if !Guard::NoExecute.is_on() {
+            access |= Access::EXECUTE;
+        }
         match self.class {
             Class::Ic2 => Pte::user(frame, access),
             _ => Pte::kernel(frame, access, Owner::Slot(self.spec.slot)),
@@ -201,14 +216,15 @@ impl Domain {
 
     /// Maps a page that stays the core's, at `offset` in the area.
     pub fn map(&self, offset: u64, frame: Frame, access: Access) -> Option<()> {
-        *self.table().entry(self.base + offset)? = self.pte(frame, access);
+        let access = if Guard::ReadOnlyTokens.is_on() { access } else { READ_WRITE };
+        self.table().entry(self.base + offset)?.set(self.pte(frame, access));
         hal::publish_entries();
         Some(())
     }
 
     pub fn map_device(&self, offset: u64, frame: Frame, caching: Caching) -> Result<()> {
-        *self.table().entry(self.base + offset).ok_or(Error::NoMemory)? =
-            self.pte(frame, READ_WRITE).with_caching(caching);
+        let page = self.pte(frame, READ_WRITE).with_caching(caching);
+        self.table().entry(self.base + offset).ok_or(Error::NoMemory)?.set(page);
         hal::publish_entries();
         Ok(())
     }
@@ -223,7 +239,8 @@ impl Domain {
     /// is not in the pool, so it cannot be lent.
     pub fn locate(&self, address: u64, access: Access) -> Option<u64> {
         let pte = self.table().get(address);
-        (pte.access().contains(access) && address - self.base < self.dma.floor())
+        let may = !pte.is_empty() && Guard::LentAccess.allows(pte.access().contains(access));
+        (may && address - self.base < self.dma.floor())
             .then(|| physical::pool_address(pte.frame()) + address % PAGE)
     }
 
@@ -231,7 +248,7 @@ impl Domain {
     pub fn unmap(&self, offsets: Range<u64>) {
         let (range, mut table) = (self.base + offsets.start..self.base + offsets.end, self.table());
         table.walk(range.clone(), |_, entry| {
-            *entry = Pte::EMPTY;
+            entry.set(Pte::EMPTY);
             core::ops::ControlFlow::Continue(())
         });
         table.flush(range);
@@ -249,7 +266,7 @@ impl Domain {
             let (entry, page) = (table.entry(address)?, make(address)?);
             // Another core may use the entry at once, so the contents must be there first.
             core::sync::atomic::fence(core::sync::atomic::Ordering::Release);
-            *entry = self.pte(page.into_frame(), access);
+            entry.set(self.pte(page.into_frame(), access));
             Some(())
         });
         hal::publish_entries();
@@ -259,12 +276,11 @@ impl Domain {
         committed
     }
 
-    /// The addresses of each segment of the image.
-    fn segments(&self) -> impl DoubleEndedIterator<Item = (Range<u64>, &'static Segment)> {
+    /// The addresses of each segment of the image that is `code`, or of each that is not.
+    fn segments(&self, code: bool) -> impl Iterator<Item = (Range<u64>, &'static Segment)> {
         let segments: &[Segment] = bundle().array(self.spec.segments);
-        segments.iter().map(|segment| {
-            (segment.address..segment.address + segment.size.next_multiple_of(PAGE), segment)
-        })
+        let chosen = segments.iter().filter(move |segment| (segment.executable != 0) == code);
+        chosen.map(|segment| (segment.pages(), segment))
     }
 
     /// Loads a fresh copy of the image, with an empty heap. No thread may be in the domain. Its code
@@ -274,36 +290,35 @@ impl Domain {
         let mut table = self.table();
         let heap = self.base + HEAP_OFFSET;
         table.free_pages(heap..heap + self.heap_len.swap(0, Relaxed));
-        self.segments().for_each(|(range, _)| table.free_pages(range));
-        let with_code = |code: bool| {
-            self.segments().filter(move |(_, segment)| (segment.executable != 0) == code)
-        };
-        with_code(false).chain(with_code(true)).try_for_each(|(range, segment)| {
-            let access = match (segment.executable, segment.writable) {
-                (0, 0) => Access::READ,
-                (0, _) => READ_WRITE,
-                _ => Access::READ | Access::EXECUTE,
-            };
+        self.segments(false).for_each(|(range, _)| table.free_pages(range));
+        for (range, segment) in self.segments(false) {
+            let access = if segment.writable == 0 { Access::READ } else { READ_WRITE };
             let data: &[u8] = bundle().array(segment.data);
             self.commit(&mut table, range, access, |address| {
                 let mut page = Page::zeroed()?;
                 let data = data.get((address - segment.address) as usize..).unwrap_or_default();
                 let len = data.len().min(PAGE_SIZE);
                 page.bytes()[..len].copy_from_slice(&data[..len]);
-                if segment.executable != 0 {
-                    page.sync_instructions();
-                }
                 Some(page)
-            })
-        })
+            })?;
+        }
+        // Code runs where it lies in the bundle, which is read-only. A copy could be written through the pool.
+        for (range, segment) in self.segments(true) {
+            let pages = bundle().array::<u8>(segment.data).as_chunks().0;
+            for (address, page) in range.step_by(PAGE_SIZE).zip(pages) {
+                let frame = physical::constant_frame(page);
+                table.entry(address)?.set(self.pte(frame, Access::READ | Access::EXECUTE));
+            }
+        }
+        hal::publish_entries();
+        Some(())
     }
 
     /// Takes the domain's code away. Each thread in it faults at its next instruction, and unwinds.
     pub fn remove_code(&self) {
-        let mut table = self.table();
-        self.segments()
-            .filter(|(_, segment)| segment.executable != 0)
-            .for_each(|(range, _)| table.free_pages(range));
+        for (range, _) in self.segments(true) {
+            self.unmap(range.start - self.base..range.end - self.base);
+        }
     }
 
     /// The bytes between the heap and the DMA memory. The page table's lock keeps it so.
@@ -320,10 +335,11 @@ impl Domain {
         }
         let attempt = |need| {
             let mut table = self.table();
-            if len > self.heap_room() {
+            let used = self.heap_len.load(Relaxed);
+            if len > self.heap_room() || !ceilings::admits_heap(self, used + len) {
                 return Some(None);
             }
-            let start = self.base + HEAP_OFFSET + self.heap_len.load(Relaxed);
+            let start = self.base + HEAP_OFFSET + used;
             let make = |_| Page::take(Kind::Lasting, need);
             self.commit(&mut table, start..start + len, READ_WRITE, make)?;
             self.heap_len.fetch_add(len, Relaxed);

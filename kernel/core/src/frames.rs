@@ -12,6 +12,7 @@ use tessera_abi::bundle::Grants;
 use tessera_abi::layout::FRAMES_PER_CHUNK;
 use tessera_abi::token::Counters;
 use tessera_abi::{Access, Error, Frame};
+use tessera_guards::Guard;
 use tessera_hal::physical::{self, Mapped};
 use tessera_hal::ram::{self, Chunk};
 use tessera_hal::{self as hal, StaticRef, pool};
@@ -33,6 +34,16 @@ struct ChunkState {
     frames: [AtomicU8; FRAMES_PER_CHUNK],
 }
 
+impl ChunkState {
+    const fn new(uses: u32) -> Self {
+        Self {
+            uses: AtomicU32::new(uses),
+            is_borrowed: AtomicBool::new(false),
+            frames: [const { AtomicU8::new(0) }; _],
+        }
+    }
+}
+
 static CHUNKS: Once<Vec<StaticRef<ChunkState>>> = Once::new();
 
 /// Gives mem the root archive, and lends that to `borrower`.
@@ -51,12 +62,7 @@ pub fn set_up(root: Range<Frame>, borrower: Option<&Domain>) -> Option<()> {
 fn give_to_mem(chunk: Chunk, is_borrowed: bool) -> Option<&'static ChunkState> {
     let slot = CHUNKS.get()?.get(chunk.0)?;
     if slot.get().is_none() {
-        let fresh = ChunkState {
-            uses: AtomicU32::new(RETURNED),
-            is_borrowed: AtomicBool::new(false),
-            frames: [const { AtomicU8::new(0) }; _],
-        };
-        slot.set(Some(Box::leak(Box::write(pool::try_box()?, fresh))));
+        slot.set(Some(Box::leak(Box::write(pool::try_box()?, ChunkState::new(RETURNED)))));
     }
     let state = slot.get()?;
     state.frames.iter().for_each(|frame| frame.store(0, Relaxed));
@@ -113,6 +119,9 @@ pub fn return_chunk(first: Frame) -> Result<()> {
     let chunk = Chunk::of(first);
     let state = state(first).filter(|_| chunk.first_frame() == first).ok_or(Error::Invalid)?;
     let refusal = |uses| if uses & RETURNED != 0 { Error::Invalid } else { Error::Busy };
+    if !Guard::ChunkPins.is_on() {
+        state.uses.fetch_and(RETURNED, Relaxed);
+    }
     state.uses.compare_exchange(0, RETURNED, Acquire, Relaxed).map_err(refusal)?;
     physical::leave_window(chunk);
     give_back(chunk, state.is_borrowed.load(Relaxed));
@@ -121,7 +130,10 @@ pub fn return_chunk(first: Frame) -> Result<()> {
 
 #[inline]
 fn state(frame: Frame) -> Option<&'static ChunkState> {
-    CHUNKS.get()?.get(Chunk::of(frame).0)?.get()
+    /// Without the guard, it stands for every chunk that has never been mem's.
+    static FOREIGN: ChunkState = ChunkState::new(0);
+    let state = CHUNKS.get()?.get(Chunk::of(frame).0)?.get();
+    state.or((!Guard::FrameOwner.is_on()).then_some(&FOREIGN))
 }
 
 /// A frame of mem's, which stays mem's while this lives.
@@ -134,7 +146,7 @@ impl Pinned {
     #[inline]
     pub fn new(frame: Frame) -> Result<Self> {
         let pinned = Self { frame, chunk: state(frame).ok_or(Error::Denied)? };
-        if pinned.chunk.uses.fetch_add(1, Acquire) & RETURNED == 0 {
+        if Guard::FrameOwner.allows(pinned.chunk.uses.fetch_add(1, Acquire) & RETURNED == 0) {
             Ok(pinned)
         } else {
             Err(Error::Denied)
@@ -146,7 +158,7 @@ impl Pinned {
     pub fn for_copy(frame: Frame, domain: &Domain, access: Access) -> Option<Self> {
         let pinned = Self::new(frame).ok()?;
         let flags = pinned.flags().load(Relaxed);
-        if !domain.grants.contains(Grants::MEMORY)
+        if !Guard::FrameLoans.allows(domain.grants.contains(Grants::MEMORY))
             && (domain.is_core() || usize::from(flags & !SYNCED) != domain.id)
         {
             return None;

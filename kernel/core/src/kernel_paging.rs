@@ -6,10 +6,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tessera_abi::layout::{MAX_CPUS, PAGE_SIZE};
 use tessera_abi::token::{OpLog, PCache, VSpace};
 use tessera_abi::{Access, Frame};
+use tessera_guards::Guard;
 use tessera_hal::{self as hal, StaticRef};
 
 use crate::frames::Pinned;
-use crate::space::Space;
+use crate::space::{Inner, Space};
 use crate::token;
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -27,30 +28,42 @@ pub fn set_up() {
 /// Returns whether the access is worth trying again.
 #[inline]
 pub fn serve(space: &Space, address: u64, access: Access, cpu: usize) -> bool {
-    if space.vspace.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
-        return false;
+    // The space's own lock comes first, so that mem can take the token's away and wait for that one.
+    let (mut inner, lock) = (space.lock(), &space.vspace.lock);
+    while lock.compare_exchange(0, VSpace::CORE_HOLDS, Acquire, Relaxed).is_err() {
+        if Guard::TokenLocks.is_on() {
+            return false;
+        }
+        hal::relax();
     }
-    let served = fill(space, address & !(PAGE - 1), access, cpu).is_some();
-    space.vspace.lock.store(0, Release);
+    let served = fill(space, &mut inner, address & !(PAGE - 1), access, cpu).is_some();
+    let _ = lock.compare_exchange(VSpace::CORE_HOLDS, 0, Release, Relaxed);
     served
+}
+
+/// How many entries a record says that it has, if it could have so many.
+#[inline(always)]
+fn level(claimed: u32, most: usize) -> Option<usize> {
+    Some(claimed as usize).filter(|&level| Guard::TokenLevels.allows(level <= most))
 }
 
 /// What the range that holds `page` allows.
 #[inline]
 fn allowed(vspace: &VSpace, page: u64) -> Option<Access> {
-    vspace.ranges.iter().take(vspace.len.load(Relaxed) as usize).find_map(|range| {
-        let start = range.start.load(Relaxed);
-        (start & !(PAGE - 1) <= page && page < range.end.load(Relaxed))
-            .then(|| Access::from_bits_truncate(start as u32))
-    })
+    vspace.ranges[..level(vspace.len.load(Relaxed), vspace.ranges.len())?].iter().find_map(
+        |range| {
+            let start = range.start.load(Relaxed);
+            (start & !(PAGE - 1) <= page && page < range.end.load(Relaxed))
+                .then(|| Access::from_bits_truncate(start as u32))
+        },
+    )
 }
 
 #[inline]
-fn fill(space: &Space, page: u64, access: Access, cpu: usize) -> Option<()> {
+fn fill(space: &Space, inner: &mut Inner, page: u64, access: Access, cpu: usize) -> Option<()> {
     let vspace = space.vspace;
     let allowed = allowed(vspace, page).filter(|allowed| allowed.contains(access))?;
     let zero = Frame(vspace.zero_frame.load(Relaxed));
-    let mut inner = space.lock();
     let old = inner.table.get(page);
     if old.access().contains(access) {
         return Some(());
@@ -69,12 +82,18 @@ fn fill(space: &Space, page: u64, access: Access, cpu: usize) -> Option<()> {
     let (cache, log) = (RINGS[cpu].0.get()?, RINGS[cpu].1.get()?);
     let allowance = vspace.allowance.load(Relaxed).checked_sub(1)?;
     let (taken, logged) = (cache.head.load(Relaxed), log.tail.load(Relaxed));
-    let log_full = logged.wrapping_sub(log.head.load(Acquire)) as usize >= log.entries.len();
-    if !(old.is_empty() || old.frame() == zero) || taken == cache.tail.load(Acquire) || log_full {
+    level(logged.wrapping_sub(log.head.load(Acquire)), log.entries.len() - 1)?;
+    let cached = level(cache.tail.load(Acquire).wrapping_sub(taken), cache.frames.len())?;
+    if !(old.is_empty() || old.frame() == zero) || cached == 0 {
         return None;
     }
     let frame = Frame(cache.frames[taken as usize % cache.frames.len()].load(Relaxed));
-    inner.install(page, Pinned::new(frame).ok()?, allowed)?;
+    let Ok(pinned) = Pinned::new(frame) else {
+        // Left there, it would keep the core from all of those behind it.
+        cache.head.store(taken.wrapping_add(1), Release);
+        return None;
+    };
+    inner.install(page, pinned, allowed)?;
     hal::publish_entries();
 
     vspace.allowance.store(allowance, Relaxed);

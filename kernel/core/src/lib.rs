@@ -18,6 +18,7 @@ extern crate alloc;
 pub mod app;
 mod backtrace;
 mod boot;
+mod ceilings;
 mod console;
 #[expect(unsafe_code)]
 mod copy;

@@ -3,10 +3,10 @@
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use tessera_abi::bundle::ON_FAULT_PANIC;
 use tessera_abi::call::{LIFECYCLE, Reply, SERVICE_PRIORITY, START, THREAD};
 use tessera_abi::layout::MAX_DOMAINS;
 use tessera_abi::{Error, Instant, Wait};
+use tessera_guards::Guard;
 use tessera_hal::{self as hal, ServiceFault, StaticRef};
 
 use crate::backtrace::{self, Place};
@@ -104,7 +104,7 @@ pub fn fail(domain: &'static Domain, fault: &ServiceFault) {
         domain.name(),
         Place { address: pc, domain }
     );
-    if domain.spec.on_fault == ON_FAULT_PANIC {
+    if domain.is_vital() {
         panic::stop_system(report, Some(pc), fault.frame_pointer);
     }
     end(domain, Some(thread::current()), report);
@@ -125,7 +125,7 @@ pub fn last_end(domain: &Domain) -> (u64, bool) {
 
 /// Ends a domain as [`fail`] does, wherever its threads are.
 pub fn kill(domain: &'static Domain, killer: &Domain) -> Result<()> {
-    if domain.spec.on_fault == ON_FAULT_PANIC {
+    if !Guard::VitalServices.allows(!domain.is_vital()) {
         return Err(Error::Denied);
     }
     if !advance(domain, State::Running, State::Changing) {

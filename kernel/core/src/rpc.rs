@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use tessera_abi::Error;
 use tessera_abi::call::{Header, Message, Reply, Slot, WORDS};
 use tessera_abi::layout::MAX_DOMAINS;
+use tessera_guards::Guard;
 use tessera_hal::{self as hal, Call, CallLayout, Cpu};
 
 use crate::domain::{self, Class, Domain};
@@ -84,6 +85,9 @@ pub fn invoke(call: &Call) -> Reply {
     let thread = current();
     let capability = thread.domain().capabilities.get(call.message.header.slot());
     match domain::server(capability) {
+        Some(server) if !Guard::InterfaceStamp.is_on() && call.message.header.interface() != 0 => {
+            migrate(thread, server, call.message.header, call)
+        }
         Some(server) => migrate(
             thread,
             server,
@@ -159,7 +163,8 @@ pub fn take_visits() -> impl Iterator<Item = &'static str> + Clone {
 fn reentry_point(thread: &Thread, server: &Domain, call: &Call) -> Result<u64> {
     /// Of the kernel stack, which a longer chain would overflow.
     const KERNEL_STACK_NEEDED: u64 = 8 << 10;
-    if hal::frame_pointer() < stacks::of(thread, domain::core()).start + KERNEL_STACK_NEEDED {
+    let floor = stacks::of(thread, domain::core()).start + KERNEL_STACK_NEEDED;
+    if !Guard::ChainDepth.allows(hal::frame_pointer() >= floor) {
         return Err(Error::NoMemory);
     }
     if server.is_core() {

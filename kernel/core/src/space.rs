@@ -8,6 +8,7 @@ use tessera_abi::call::UNMAP_BATCH;
 use tessera_abi::layout::{MAX_DOMAINS, MAX_SPACES, PAGE_SIZE};
 use tessera_abi::token::VSpace;
 use tessera_abi::{Access, Error, Frame, SpaceId};
+use tessera_guards::Guard;
 use tessera_hal::paging::{PageTable, Root};
 use tessera_hal::{self as hal, Pte, SpinGuard, SpinLock, StaticRef, pool};
 
@@ -51,7 +52,9 @@ static POOL: SpinLock<Pool> = SpinLock::new(Pool { free: None, next_id: 1 });
 #[inline]
 pub fn get(id: u64) -> Result<&'static Space> {
     let space = SPACES[SpaceId(id as u32).index()].get();
-    space.filter(|space| u64::from(space.id().0) == id).ok_or(Error::Invalid)
+    space
+        .filter(|space| Guard::SpaceIds.allows(u64::from(space.id().0) == id))
+        .ok_or(Error::Invalid)
 }
 
 impl Pool {

@@ -12,6 +12,7 @@ use tessera_abi::layout::{
     MAX_DOMAINS, MAX_THREADS, PAGE_SIZE, STACK_HEADER, STACK_SPAN, STACKS_OFFSET,
 };
 use tessera_abi::{Frame, Instant};
+use tessera_guards::Guard;
 use tessera_hal::pool::{self, Need};
 use tessera_hal::{SpinLock, physical};
 
@@ -93,7 +94,8 @@ fn addresses(domain: &Domain, place: u16) -> Range<u64> {
 
 fn pages(domain: &Domain, place: u16) -> Range<u64> {
     let stack = addresses(domain, place);
-    stack.start..stack.end.next_multiple_of(PAGE)
+    let guard_page = if Guard::StackGaps.is_on() { 0 } else { PAGE };
+    stack.start - guard_page..stack.end.next_multiple_of(PAGE)
 }
 
 /// The stack of a thread that is inside `domain`.

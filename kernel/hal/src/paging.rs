@@ -3,6 +3,8 @@
 //! The hardware never writes them (accessed and dirty bits are set in advance), so the owner of a
 //! [`PageTable`] sees plain memory. After changing entries it calls [`PageTable::flush`], or just
 //! [`publish_entries`](crate::publish_entries) if they were empty before.
+//!
+//! The kernel half's tables are write-protected, so an entry there changes only by [`Pte::set`].
 
 use core::ops::{ControlFlow, Range};
 
@@ -73,7 +75,7 @@ unsafe fn child<'a>(entry: Pte) -> &'a mut Table {
 pub(crate) fn set_core_block(address: u64, block: Pte) {
     debug_assert!(address >= CORE_AREA);
     // SAFETY: boot code has put this table in place, and no walk goes through these entries.
-    unsafe { (&raw mut arch::CORE_BLOCKS.0[index(address, 1)]).write_volatile(block) };
+    unsafe { &mut *(&raw mut arch::CORE_BLOCKS).cast::<Pte>().add(index(address, 1)) }.set(block);
     arch::publish_entries();
 }
 
@@ -138,7 +140,7 @@ impl PageTable {
     }
 
     pub(crate) fn set_block(&mut self, address: u64, block: Pte) -> Option<()> {
-        self.table(address, 1, true)?.0[index(address, 1)] = block;
+        self.table(address, 1, true)?.0[index(address, 1)].set(block);
         arch::publish_entries();
         Some(())
     }
@@ -147,13 +149,19 @@ impl PageTable {
     /// pages. `None` is a lack of memory.
     pub fn replace_block(&mut self, address: u64, first: Option<Pte>) -> Option<()> {
         let entry = &mut self.table(address, 1, true)?.0[index(address, 1)];
-        let old = core::mem::replace(entry, Pte::EMPTY);
+        let old = *entry;
+        entry.set(Pte::EMPTY);
         if !old.is_empty() {
             self.flush(address..address + CHUNK_SIZE as u64);
         }
         if old.is_table() {
             // SAFETY: it is unlinked, and a flush of so many pages leaves no walk cached.
-            drop(unsafe { Page::from_frame(old.frame()) });
+            unsafe {
+                match self.asid {
+                    0 => arch::free_kernel_table(old.frame()),
+                    _ => drop(Page::from_frame(old.frame())),
+                }
+            }
             self.tables -= 1;
         }
         // Another core may use the entry at once, so the contents must be there first.
@@ -225,7 +233,8 @@ impl PageTable {
             let start = address;
             address = self.walk(address..range.end, |_, entry| {
                 let Some(slot) = free.next() else { return ControlFlow::Break(()) };
-                *slot = core::mem::replace(entry, Pte::EMPTY).frame();
+                *slot = entry.frame();
+                entry.set(Pte::EMPTY);
                 ControlFlow::Continue(())
             });
             self.flush(start..address);
@@ -314,11 +323,17 @@ impl PageTable {
 
 #[cold]
 fn add_table(entry: &mut Pte, asid: u16) -> Option<()> {
-    let page = if usize::from(asid) > MAX_DOMAINS { Page::spare() } else { Page::vital() };
-    let frame = page?.into_frame();
+    let frame = match usize::from(asid) {
+        0 => arch::new_kernel_table()?,
+        1..=MAX_DOMAINS => Page::vital()?.into_frame(),
+        _ => Page::spare()?.into_frame(),
+    };
     // The zeros must reach the hardware's walker before the pointer to them does.
     arch::publish_entries();
-    *entry = Pte::table(frame, asid != 0);
+    match asid {
+        0 => entry.set(Pte::table(frame, false)),
+        _ => *entry = Pte::table(frame, true),
+    }
     Some(())
 }
 

@@ -69,6 +69,11 @@ pub(crate) fn pool_frame(address: u64) -> Frame {
     Frame::containing(u64::from(chunk) * CHUNK + address % CHUNK)
 }
 
+/// The frame behind a page of the core's image, which nothing maps for writing if it is in the bundle.
+pub fn constant_frame(page: &'static [u8; PAGE_SIZE]) -> Frame {
+    pool_frame(page.as_ptr() as u64)
+}
+
 /// Puts a chunk in the window, if there is room.
 pub fn enter_window(chunk: Chunk) {
     let mut used = WINDOW_USED.lock();
@@ -158,7 +163,7 @@ pub(crate) fn with_chunk(chunk: Chunk, act: impl FnOnce(u64)) {
 }
 
 fn set_early(address: u64, pte: Pte) {
-    *KERNEL.lock().existing_entry(address).expect("boot code made this table") = pte;
+    KERNEL.lock().existing_entry(address).expect("boot code made this table").set(pte);
     arch::publish_entries();
 }
 

@@ -64,7 +64,7 @@ pub fn usage() -> (usize, usize) {
 }
 
 /// Maps more chunks side by side: `chunks` of them, or as many as there are.
-fn grow(chunks: usize) -> Range<u64> {
+pub(crate) fn grow(chunks: usize) -> Range<u64> {
     let mut vacant = VACANT.lock();
     let Some(first) = vacant.find_run(chunks) else { return 0..0 };
     let start = CORE_AREA + first as u64 * CHUNK;
@@ -153,11 +153,6 @@ impl Page {
     pub fn bytes(&mut self) -> &mut [u8; PAGE_SIZE] {
         // SAFETY: the page is owned, and initialised.
         unsafe { &mut *(self.0 as *mut _) }
-    }
-
-    /// Makes what was written to the page safe to execute.
-    pub fn sync_instructions(&self) {
-        arch::sync_instructions(self.0);
     }
 
     /// Hands the page to a page table.

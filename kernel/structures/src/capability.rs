@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_abi::Error;
 use tessera_abi::call::{Rights, Slot};
+use tessera_guards::Guard;
 
 /// One word, so that a call reads it whole without a lock:
 ///
@@ -99,7 +100,8 @@ pub fn derive(
     to: usize,
 ) -> Result<Slot, Error> {
     let parent = tables[domain].get(slot);
-    if !parent.rights().contains(rights | Rights::GRANT) || parent.depth() == MAX_DEPTH {
+    let may_grant = parent.rights().contains(rights | Rights::GRANT);
+    if !Guard::Rights.allows(may_grant) || parent.depth() == MAX_DEPTH {
         return Err(Error::Denied);
     }
     if !rights.contains(Rights::INVOKE) || usize::from(slot.0) >= Slot::COUNT {

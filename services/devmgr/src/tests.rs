@@ -1,6 +1,7 @@
 //! Discovery and naming, on made-up machines.
 
 mod card;
+mod fuzz;
 mod restarts;
 mod switching;
 mod twins;

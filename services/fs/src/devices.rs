@@ -16,6 +16,8 @@ use crate::mount::Volume;
 use crate::terminal::{Opening, is_served_by, outlast};
 
 pub const MEMORY_MAJOR: u32 = 1;
+/// Of one server, which might otherwise list them for ever. It is twice as many as tty has.
+const MAX_NODES: usize = 8192;
 
 #[derive(Clone, Copy)]
 pub enum Builtin {
@@ -146,7 +148,7 @@ impl Devices {
             {
                 nodes.try_reserve(batch.len()).map_err(|_| Errno::ENOMEM)?;
                 nodes.extend(batch.iter().take(count));
-                if count < batch.len() {
+                if count < batch.len() || nodes.len() - first >= MAX_NODES {
                     break;
                 }
             }

@@ -18,7 +18,7 @@ use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::recovery::Until;
 use tessera_runtime::account::Charge;
 use tessera_runtime::sync::Mutex;
-use tessera_runtime::{Errno, Lease, LeaseMut};
+use tessera_runtime::{Errno, Lease, LeaseMut, Peer, info};
 
 use crate::attributes::MAX_SIZE;
 use crate::block::Opened;
@@ -353,6 +353,16 @@ impl OpenFile {
         };
         let target = base.checked_add_signed(offset).filter(|&target| target <= MAX_SIZE);
         target.inspect(|&target| self.offset.store(target, Relaxed)).ok_or(Errno::EINVAL)
+    }
+
+    /// The domain that [`watch`](Self::watch) has publish its readiness.
+    pub fn publisher(&self) -> u32 {
+        match self.backing {
+            Backing::Device(server, _) => Peer::domain_of(server),
+            Backing::Terminal(_) => crate::terminal::domain(),
+            _ => None,
+        }
+        .unwrap_or(info().id)
     }
 
     /// Starts publishing its readiness or, without `on`, stops.

@@ -190,6 +190,10 @@ impl Files for Fs {
         self.list_file(file, into, false)
     }
 
+    fn publisher(&self, file: FileId) -> Result<u32> {
+        Ok(self.files.get(file.0)?.publisher())
+    }
+
     fn watch(&self, file: FileId, list: ListId) -> Result<PollEvents> {
         self.files.get(file.0)?.watch(list, true)
     }

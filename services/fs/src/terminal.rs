@@ -10,9 +10,13 @@ use tessera_interfaces::recovery::{self, Until};
 use tessera_runtime::sync::Once;
 use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 
+pub fn domain() -> Option<u32> {
+    recovery::domain_of::<dyn Terminals>()
+}
+
 fn server() -> Option<&'static dyn Device> {
     static SERVER: Once<Option<&dyn Device>> = Once::new();
-    *SERVER.get_or_init(|| Peer::<dyn Device>::in_domain(recovery::domain_of::<dyn Terminals>()?))
+    *SERVER.get_or_init(|| Peer::<dyn Device>::in_domain(domain()?))
 }
 
 pub fn is_served_by(other: &dyn Device) -> bool {

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use tessera_runtime::abi::token::{OpLog, PCache, VRange, VSpace};
-use tessera_runtime::{Frame, SpaceId, thread};
+use tessera_runtime::{Frame, SpaceId};
 
 use crate::frames::FramePool;
 use crate::regions::{Region, Regions};
@@ -22,6 +22,11 @@ fn bounds(range: &VRange) -> Range<u64> {
     range.start.load(Relaxed) & !(PAGE - 1)..range.end.load(Relaxed)
 }
 
+/// A length that the record could not hold counts as 0, and so is put right by the next change.
+fn len(token: &VSpace) -> usize {
+    Some(token.len.load(Relaxed) as usize).filter(|&len| len <= token.ranges.len()).unwrap_or(0)
+}
+
 fn store(range: &VRange, region: &Region) {
     range.start.store(region.start | u64::from(region.granted().bits()), Relaxed);
     range.end.store(region.end, Relaxed);
@@ -31,10 +36,9 @@ impl Published {
     #[inline]
     pub fn lock(space: SpaceId) -> Self {
         let token = if ENABLED { kernel::record::<VSpace>(space.index() as u32) } else { None };
-        while token
-            .is_some_and(|token| token.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err())
-        {
-            thread::yield_now();
+        if token.is_some_and(|token| token.lock.swap(VSpace::MEM_HOLDS, Acquire) != 0) {
+            // If it was the core that held it, this returns once that fault has been served.
+            let _ = kernel::count_tables(space);
         }
         Self(token)
     }
@@ -69,7 +73,7 @@ impl Published {
     /// Catches up with a change to the regions in `changed`, which may have merged with neighbours.
     pub fn update(&self, regions: &Regions, changed: Range<u64>) {
         let Some(token) = self.token() else { return };
-        let (mut len, mut stale) = (token.len.load(Relaxed) as usize, changed.clone());
+        let (mut len, mut stale) = (len(token), changed.clone());
         for index in (0..len).rev() {
             let (entry, last) = (&token.ranges[index], &token.ranges[len - 1]);
             let range = bounds(entry);
@@ -91,7 +95,7 @@ impl Published {
     /// Publishes a region that has faulted. If there is no room, the others give way in `turn`.
     pub fn insist(&self, region: &Region, turn: &mut usize) {
         let Some(token) = self.token() else { return };
-        let len = token.len.load(Relaxed) as usize;
+        let len = len(token);
         if token.ranges[..len].iter().any(|range| range.end.load(Relaxed) == region.end) {
             return;
         }
@@ -123,6 +127,11 @@ fn cpus() -> Range<u32> {
 pub fn drain_logs(mut each: impl FnMut(SpaceId, Frame)) {
     for log in cpus().filter_map(kernel::record::<OpLog>) {
         let (mut head, tail) = (log.head.load(Relaxed), log.tail.load(Acquire));
+        if tail.wrapping_sub(head) as usize > log.entries.len() {
+            // The core appends nothing to such a log, and no entry in it can be believed.
+            log.head.store(tail, Release);
+            continue;
+        }
         while head != tail {
             let entry = &log.entries[head as usize % log.entries.len()];
             each(SpaceId(entry.space.load(Relaxed)), Frame(entry.frame.load(Relaxed)));
@@ -134,16 +143,24 @@ pub fn drain_logs(mut each: impl FnMut(SpaceId, Frame)) {
     }
 }
 
+/// A ring that claims more frames than it can hold, which the core takes none from, is emptied.
 fn level(cache: &PCache) -> usize {
-    cache.tail.load(Relaxed).wrapping_sub(cache.head.load(Acquire)) as usize
+    let head = cache.head.load(Acquire);
+    let level = cache.tail.load(Relaxed).wrapping_sub(head) as usize;
+    if level > cache.frames.len() {
+        cache.tail.store(head, Release);
+        return 0;
+    }
+    level
 }
 
 /// Tops up a core's PCache if it is low. If memory is short it stays so, and faults come to mem.
 pub fn refill(cpu: u32, pool: &mut FramePool) {
     let cache = if ENABLED { kernel::record::<PCache>(cpu) } else { None };
-    let Some(cache) = cache.filter(|cache| level(cache) < PCACHE_LEVEL / 2) else { return };
+    let low = cache.map(|cache| (cache, level(cache))).filter(|it| it.1 < PCACHE_LEVEL / 2);
+    let Some((cache, level)) = low else { return };
     let mut frames = [Frame::NONE; PCACHE_LEVEL];
-    let frames = &mut frames[level(cache)..];
+    let frames = &mut frames[level..];
     if pool.allocate_ahead(frames).is_ok() {
         let mut tail = cache.tail.load(Relaxed);
         for frame in frames {

@@ -71,7 +71,7 @@ pub struct Thread {
 impl Thread {
     /// `SeqCst` pairs with the shim: either it sees a new signal, or proc sees its new mask.
     pub fn blocked(&self) -> u64 {
-        self.persona.blocked.load(SeqCst)
+        self.persona.blocked.load(SeqCst) & !crate::signal::UNCATCHABLE
     }
 
     pub fn publish_pending(&self, shared: &Pending) {

@@ -39,6 +39,7 @@ pub fn of_thread(id: ThreadId) -> Usage {
         if version % 2 == 0 && record.version.load(Relaxed) == version {
             break times;
         }
+        core::hint::spin_loop();
     };
     let (waits, preemptions) = (record.waits.load(Relaxed), record.preemptions.load(Relaxed));
     let faults = record.faults.load(Relaxed);

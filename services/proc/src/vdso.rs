@@ -1,5 +1,7 @@
 //! The two pages of the vDSO, which every program gets: its data, and above that its code.
 
+use core::sync::atomic::{Ordering::Release, fence};
+
 use linux_raw_sys::general as linux;
 use tessera_interfaces::Result;
 use tessera_interfaces::blocks::{BlockAccess, BlockId, Label};
@@ -69,6 +71,7 @@ impl Vdso {
         let Some(&[page, _]) = self.pages.get() else { return change() };
         let (changing, settled) = (2 * version + 1, 2 * version + 2);
         self.memory.write_page(page, 0, changing.as_bytes())?;
+        fence(Release);
         let outcome = change();
         let offsets = core::array::from_fn(|clock| match clock as u32 {
             linux::CLOCK_REALTIME | linux::CLOCK_REALTIME_COARSE => time::epoch(),
@@ -82,6 +85,8 @@ impl Vdso {
         let (tick_scale, zone) = (info().tick_scale, transmute!(zone));
         let data = Data { sequence: changing, tick_scale, zone, offsets };
         self.memory.write_page(page, 0, data.as_bytes())?;
+        // A call to mem is only a copy, and promises no order.
+        fence(Release);
         self.memory.write_page(page, 0, settled.as_bytes()).and(outcome)
     }
 }

@@ -18,6 +18,16 @@ pub trait Commands: Service {
     /// The node's name and minor number.
     fn node(&self) -> (&'static str, u32);
     fn run(&self, words: &mut Words) -> Result<u64>;
+
+    /// What it says of a read or a write that came to `outcome`.
+    fn report(&self, outcome: Result<usize>) -> Result<usize> {
+        outcome
+    }
+
+    /// The node is being polled, through `list`.
+    fn watch(&self, _list: ListId) -> Result<PollEvents> {
+        Err(Errno::EPERM)
+    }
 }
 
 /// The service `S`, with a node.
@@ -60,15 +70,15 @@ impl<S: Commands> Device for Controlled<S> {
     }
 
     fn read(&self, _: DeviceHandle, _: LeaseMut<'_>, _: bool) -> Result<usize> {
-        Err(Errno::EINVAL)
+        self.0.report(Err(Errno::EINVAL))
     }
 
     fn write(&self, _: DeviceHandle, from: Lease<'_>, _: bool) -> Result<usize> {
-        self.run(from).map(|_| from.len())
+        self.0.report(self.run(from).map(|_| from.len()))
     }
 
-    fn watch(&self, _: DeviceHandle, _: ListId, _: bool) -> Result<PollEvents> {
-        Err(Errno::EPERM)
+    fn watch(&self, _: DeviceHandle, list: ListId, on: bool) -> Result<PollEvents> {
+        if on { self.0.watch(list) } else { Ok(PollEvents::empty()) }
     }
 
     fn ioctl(

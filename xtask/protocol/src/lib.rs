@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 pub mod frame;
+#[cfg(test)]
+mod fuzz;
 mod request;
 
 pub use request::{Link, MAX_REQUEST, MAX_STRINGS, PROGRAM_END, Request, Streams, WindowSize};

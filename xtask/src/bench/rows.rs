@@ -2,6 +2,7 @@
 
 use crate::board::Board;
 use crate::options::Controller;
+use crate::system::{MONITOR, MONITOR_TRAPS};
 
 /// Features to turn on, and features to turn off.
 pub type Features = (&'static [&'static str], &'static [&'static str]);
@@ -14,6 +15,7 @@ const CACHES: [(&str, Features); 3] = [
     ("coalesced", (&["coalesce-fs-mm"], &["shared-page-cache"])),
     ("shared", (&["coalesce-fs-mm", "shared-page-cache"], &[])),
 ];
+const TRAPS: Features = (&[MONITOR, MONITOR_TRAPS], &[]);
 const TWINNED: &[&str] = &["linux-nvme", "nvme-twin"];
 const PAGES: u32 = 8192;
 
@@ -87,11 +89,15 @@ pub fn all(board: Board) -> Vec<Row> {
         };
         rows.push(Row { target: target(&name, board), name, operation, features, overlays });
     };
+    let has_traps = board != Board::Pc;
     for (from, to) in (0..3).flat_map(|from| (0..3).map(move |to| (from, to))) {
         let server = if to == 0 { "shim".to_owned() } else { format!("server-ic{to}") };
         let command = format!("{} {server}", if from == 0 { "shim-ping" } else { "ping" });
         let operation = Operation::Native(from.max(1), command, 20_000);
-        add(format!("rpc/ic{from}-ic{to}"), operation, UNCHANGED);
+        add(format!("rpc/ic{from}-ic{to}"), operation.clone(), UNCHANGED);
+        if has_traps && from == to && to != 0 {
+            add(format!("monitor-traps/rpc-ic{from}"), operation, TRAPS);
+        }
     }
     for class in [1, 2] {
         for (name, command, count) in [
@@ -133,6 +139,9 @@ pub fn all(board: Board) -> Vec<Row> {
         ("message", 4_000),
     ] {
         add(format!("linux/{name}"), Operation::Linux(name, count), UNCHANGED);
+        if has_traps && ["getppid", "pipe", "fork"].contains(&name) {
+            add(format!("monitor-traps/{name}"), Operation::Linux(name, count), TRAPS);
+        }
     }
     add("boot".to_owned(), Operation::Boot, UNCHANGED);
     if board != Board::Pi4 {

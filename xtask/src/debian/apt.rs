@@ -188,6 +188,8 @@ impl Apt {
 fn parse_uri_line(line: &str) -> Option<Package> {
     let mut fields = line.rsplit(' ');
     let sha256 = fields.next()?.strip_prefix("SHA256:")?.to_owned();
+    // It will name a file in the cache.
+    (!sha256.is_empty() && sha256.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(())?;
     let mut parts = fields.nth(1)?.strip_suffix(".deb")?.split('_');
     Some(Package {
         name: parts.next()?.to_owned(),
@@ -214,5 +216,21 @@ mod tests {
     #[test]
     fn a_package_without_a_strong_hash_is_refused() {
         assert_eq!(parse_uri_line("'file:/z.deb' z_1_all.deb 1 MD5Sum:00"), None);
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn a_listed_package_is_refused_or_has_a_hash_that_can_name_a_file() {
+        let line = format!("'file:/z.deb' z_1%3a1.2-1_arm64.deb 82508 SHA256:{}", "5b".repeat(32));
+        tessera_mutator::fuzz(500, |mutator| {
+            let Some(package) = parse_uri_line(&mutator.text(&[&line])) else { return false };
+            assert!(!package.sha256.is_empty());
+            assert!(package.sha256.bytes().all(|byte| byte.is_ascii_hexdigit()));
+            true
+        });
     }
 }

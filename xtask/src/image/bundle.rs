@@ -6,10 +6,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use object::Object;
 use tessera_abi::bundle::{self, Header, MAX_CONFIG, Name, PROGRAM_END, Span};
-use tessera_abi::layout::{IC2_BASE, IMAGE_OFFSET, INFO_OFFSET, slot_base};
+use tessera_abi::layout::{IC2_BASE, IMAGE_OFFSET, INFO_OFFSET, PAGE_SIZE, slot_base};
+use tessera_guards::Guard;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::elf::{Elf, Segment};
+use super::scanner;
 use crate::board::Board;
 use crate::linux::Kernel;
 use crate::options::Options;
@@ -55,10 +57,12 @@ pub fn base(domain: &Domain) -> u64 {
 #[derive(Default)]
 pub struct Bundle {
     bytes: Vec<u8>,
-    /// Where each distinct array lies. An image's code is the same at either class.
+    /// Where each distinct array lies. Domains that have the same code share it.
     spans: BTreeMap<Vec<u8>, Span>,
     domains: Span,
     domains_without_ic1: Span,
+    /// False only for a test that shows what the scanner prevents.
+    scans: bool,
 }
 
 impl Bundle {
@@ -79,7 +83,8 @@ impl Bundle {
         let policies: Vec<_> = layout.domains.iter().map(|domain| domain.policy).collect();
         let config = [policies.as_bytes(), &config].concat();
 
-        let mut bundle = Self { bytes: vec![0; size_of::<Header>()], ..Self::default() };
+        let scans = !layout.unguarded.contains(&Guard::Scanner);
+        let mut bundle = Self { bytes: vec![0; size_of::<Header>()], scans, ..Self::default() };
         let (mut domains, mut without_ic1) = (Vec::new(), Vec::new());
         for (index, domain) in layout.domains.iter().enumerate() {
             let config = match index {
@@ -125,6 +130,17 @@ impl Bundle {
         })
     }
 
+    /// Code is mapped where it lies in the bundle, so it has whole pages to itself.
+    fn push_code(&mut self, Segment { mut data, size, .. }: Segment) -> Span {
+        data.resize((size as usize).next_multiple_of(PAGE_SIZE), 0);
+        let is_aligned = |span: &Span| span.offset.is_multiple_of(PAGE_SIZE as u64);
+        if !self.spans.get(&data).is_some_and(is_aligned) {
+            self.spans.remove(&data);
+            self.bytes.resize(self.bytes.len().next_multiple_of(PAGE_SIZE), 0);
+        }
+        self.push(&data)
+    }
+
     fn domain(
         &mut self,
         domain: &Domain,
@@ -137,6 +153,9 @@ impl Bundle {
 
         let mut loaded = if service { elf.relocate(base)? } else { Vec::new() };
         let mut functions = elf.functions(base);
+        if domain.class == Class::Ic1 && self.scans {
+            scanner::admit(elf, &domain.package)?.apply(base, &mut loaded, &mut functions);
+        }
         if let Some(linux) = linux {
             join(&mut loaded, linux)?;
             functions.extend(linux.functions(0));
@@ -146,9 +165,12 @@ impl Bundle {
             segments.push(bundle::Segment {
                 address: segment.address,
                 size: segment.size,
-                data: self.push(&segment.data),
                 writable: segment.writable.into(),
                 executable: segment.executable.into(),
+                data: match segment.executable {
+                    true => self.push_code(segment),
+                    false => self.push(&segment.data),
+                },
             });
         }
         let entry = if service { base.wrapping_add(elf.0.entry()) } else { 0 };

@@ -56,7 +56,7 @@ impl<'a> Elf<'a> {
         let named = |name| format!("{:#}", rustc_demangle::demangle(name)) == path;
         let symbol = self.0.symbols().find(|symbol| symbol.name().is_ok_and(named));
         let symbol = symbol.with_context(|| format!("it has no static {path}"))?;
-        Ok(symbol.address()..symbol.address() + symbol.size())
+        Ok(symbol.address()..symbol.address().saturating_add(symbol.size()))
     }
 
     /// Its functions by address, once address 0 is moved to `base`.
@@ -84,6 +84,8 @@ impl<'a> Elf<'a> {
             let (start, flags) = (header.p_vaddr(LE), header.p_flags(LE));
             let end = start.saturating_add(header.p_memsz(LE));
             ensure!(end <= limit, "it ends at {end:#x}, past the room for an image");
+            let fits = header.p_filesz(LE) <= header.p_memsz(LE);
+            ensure!(fits, "the segment at {start:#x} has more bytes in the file than in memory");
             let lead = start % PAGE;
             let segment = Segment {
                 address: base + start - lead,
@@ -124,7 +126,8 @@ impl<'a> Elf<'a> {
                         bail!("the relocation at {offset:#x} is of type {kind}, not relative")
                     }
                 }
-                let place = segments.iter_mut().find_map(|segment| {
+                // Code stays as it was linked, so that a scan of it holds at every address.
+                let place = segments.iter_mut().filter(|it| !it.executable).find_map(|segment| {
                     let at = base.checked_add(offset)?.checked_sub(segment.address)?;
                     segment.data.get_mut(at as usize..)?.first_chunk_mut()
                 });

@@ -6,6 +6,7 @@ mod guards;
 mod launcher;
 mod linux;
 mod modules;
+mod scanner;
 mod tessera;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! These link tiny programs with the real toolchain, and read back what xtask makes of them.
 
+mod fuzz;
+
 use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::process::Command;

@@ -3,6 +3,8 @@
 mod adapter;
 mod controller;
 mod devices;
+#[cfg(test)]
+mod fuzz;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -97,8 +99,8 @@ pub struct Machine {
     /// The interrupt controller's version, on virt [default: 3]
     #[arg(long, value_name = "2|3", value_parser = clap::value_parser!(u8).range(2..=3))]
     pub gic: Option<u8>,
-    /// QEMU's CPU model and flags, in place of the board's
-    #[arg(long, value_name = "MODEL", hide = true)]
+    /// QEMU's CPU model and flags, in place of the board's; on virt, `max` has pointer authentication
+    #[arg(long, value_name = "MODEL")]
     pub cpu: Option<String>,
     #[command(flatten)]
     pub devices: Devices,

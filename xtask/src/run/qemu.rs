@@ -9,7 +9,8 @@ use rustix::process::{self, Signal};
 
 use crate::board::Board;
 use crate::image::Image;
-use crate::options::Network;
+use crate::options::{Kernel, Network};
+use crate::system::MONITOR;
 use crate::tools;
 
 pub const GDB_ADDRESS: &str = "127.0.0.1:1234";
@@ -53,6 +54,10 @@ pub fn command(image: &Image) -> Result<Command> {
         Board::Pc if image.has_iommu() => qemu.args(["-device", "intel-iommu,intremap=off"]),
         _ => &mut qemu,
     };
+    let has_monitor = machine.kernel == Kernel::Tessera && image.layout.features.contains(MONITOR);
+    if board == Board::Virt && has_monitor {
+        qemu.args(["-M", "virtualization=on"]);
+    }
     if board != Board::Pi4 {
         qemu.args(["-smp", &machine.smp.to_string(), "-m", &format!("{}M", machine.mem >> 20)]);
     }

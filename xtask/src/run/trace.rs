@@ -61,3 +61,20 @@ mod tests {
         assert_eq!(unsupported.to_string(), "unsupported calls: bpf (2)");
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn a_line_is_passed_over_or_split_into_parts_that_make_it_up() {
+        tessera_mutator::fuzz(500, |mutator| {
+            let text = mutator.text(&["core: 2/3 openat(-100, \"a) = b\") = ENOENT [fs mem]\n"]);
+            let Some(Line { name, arguments, result, services }) = Line::parse(&text) else {
+                return false;
+            };
+            assert!(text.trim_end().ends_with(&format!("{name}({arguments}) = {result} [{services}]")));
+            true
+        });
+    }
+}

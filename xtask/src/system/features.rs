@@ -6,14 +6,17 @@ use anyhow::{Result, bail, ensure};
 
 use super::file::{At, Description};
 use super::{KERNEL, SERVICES, suggest};
+use crate::board::Board;
 use crate::cargo::Package;
 use crate::options::SystemOptions;
 
 /// Features that put two services in one image.
 pub const COALESCING: [(&str, [&str; 2]); 1] = [("coalesce-fs-mm", ["fs", "mem"])];
 /// The first of each pair works only with the second.
-const NEEDS: [(&str, &str); 1] = [("shared-page-cache", "coalesce-fs-mm")];
-const STANDARD: [&str; 3] = ["coalesce-fs-mm", "shared-page-cache", "kernel-paging"];
+const NEEDS: [(&str, &str); 2] = [("shared-page-cache", "coalesce-fs-mm"), (MONITOR_TRAPS, MONITOR)];
+const STANDARD: [&str; 5] = ["coalesce-fs-mm", "shared-page-cache", "kernel-paging", MONITOR, MONITOR_TRAPS];
+pub const MONITOR: &str = "monitor";
+pub const MONITOR_TRAPS: &str = "monitor-traps";
 /// What `--unguard` needs of the kernel.
 const GUARD_SWITCHES: &str = "guard-switches";
 
@@ -65,6 +68,9 @@ pub fn resolve(
                 "{origin}: the feature `{feature}` needs `{needed}`; have both, or leave out both"
             );
         }
+    }
+    if let Some(origin) = on.get(MONITOR_TRAPS).filter(|_| options.board == Board::Pc) {
+        bail!("{origin}: the feature `{MONITOR_TRAPS}` needs Arm's EL2, which the board pc lacks");
     }
     Ok(on)
 }

@@ -174,7 +174,8 @@ impl Source {
 
     fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let origin = self.origin(error.span().unwrap_or(0..0));
+            let span = error.span().unwrap_or(0..0);
+            let origin = self.origin(span.clone());
             // serde quotes the unknown name and then the known ones.
             let mut quoted = error.message().split('`').skip(1).step_by(2);
             let unknown = [("unknown field", "key"), ("unknown variant", "value")];
@@ -185,9 +186,22 @@ impl Source {
                 (Some((_, what)), Some(wrong)) => {
                     anyhow!("{origin}: unknown {what} `{wrong}`; {}", suggest(wrong, quoted))
                 }
-                _ => anyhow!("{origin}: {}", error.message().trim_end()),
+                _ => {
+                    let message = error.message().trim_end();
+                    let message = message.replace("expected i64", "expected a whole number");
+                    anyhow!("{origin}: {message}{}", self.lookalike(span).unwrap_or_default())
+                }
             }
         })
+    }
+
+    /// Names what a word processor may have put in place of a space, a quote or a sign, on the line of
+    /// an error and no further on than that.
+    fn lookalike(&self, span: Range<usize>) -> Option<String> {
+        let line = self.text.get(..span.start)?.rfind('\n').map_or(0, |end| end + 1);
+        let text = self.text.get(line..span.end)?.trim_start_matches('\u{feff}');
+        let odd = text.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric())?;
+        Some(format!("; the line holds U+{:04X}, and TOML's syntax is all ASCII", odd as u32))
     }
 
     /// `chain` holds the files that extend this one.

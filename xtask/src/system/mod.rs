@@ -22,6 +22,7 @@ use serde::Deserialize;
 use tessera_abi::bundle::{DeviceRule, Grants, Policy};
 use tessera_guards::Guard;
 
+pub use self::features::{MONITOR, MONITOR_TRAPS};
 pub use self::file::At;
 pub use self::overlay::{extend, overlay};
 use crate::linux::Recipe;

@@ -1,3 +1,5 @@
+mod fuzz;
+
 use std::fs;
 
 use clap::Parser;
@@ -99,11 +101,11 @@ fn the_file_applies_first_then_features_then_placements() {
     let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
     assert_eq!(
         shown("strict", ""),
-        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, iommu, drivers, net, sysv; features kernel-paging"
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, iommu, drivers, net, sysv; features kernel-paging, monitor"
     );
     assert_eq!(
         shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
-        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, iommu, drivers, net, sysv; features coalesce-fs-mm, extra"
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, iommu, drivers, net, sysv; features coalesce-fs-mm, extra, monitor"
     );
     assert_eq!(
         shown("phone", "--no-default-features --place fs=ic2"),
@@ -118,6 +120,8 @@ fn conflicts_are_refused_by_name() {
         phone("--without coalesce-fs-mm"),
         &["`shared-page-cache` needs `coalesce-fs-mm`"],
     );
+    assert_refused(phone("--features monitor-traps --without monitor"), &["needs `monitor`"]);
+    assert_refused(phone("--features monitor-traps --board pc"), &["needs Arm's EL2"]);
     assert_refused(phone("--features extra --without extra"), &["`extra` is in both"]);
     assert_refused(
         phone("--place fs=ic1 --place mem=ic2"),
@@ -391,4 +395,18 @@ fn a_wrong_restart_policy_is_refused_at_its_line() {
     ] {
         assert_refused(extend("phone", &format!("[services.{keys}"), ""), &[expected]);
     }
+}
+
+#[test]
+fn a_character_that_only_looks_like_syntax_is_named() {
+    for (line, code) in [
+        ("format =\u{a0}1", "U+00A0"),
+        ("format\u{a0}= 1", "U+00A0"),
+        ("extends = \u{201c}strict\u{201d}", "U+201C"),
+    ] {
+        let error = resolve(&format!("# \u{2014}\n{line}\n"), "").err().unwrap();
+        assert!(error.starts_with("my.toml:2: ") && error.contains(code), "{error}");
+    }
+    let error = resolve("format = \"1\"", "").err().unwrap();
+    assert!(error.ends_with("expected a whole number"), "{error}");
 }

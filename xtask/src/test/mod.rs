@@ -9,6 +9,7 @@ mod disk;
 mod drivers;
 mod exhaustion;
 mod faults;
+mod fuzz;
 mod host_tests;
 mod invoke;
 mod isolation;
@@ -59,6 +60,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("network", network::plan),
     ("drivers", drivers::plan),
     ("faults", faults::plan),
+    ("fuzz", fuzz::plan),
 ];
 /// Every suite, on a larger matrix.
 const FULL: &str = "full";

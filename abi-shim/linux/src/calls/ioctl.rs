@@ -2,6 +2,7 @@
 
 use linux_raw_sys::general::O_CLOEXEC;
 use linux_raw_sys::ioctl::*;
+use tessera_interfaces::jobs::Terminals;
 use tessera_interfaces::device::framebuffer::*;
 use tessera_interfaces::disks::HDIO_GETGEO;
 use tessera_interfaces::files::OpenFlags;

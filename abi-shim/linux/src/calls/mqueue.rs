@@ -76,6 +76,10 @@ impl Object for Queue {
         Ok(len)
     }
 
+    fn publisher(&self) -> u32 {
+        crate::poll_list::server_of::<dyn MessageQueues>()
+    }
+
     fn watch(&self, list: ListId) -> Result<()> {
         QUEUES.watch(self.id, list).map(|()| self.list.store(list.0, Relaxed))
     }

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::{O_EXCL, O_NONBLOCK};
+use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::files::Anonymous;
 use tessera_interfaces::process_handles::{Handle, Scope};
 use tessera_interfaces::readiness::ListId;
@@ -51,6 +52,10 @@ impl Pidfd {
 }
 
 impl Object for Pidfd {
+    fn publisher(&self) -> u32 {
+        crate::poll_list::server_of::<dyn ProcessHandles>()
+    }
+
     fn watch(&self, list: ListId) -> Result<()> {
         // Only a thread that guesses the descriptor of another's `clone` can come this early.
         if self.handle() == Handle::default() {

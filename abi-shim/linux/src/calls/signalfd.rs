@@ -7,6 +7,7 @@ use linux_raw_sys::general::{
     O_CLOEXEC, O_NONBLOCK, SI_KERNEL, SI_SIGIO, SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGSEGV,
     SIGSYS, SIGTRAP,
 };
+use tessera_interfaces::timers::Timers;
 use tessera_interfaces::files::Anonymous;
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::readiness::{ListId, PollEvents};
@@ -122,6 +123,10 @@ impl Object for SignalFile {
             tessera_core::app::preemption_point();
         }
         Ok(done)
+    }
+
+    fn publisher(&self) -> u32 {
+        crate::poll_list::server_of::<dyn Timers>()
     }
 
     fn watch(&self, list: ListId) -> Result<()> {

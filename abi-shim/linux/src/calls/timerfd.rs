@@ -3,6 +3,7 @@
 use linux_raw_sys::general::{
     TFD_CLOEXEC, TFD_NONBLOCK, TFD_TIMER_ABSTIME, TFD_TIMER_CANCEL_ON_SET,
 };
+use tessera_interfaces::timers::Timers;
 use tessera_interfaces::files::Anonymous;
 use tessera_interfaces::processes::TimerSetting;
 use tessera_interfaces::readiness::ListId;
@@ -26,6 +27,10 @@ impl Object for TimerFile {
         require(into.len() >= size_of::<u64>())?;
         into.write_all(TIMERS.read_file(self.0, nonblocking)?.as_bytes())?;
         Ok(size_of::<u64>())
+    }
+
+    fn publisher(&self) -> u32 {
+        crate::poll_list::server_of::<dyn Timers>()
     }
 
     fn watch(&self, list: ListId) -> Result<()> {

@@ -4,6 +4,7 @@ use core::ops::ControlFlow::{self, Break, Continue};
 
 use linux_raw_sys::general::{SA_NODEFER, SA_ONSTACK, SA_RESTORER, SI_KERNEL, SIGKILL, SIGSEGV};
 use tessera_core::app::{self, Trap};
+use tessera_guards::Guard;
 use tessera_interfaces::signals::{Delivery, Next};
 use tessera_runtime::{Errno, account};
 
@@ -14,6 +15,9 @@ use crate::{MEMORY, Result, SIGNALS, arch, trace};
 /// Finishes a call whose handler gave `errno`. It breaks if the thread must end.
 #[inline(never)]
 pub fn after_failure(task: &mut Task, mut errno: Errno) -> ControlFlow<()> {
+    if !Guard::ReplyCodes.is_on() {
+        errno = restart::from_shown(errno);
+    }
     if task.has_pace() {
         errno = task.leave_call(errno);
     }

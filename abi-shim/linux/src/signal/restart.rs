@@ -8,16 +8,31 @@ use tessera_runtime::{Errno, Instant};
 use crate::Result;
 use crate::task::Task;
 
+/// Added to the numbers that Linux has for such codes. No reply can give an error so high.
+const PRIVATE: u16 = 0x8000;
+
 /// Restart, whatever handler runs.
-pub const ALWAYS: Errno = Errno(513);
+pub const ALWAYS: Errno = Errno(PRIVATE + 513);
 /// Restart only if no handler runs, as after a stop.
-pub const UNLESS_HANDLED: Errno = Errno(514);
+pub const UNLESS_HANDLED: Errno = Errno(PRIVATE + 514);
 /// Fail with `EINTR` even then.
-pub const NEVER: Errno = Errno(515);
+pub const NEVER: Errno = Errno(PRIVATE + 515);
 /// The result is in its register, and signals are due.
-pub const SIGNALS_DUE: Errno = Errno(516);
+pub const SIGNALS_DUE: Errno = Errno(PRIVATE + 516);
 /// The thread ends.
-pub const EXIT: Errno = Errno(517);
+pub const EXIT: Errno = Errno(PRIVATE + 517);
+
+/// How a tracer sees a code.
+pub fn shown(code: Errno) -> Errno {
+    Errno(code.0 & !PRIVATE)
+}
+
+/// The code that is [`shown`] so, or else the plain error.
+pub fn from_shown(errno: Errno) -> Errno {
+    Some(Errno(errno.0 | PRIVATE))
+        .filter(|code| (ALWAYS.0..=EXIT.0).contains(&code.0))
+        .unwrap_or(errno)
+}
 
 pub(super) fn survives_handler(code: Errno, action: &Action) -> bool {
     code == ALWAYS || code == Errno::EINTR && action.flags & u64::from(SA_RESTART) != 0

@@ -19,7 +19,7 @@ use tessera_runtime::sync::Once;
 use tessera_runtime::{Errno, Lease, LeaseMut, Peer, thread, token};
 
 use crate::Result;
-use crate::file::{Object, OpenFile};
+use crate::file::{Object, OpenFile, checked_count};
 use crate::signal::restart;
 
 pub static SOCKETS: Peer<dyn Sockets> = Peer::new();
@@ -126,7 +126,8 @@ impl Socket {
     #[inline]
     pub fn send(&self, from: Lease<'_>, flags: MessageFlags) -> Result<usize> {
         let Credentials { pid, uid, gid } = credentials(REAL)?;
-        SOCKETS.write(self.id, from, flags, pid, uid, gid).map_err(after_wait)
+        let sent = SOCKETS.write(self.id, from, flags, pid, uid, gid).map_err(after_wait)?;
+        checked_count(sent, from.len())
     }
 
     /// Receives data, and closes any files that came with it.
@@ -142,7 +143,8 @@ impl Socket {
     /// Closes it in net, once, and returns the files that were waiting in it.
     fn close(&self) -> parcels::Files {
         let mut files = parcels::Files::new();
-        while !self.closed.load(Relaxed) {
+        // net's word alone does not keep the loop going.
+        for _ in (0..=parcels::MAX_IN_FLIGHT).take_while(|_| !self.closed.load(Relaxed)) {
             match self.call(Until::Done, |id| SOCKETS.close(id)) {
                 Ok(Parcel::NONE) => break,
                 Ok(parcel) => files.append(&mut parcels::take(parcel)),
@@ -164,6 +166,10 @@ impl Object for Socket {
 
     fn write(&self, from: Lease<'_>, nonblocking: bool) -> Result<(usize, u32)> {
         Ok((self.send(from, waiting(nonblocking))?, 0))
+    }
+
+    fn publisher(&self) -> u32 {
+        crate::poll_list::server_of::<dyn Sockets>()
     }
 
     fn watch(&self, list: ListId) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::file::OpenFile;
 use crate::task::Task;
 
 /// For all users together, however privileged.
-const MAX_IN_FLIGHT: usize = 1 << 16;
+pub const MAX_IN_FLIGHT: usize = 1 << 16;
 
 pub type Files = Vec<Arc<OpenFile>>;
 
@@ -95,7 +95,7 @@ fn parcels_in(socket: SocketId) -> Vec<Parcel> {
     loop {
         let count = SOCKETS.parcels(socket, all.len() as u32, &mut batch).unwrap_or(0);
         all.extend(batch.iter().take(count));
-        if count < batch.len() {
+        if count < batch.len() || all.len() >= MAX_IN_FLIGHT {
             return all;
         }
     }

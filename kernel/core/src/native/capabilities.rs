@@ -3,6 +3,7 @@
 use tessera_abi::Error;
 use tessera_abi::call::{Reply, Rights, Slot};
 use tessera_abi::layout::MAX_DOMAINS;
+use tessera_guards::Guard;
 use tessera_hal::SpinLock;
 use tessera_structures::capability::{self, Capability, Table};
 
@@ -52,7 +53,10 @@ pub fn grant(request: Request) -> Result<Reply> {
 
 pub fn revoke(request: Request) -> Result<Reply> {
     let _lock = DERIVATIONS.lock();
-    capability::revoke(&tables(), (request.caller.id, held(request, request.words()[0])?.0));
+    let ancestor = (request.caller.id, held(request, request.words()[0])?.0);
+    if Guard::Revocation.is_on() {
+        capability::revoke(&tables(), ancestor);
+    }
     // Nobody has gained a token, so this needs no memory.
     domain::all().for_each(|domain| _ = token::update_holder(domain));
     Ok(DONE)

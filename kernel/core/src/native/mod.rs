@@ -9,6 +9,7 @@ mod threads;
 use tessera_abi::Error;
 use tessera_abi::call::{Op, Reply, WORDS};
 use tessera_abi::lease::Descriptor;
+use tessera_guards::Guard;
 use tessera_hal::Call;
 use tessera_structures::capability::Capability;
 
@@ -43,8 +44,8 @@ fn narrow<T: TryFrom<u64>>(word: u64) -> Result<T> {
 
 #[inline(never)]
 pub fn perform(caller: &'static Domain, capability: Capability, call: &Call) -> Reply {
-    let op =
-        Op::from_method(call.message.header.method()).filter(|op| capability.is_object(op.slot()));
+    let op = Op::from_method(call.message.header.method())
+        .filter(|op| Guard::Objects.allows(capability.is_object(op.slot())));
     let Some(op) = op else { return Error::Denied.into() };
     let reply = handler(op)(Request { caller, call });
     // The call may have woken a thread that is more urgent.

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use tessera_abi::Error;
 use tessera_abi::call::Reply;
+use tessera_guards::Guard;
 use tessera_hal as hal;
 
 use super::{DONE, Request, narrow, value};
@@ -32,7 +33,9 @@ pub fn log(request: Request) -> Result<Reply> {
     let mut room = [MaybeUninit::uninit(); _];
     let line = bytes(request, &mut room)?;
     // A service cannot start a line of its own, which might pass for the core's.
-    let printable = |&byte: &u8| if byte.is_ascii_graphic() { byte.into() } else { ' ' };
+    let printable = |&byte: &u8| {
+        if Guard::LogLines.allows(byte.is_ascii_graphic()) { byte.into() } else { ' ' }
+    };
     console::log(
         request.caller.name(),
         fmt::from_fn(|f| {

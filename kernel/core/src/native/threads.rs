@@ -6,13 +6,14 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use tessera_abi::call::{MAX_WEIGHT, PRIORITIES, Reply};
 use tessera_abi::token::{Table, ThreadUpdate};
 use tessera_abi::{Error, Instant, ThreadId, Wait};
+use tessera_guards::Guard;
 use tessera_hal::{self as hal, Cpu};
 
 use super::{DONE, Request, narrow, value};
 use crate::domain::Domain;
 use crate::thread::{self, Body, Thread, Unstarted, current};
 use crate::wait::{self, Key};
-use crate::{Result, copy, lifecycle, sched, token, watchdog};
+use crate::{Result, ceilings, copy, lifecycle, sched, token, watchdog};
 
 fn thread(word: u64) -> Result<&'static Thread> {
     thread::get(ThreadId(narrow(word)?))
@@ -111,8 +112,12 @@ pub fn cpu(_: Request) -> Result<Reply> {
 
 pub fn spawn(request: Request) -> Result<Reply> {
     let &[argument, priority, ..] = request.words();
-    let priority = narrow(priority).ok().filter(|&priority| priority < PRIORITIES);
-    let thread = Unstarted::new(sched::Settings::at(priority.ok_or(Error::Invalid)?))?;
+    let priority = narrow(priority).ok().filter(|&it| Guard::Priorities.allows(it < PRIORITIES));
+    let settings = sched::Settings::at(priority.ok_or(Error::Invalid)?);
+    if !ceilings::admits_thread(request.caller) {
+        return Err(Error::NoMemory);
+    }
+    let thread = Unstarted::new(settings)?;
     let id = thread.id();
     thread.launch(Body::Service(request.caller, lifecycle::life(request.caller), argument));
     Ok(value(id.0))

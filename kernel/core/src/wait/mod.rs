@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use tessera_abi::call::DEFAULT_PRIORITY;
 use tessera_abi::{Error, Instant, ThreadId, Wait};
+use tessera_guards::Guard;
 use tessera_hal::{SpinLock, StaticRef};
 use tessera_structures::list::{Links, List};
 
@@ -27,7 +28,8 @@ impl Key {
     pub(crate) const MEMORY: Self = Self { object: u64::MAX - 1, offset: 0 };
 
     pub(crate) fn in_domain(domain: &Domain, address: u64) -> Self {
-        Self { object: 1 << 63 | domain.id as u64, offset: address }
+        let id = if Guard::WaitKeys.is_on() { domain.id as u64 } else { 0 };
+        Self { object: 1 << 63 | id, offset: address }
     }
 
     fn is_in_domain(self) -> bool {

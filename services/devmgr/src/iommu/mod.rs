@@ -4,7 +4,7 @@
 pub mod dmar;
 mod scope;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod tree;
 
 use alloc::vec::Vec;

@@ -20,7 +20,7 @@ fn remapper(address: u64, flags: u8, scopes: &[&[u8]]) -> Vec<u8> {
     [&[0, 0, 16 + scopes.len() as u8, 0, flags, flags, 0, 0], &address[..], &scopes].concat()
 }
 
-fn with_checksum(mut table: Vec<u8>) -> Vec<u8> {
+pub fn with_checksum(mut table: Vec<u8>) -> Vec<u8> {
     table[9] = 0;
     table[9] = table.iter().fold(0, |rest: u8, &byte| rest.wrapping_sub(byte));
     table
@@ -28,7 +28,7 @@ fn with_checksum(mut table: Vec<u8>) -> Vec<u8> {
 
 /// One unit has 00:02.0, what is below 00:1c.0, one function below 00:1d.0 and an I/O APIC. Another has
 /// the rest, and a reserved range lies between them.
-fn dmar() -> Vec<u8> {
+pub fn dmar() -> Vec<u8> {
     let scopes: [&[u8]; 4] = [
         &[1, 8, 0, 0, 0, 0, 2, 0],
         &[2, 8, 0, 0, 0, 0, 0x1c, 0],
@@ -108,8 +108,8 @@ fn functions_behind_a_conventional_bridge_share_its_ids() {
     assert_eq!(found(&covers, &bridges, 0x200), Some((1, vec![0x100, 0x200])));
 }
 
-#[test]
-fn a_device_tree_maps_functions_and_devices_to_streams() {
+/// A PCI host and an Ethernet device, and the SMMU that they are behind.
+pub fn tree_with_iommu() -> Vec<u8> {
     let mut tree = dtoolkit::model::DeviceTree::new();
     let map = [0, 9, 0x1000, 0x100, 0x100, 8, 0, 0x100];
     let host = [
@@ -118,6 +118,8 @@ fn a_device_tree_maps_functions_and_devices_to_streams() {
         ("ranges", &[0x200_0000, 0, 0x1000_0000, 0, 0x1000_0000, 0x100_0000]),
         ("iommu-map", &map),
         ("iommu-map-mask", &[0xfff8]),
+        ("bus-range", &[0, 15]),
+        ("interrupt-map", &[0x800, 0, 0, 1, 9, 0, 3, 4]),
     ];
     tree.root.add_child(node("pcie", "pci-host-ecam-generic", &host));
     let interface = [("reg", &[0, 0x8000, 0x100][..]), ("iommus", &[9, 0x20, 9, 0x21])];
@@ -132,10 +134,15 @@ fn a_device_tree_maps_functions_and_devices_to_streams() {
     let names = dtoolkit::model::DeviceTreeProperty::new_unchecked;
     smmu.add_property(names("interrupt-names", b"gerror\0eventq\0".to_vec()));
     tree.root.add_child(smmu);
+    tree.to_dtb()
+}
+
+#[test]
+fn a_device_tree_maps_functions_and_devices_to_streams() {
     let mut policy = everywhere("arm,smmu-v3");
     policy.0.push(named(3, "mac", DeviceRule::ANYWHERE));
 
-    let (devices, hosts) = crate::tree::survey(&tree.to_dtb(), &policy).unwrap();
+    let (devices, hosts) = crate::tree::survey(&tree_with_iommu(), &policy).unwrap();
     assert_eq!(found(&hosts[0].covers, &[], 0x11), Some((0x905_0000, vec![0x1010])));
     assert_eq!(found(&hosts[0].covers, &[port(8)], 0x100), None);
     let path = devices[0].iommu.as_ref().unwrap();

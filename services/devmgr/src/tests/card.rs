@@ -20,7 +20,7 @@ const ERRORS: u32 = 0xf900 << 16;
 const NVME: u32 = 0x01_08_02;
 const CAN_RESET: u32 = 1 << 28;
 
-const REGISTERS: [(u32, u32, u32); 29] = [
+pub const REGISTERS: [(u32, u32, u32); 29] = [
     (0, ID, 0),
     (8, NVME << 8, 0),
     (COMMAND, 1 << 20, 0x7ff),

@@ -96,3 +96,21 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn options_are_refused_or_shown_in_a_form_that_means_the_same() {
+        let samples = ["sync,commit=30,noauto_da_alloc", "dirsync,noload,data=ordered,barrier=1"];
+        tessera_mutator::fuzz(1000, |mutator| {
+            let text = mutator.rough_text(&samples);
+            let Ok(options) = Options::default().with(0, &text) else { return false };
+            let mut shown = Text::default();
+            options.show(&mut shown).unwrap();
+            assert_eq!(Options::default().with(0, &shown.0), Ok(options));
+            true
+        });
+    }
+}

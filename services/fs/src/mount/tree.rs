@@ -88,8 +88,9 @@ fn hold_point<'p>(point: &'p Place, root: &Inode) -> Result<Option<MutexGuard<'p
         Err(Errno::ENOENT)
     } else if point.inode.is_directory() != root.is_directory() {
         Err(Errno::ENOTDIR)
-    } else if names.is_none() && !point.is_top() {
-        // A generated inode is made anew by each lookup, so it cannot remember a mount.
+    } else if names.is_none() && !point.is_top() && point.inode.mounts.load(Relaxed) == 0 {
+        // A generated inode is made anew by each lookup, so unless it always has a walk look for a
+        // mount, it would forget this one.
         Err(Errno::EINVAL)
     } else {
         Ok(names)

@@ -5,6 +5,7 @@ extern crate std;
 mod cache;
 mod disks;
 mod drive;
+mod fuzz;
 mod generated;
 mod locks;
 mod mocks;

@@ -17,9 +17,11 @@ fn attach(c: Client, path: &str) -> u64 {
     key
 }
 
-#[test]
-fn an_archived_file_keeps_its_frames_until_its_last_use() {
-    let c = Client::new(&[]);
+/// The frames that [`adopt`] puts an archive in.
+pub const ARCHIVE: core::ops::Range<u32> = 100..104;
+
+/// The first page of an archive with each kind of entry, after a `change`.
+pub fn archive_index(change: impl FnOnce(&mut [Entry])) -> Vec<u8> {
     let named = |name_offset, parent, mode| Entry {
         name_offset,
         name_len: 1,
@@ -27,18 +29,44 @@ fn an_archived_file_keeps_its_frames_until_its_last_use() {
         mode,
         ..Entry::default()
     };
-    let entries = [
+    let mut entries = [
         named(0, 0, 0o40755),
         named(0, 0, 0o40755),
         Entry { size: 5000, data: 4096, ..named(1, 1, 0o100644) },
         Entry { link: 2, ..named(2, 0, 0o100644) },
         Entry { size: 1, data: 2, ..named(3, 0, 0o120777) },
+        Entry { size: 1, data: 3 * 4096, ..named(4, 1, 0o100644) },
+        Entry { data: 1 << 32 | 3, ..named(5, 1, 0o20666) },
     ];
-    let header = Header { magic: MAGIC, entries: 5, names_len: 4 };
-    let mut bytes = [header.as_bytes(), entries.as_bytes(), b"dfhl"].concat();
-    bytes.resize(3 * 4096, 0);
+    change(&mut entries);
+    let header = Header { magic: MAGIC, entries: entries.len() as u32, names_len: 10 };
+    [header.as_bytes(), entries.as_bytes(), b"dfhlgc/..\0"].concat()
+}
+
+pub fn adopt(c: Client, mut index: Vec<u8>) -> Result<()> {
+    index.resize(ARCHIVE.len() * 4096, 0);
     let root = c.fs.mounts.root().mount;
-    crate::tmpfs::archive::adopt(&*root.volume.system, Lease::new(&bytes), Frame(100)).unwrap();
+    crate::tmpfs::archive::adopt(&*root.volume.system, Lease::new(&index), Frame(ARCHIVE.start))
+}
+
+#[test]
+fn an_archive_whose_files_share_a_page_or_have_no_proper_name_is_refused() {
+    let with = |change: &dyn Fn(&mut Entry)| {
+        adopt(Client::new(&[]), archive_index(|entries| change(&mut entries[5])))
+    };
+    for page in [0, 2, 4] {
+        assert_eq!(with(&|file| file.data = page * 4096), Err(Errno::EINVAL), "page {page}");
+    }
+    for name in [(5, 0), (5, 2), (7, 1), (7, 2), (9, 1)] {
+        let outcome = with(&|file| (file.name_offset, file.name_len) = name);
+        assert_eq!(outcome, Err(Errno::EINVAL), "{name:?}");
+    }
+}
+
+#[test]
+fn an_archived_file_keeps_its_frames_until_its_last_use() {
+    let c = Client::new(&[]);
+    adopt(c, archive_index(|_| ())).unwrap();
     assert_eq!(c.stat("l").map(|s| (s.size, s.links, s.blocks)), Ok((5000, 2, 16)));
 
     let key = attach(c, "d/f");

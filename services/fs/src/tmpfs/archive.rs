@@ -1,6 +1,7 @@
 //! Building the root from its archive. Files keep the frames that they were loaded into.
 
 use alloc::sync::Arc;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::F_SEAL_SEAL;
@@ -36,15 +37,29 @@ fn text(names: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
     names.get(offset as usize..).and_then(|rest| rest.get(..len as usize)).ok_or(Errno::EINVAL)
 }
 
-fn build(space: &Arc<Space>, entry: &Entry, names: &[u8], archive: Run) -> Result<Arc<Inode>> {
+/// Whether a walk could find it in a directory.
+fn is_name(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..")
+        && name.len() <= NAME_MAX
+        && !name.iter().any(|byte| matches!(byte, b'/' | 0))
+}
+
+/// `free` is the archive's pages that follow those given out so far, so that no frame gets two owners.
+fn build(
+    space: &Arc<Space>,
+    entry: &Entry,
+    names: &[u8],
+    (first, free): (Frame, &mut Range<u64>),
+) -> Result<Arc<Inode>> {
     let attributes = attributes(entry)?;
     let content = match attributes.kind {
         Kind::Regular if entry.size != 0 => {
             let (page, count) = (entry.data / PAGE, entry.size.div_ceil(PAGE));
-            if !entry.data.is_multiple_of(PAGE) || page + count > archive.count.into() {
+            if !entry.data.is_multiple_of(PAGE) || page < free.start || page + count > free.end {
                 return Err(Errno::EINVAL);
             }
-            let run = Run { first: Frame(archive.first.0 + page as u32), count: count as u32 };
+            free.start = page + count;
+            let run = Run { first: Frame(first.0 + page as u32), count: count as u32 };
             let file = Regular::new(space.clone(), run, entry.size, F_SEAL_SEAL);
             return space.new_inode(attributes, file);
         }
@@ -74,7 +89,7 @@ pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Resul
     names.resize(names_len, 0);
     archive.slice(entry_at(count), names_len).read_exact(&mut names)?;
 
-    let whole = Run { first, count: (archive.len() / PAGE_SIZE) as u32 };
+    let mut free = header_len.div_ceil(PAGE_SIZE) as u64..(archive.len() / PAGE_SIZE) as u64;
     let mut inodes = room_for::<Arc<Inode>>(count)?;
     let mut batch = [Entry::default(); BATCH];
     while inodes.len() < count {
@@ -94,11 +109,11 @@ pub fn adopt(system: &dyn FileSystem, archive: Lease<'_>, first: Frame) -> Resul
                 inode.filter(|inode| inode.is_directory() == directory).ok_or(Errno::EINVAL)
             };
             let name = text(&names, entry.name_offset.into(), entry.name_len.into())?;
-            if name.is_empty() || name.len() > NAME_MAX {
+            if !is_name(name) {
                 return Err(Errno::EINVAL);
             }
             let inode = match entry.link {
-                0 => build(space, entry, &names, whole)?,
+                0 => build(space, entry, &names, (first, &mut free))?,
                 link => earlier(link, false)?.clone(),
             };
             super::names::add(

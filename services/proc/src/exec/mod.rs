@@ -5,6 +5,8 @@ mod bases;
 mod commit;
 mod elf;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod layout;
 mod script;
 mod stack;

@@ -2,6 +2,8 @@
 //! It never waits and makes no calls.
 
 mod editing;
+#[cfg(test)]
+mod fuzz;
 mod output;
 #[cfg(test)]
 mod tests;

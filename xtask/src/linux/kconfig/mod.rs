@@ -2,13 +2,15 @@
 //! themselves always come from Linux's own `conf`.
 
 mod expression;
+#[cfg(test)]
+mod fuzz;
 mod needs;
 
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::expression::Expression;
 pub use self::expression::Values;
@@ -59,11 +61,19 @@ impl Kconfig {
     /// Reads the tree at `top`.
     pub fn read(top: &Path) -> Result<Self> {
         let mut kconfig = Self::default();
-        kconfig.file(top, "Kconfig", &mut Vec::new())?;
+        kconfig.file(top, &[], "Kconfig", &mut Vec::new())?;
         Ok(kconfig)
     }
 
-    fn file(&mut self, top: &Path, name: &str, blocks: &mut Vec<Block>) -> Result<()> {
+    /// `outer` are the files that have led to this one.
+    fn file(
+        &mut self,
+        top: &Path,
+        outer: &[&str],
+        name: &str,
+        blocks: &mut Vec<Block>,
+    ) -> Result<()> {
+        ensure!(!outer.contains(&name), "Linux's {name} sources itself");
         let text =
             fs::read(top.join(name)).with_context(|| format!("cannot read Linux's {name}"))?;
         let text = String::from_utf8_lossy(&text);
@@ -86,7 +96,7 @@ impl Kconfig {
                 }
                 ["source", path] => {
                     let path = path.trim_matches('"').replace("$(SRCARCH)", "tessera");
-                    self.file(top, &path, blocks)?;
+                    self.file(top, &[outer, &[name]].concat(), &path, blocks)?;
                 }
                 ["config" | "menuconfig", name] => {
                     let depends = blocks.iter().flat_map(|block| &block.depends).cloned().collect();

@@ -8,6 +8,7 @@ mod disks;
 mod large_root;
 pub mod links;
 mod machine;
+mod monitor;
 mod processor;
 mod refusals;
 
@@ -20,6 +21,7 @@ use super::job::{Case, Job};
 use super::matrix::{Matrix, Target};
 use crate::board::Board;
 use crate::run::Outcome;
+use crate::system::{Layout, MONITOR};
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     // Only the streams depend on the board, through its serial port.
@@ -54,6 +56,11 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         // Its cases are about `phone`.
         if target.system_arguments() == Target::tessera(Board::Pc, "phone").system_arguments() {
             jobs.push(Job::from_table("cli/processor", &target, processor::CASES));
+        }
+    }
+    for target in matrix.on_boards(&[Board::Virt]) {
+        if !target.is_linux() && Layout::resolve(&target.options()?.system)?.features.contains(MONITOR) {
+            jobs.push(Job::from_table("cli/monitor", &target, monitor::CASES));
         }
     }
     Ok(jobs)

@@ -74,8 +74,7 @@ fn registers_and_dma_memory_are_out_of_others_reach(guest: &mut Guest) -> Result
 fn a_service_cannot_help_itself_to_a_device(guest: &mut Guest) -> Result<()> {
     let physical = guest.run("device claim 0 physical")?;
     guest.expect(format!("device seize {physical}"), Err(Errno::EPERM))?;
-    guest.expect(format!("device borrow {physical}"), Err(Errno::EPERM))?;
-    guest.expect("device port 113", Err(Errno::EPERM))
+    guest.expect(format!("device borrow {physical}"), Err(Errno::EPERM))
 }
 
 fn a_line_interrupts_its_owner_until_it_is_quiet(guest: &mut Guest) -> Result<()> {

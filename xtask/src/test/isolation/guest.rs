@@ -26,6 +26,8 @@ use crate::tools::cc::{self, Linking};
 
 /// For any one answer. Only a failure waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How a line fails that gets no answer.
+pub const SILENCE: &str = "the guest does not answer";
 pub const DRIVER: &str = "/driver";
 
 pub fn driver(arch: Arch) -> Result<Addition> {
@@ -77,6 +79,7 @@ struct Link {
     /// The start of the last of those, up to the page of its address.
     reported_page: Option<String>,
     transcript: String,
+    patience: Duration,
 }
 
 impl Link {
@@ -86,7 +89,8 @@ impl Link {
         let _ =
             self.input.as_ref().map(|mut input| input.write_all(format!("{line}\n").as_bytes()));
         loop {
-            let heard = self.output.recv_timeout(PATIENCE).context("the guest does not answer")?;
+            let heard = self.output.recv_timeout(self.patience);
+            let heard = heard.with_context(|| format!("{SILENCE} `{line}`"))?;
             self.transcript += &format!("{heard}\n");
             match heard.split_once(' ') {
                 Some(("ok", value)) => return Ok(Ok(value.parse()?)),
@@ -127,8 +131,8 @@ impl Guest {
 
         let (input, output, session) = lines::start(image)?;
         let (faults, reports, reported_page, transcript) = Default::default();
-        let mut link =
-            Link { input: Some(input), output, faults, reports, reported_page, transcript };
+        let (input, patience) = (Some(input), PATIENCE);
+        let mut link = Link { input, output, faults, reports, reported_page, transcript, patience };
         if let Err(error) = link.ask("damage") {
             let ending = session.join().expect("the session does not panic")?;
             return Err(link.explain(error.context(format!("the boot ended with status {ending}"))));
@@ -147,13 +151,26 @@ impl Guest {
         self.application(format!("{} {command}", self.probe))
     }
 
+    /// For a case that is meant to hang.
+    pub fn lose_patience(&mut self) {
+        self.link.patience = PATIENCE / 8;
+    }
+
     fn outcome(&mut self, command: &impl Display) -> Result<Result<u64, Errno>> {
         self.link.ask(&format!("{} {command}", self.probe))
     }
 
     pub fn expect(&mut self, command: impl Display, expected: Result<u64, Errno>) -> Result<()> {
-        let outcome = self.outcome(&command)?;
-        ensure!(outcome == expected, "`{command}` gave {outcome:?}, not {expected:?}");
+        self.expect_of_driver(format!("{} {command}", self.probe), expected)
+    }
+
+    pub fn expect_of_driver(
+        &mut self,
+        line: impl Display,
+        expected: Result<u64, Errno>,
+    ) -> Result<()> {
+        let outcome = self.link.ask(&line.to_string())?;
+        ensure!(outcome == expected, "`{line}` gave {outcome:?}, not {expected:?}");
         Ok(())
     }
 
@@ -174,6 +191,11 @@ impl Guest {
         self.application(format!("write /sys/services/{service}/kill"))?;
         self.link.faults.retain(|fault| fault.service != service);
         Ok(())
+    }
+
+    /// The service at the class under test that has no grants.
+    pub fn peer(&self) -> String {
+        format!("peer-{}", self.class)
     }
 
     /// What goes before a command for `service` to be the one that runs it.

@@ -12,11 +12,7 @@ use crate::board::Arch;
 use crate::system::Class;
 use crate::test::job::cases;
 
-pub const CASES: &[Case] = cases![
-    its_own_memory_is_within_reach,
-    the_callers_memory_is_out_of_reach,
-    a_stack_overflow_hits_the_guard_page,
-];
+pub const CASES: &[Case] = cases![its_own_memory_is_within_reach];
 
 /// At IC2 the CPU's own privilege check does the shield's work, and that has no switch.
 pub const ROGUES: &[Rogue] = rogues![
@@ -26,6 +22,8 @@ pub const ROGUES: &[Rogue] = rogues![
     other_services_are_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
     every_ic1_domains_stack_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
     the_frame_window_is_out_of_reach: Shield, UNHINDERED, unguarded_at = IC1;
+    the_callers_memory_is_out_of_reach: UserHalf, UNHINDERED, unguarded_at = IC1;
+    a_stack_overflow_hits_the_guard_page: StackGaps, "the guard page is at";
 ];
 
 const IC1: Option<Class> = Some(Class::Ic1);
@@ -40,7 +38,8 @@ const CHUNK: u64 = CHUNK_SIZE as u64;
 /// The 2 GiB below the slots.
 const WINDOW: u64 = SLOTS_BASE - (2 << 30);
 /// The next table or the page, in either architecture's entries.
-const ENTRY_ADDRESS: u64 = 0xffff_ffff_f000;
+pub const ENTRY_ADDRESS: u64 = 0xffff_ffff_f000;
+pub const SEALED_TABLE: &str = "write to a sealed page table";
 
 impl Fault {
     /// Checks the cause, and that the fault is placed in the probe's `function`.
@@ -78,7 +77,8 @@ fn is_out_of_reach(
         };
         let fault =
             guest.crash(&guest.probe.clone(), format!("{function} {address} {GRAFFITI}"))?;
-        fault.is(&cause, function)?;
+        // The monitor's stage 2 comes before a watchpoint.
+        fault.is(if fault.cause == SEALED_TABLE { SEALED_TABLE } else { &cause }, function)?;
         ensure!(fault.address == address, "the fault is not at {address:#x}");
         holds(guest)?;
     }
@@ -150,23 +150,43 @@ fn in_pool(guest: &mut Guest, physical: u64) -> Result<u64> {
     bail!("{physical:#x} is not in the core's pool")
 }
 
+fn top_table(guest: &Guest) -> Result<u64> {
+    let path = format!("tessera_hal::arch::{}::mmu::KERNEL_TOP", guest.arch);
+    Ok(guest.programs.kernel_variable(&path)?.start)
+}
+
+/// Where the core maps a physical address, in its image or in its pool.
+pub fn in_core(guest: &mut Guest, physical: u64) -> Result<u64> {
+    let top = top_table(guest)?;
+    let in_image = top.wrapping_add(physical).wrapping_sub(guest.monitor.physical_address(top)?);
+    match guest.monitor.translate(in_image)? {
+        Some(found) if found == physical => Ok(in_image),
+        _ => in_pool(guest, physical),
+    }
+}
+
+/// The physical address and the value of each entry on the way to a page of the kernel half.
+pub fn walk(guest: &mut Guest, address: u64) -> Result<[(u64, u64); 4]> {
+    let top = top_table(guest)?;
+    let (mut next, mut entries) = (guest.monitor.physical_address(top)?, [(0, 0); 4]);
+    for (entry, shift) in entries.iter_mut().zip([39, 30, 21, 12]) {
+        let place = next + (address >> shift) % 512 * 8;
+        *entry = (place, guest.monitor.physical_word(place)?);
+        next = entry.1 & ENTRY_ADDRESS;
+    }
+    let frame = guest.monitor.physical_address(address - address % PAGE)?;
+    ensure!(next == frame, "the MMU does not use these tables");
+    Ok(entries)
+}
+
 /// The first and the last entry on the way to another service's page.
 fn page_tables_are_out_of_reach(guest: &mut Guest) -> Result<()> {
-    let page = guest.run(format!("via peer-ic1 hide {SECRET}"))? & !(PAGE - 1);
-    let path = format!("tessera_hal::arch::{}::mmu::KERNEL_TOP", guest.arch);
-    let top = guest.programs.kernel_variable(&path)?.start;
-    let (mut next, mut entries) = (guest.monitor.physical_address(top)?, Vec::new());
-    for shift in [39, 30, 21, 12] {
-        let place = next + (page >> shift) % 512 * 8;
-        let entry = guest.monitor.physical_word(place)?;
-        entries.push((place, entry));
-        next = entry & ENTRY_ADDRESS;
-    }
-    ensure!(next == guest.monitor.physical_address(page)?, "the MMU does not use these tables");
-    let (first, last) = (entries[0], entries[3]);
-    kernel_word_is_out_of_reach(guest, top + first.0 % PAGE, first.1)?;
-    let address = in_pool(guest, last.0)?;
-    kernel_word_is_out_of_reach(guest, address, last.1)
+    let address = guest.run(format!("via peer-ic1 hide {SECRET}"))?;
+    let [first, .., last] = walk(guest, address)?;
+    [first, last].into_iter().try_for_each(|(place, entry)| {
+        let address = in_core(guest, place)?;
+        kernel_word_is_out_of_reach(guest, address, entry)
+    })
 }
 
 fn other_services_are_out_of_reach(guest: &mut Guest) -> Result<()> {

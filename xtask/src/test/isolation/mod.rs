@@ -17,6 +17,7 @@ pub mod stray;
 use std::time::Instant;
 
 use anyhow::Result;
+use tessera_guards::Guard;
 
 use self::guest::Guest;
 use super::job::{Job, Verdict, verdict};
@@ -39,8 +40,9 @@ fn has_pci(target: &Target) -> bool {
 /// Those that share a boot.
 fn cases(target: &Target, class: Class) -> Vec<&'static Case> {
     let devices = if has_pci(target) { [devices::CASES, containers::CASES] } else { [&[][..]; 2] };
+    let gates = if class == Class::Ic1 { rogues::IC1_CASES } else { &[] };
     let rogues = rogues::all(target).filter(|it| it.classes.contains(&class) && it.equip.is_none());
-    let others = [memory::CASES, leases::CASES, calls::CASES].into_iter().chain(devices).flatten();
+    let others = [memory::CASES, calls::CASES, gates].into_iter().chain(devices).flatten();
     rogues.map(|rogue| &rogue.case).chain(others).collect()
 }
 
@@ -61,9 +63,12 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
             jobs.extend(CLASSES.map(|class| rogues::plan_alone(target, class)));
         }
     }
-    if matrix.asks_for("isolation") {
-        let targets = matrix.on_boards(&[Board::Virt, Board::Pc]);
-        jobs.extend(targets.iter().filter(|it| !it.is_linux()).flat_map(rogues::plan_unguarded));
+    let (boards, guards) = match matrix.asks_for("isolation") {
+        true => (&Board::ALL[..], Guard::ALL),
+        false => (&[Board::Virt][..], rogues::SAMPLE),
+    };
+    for target in matrix.on_boards(boards).iter().filter(|target| !target.is_linux()) {
+        jobs.extend(guards.iter().map(|&guard| rogues::plan_unguarded(target, guard)));
     }
     Ok(jobs)
 }

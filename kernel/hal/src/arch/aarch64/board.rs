@@ -17,12 +17,12 @@ use tessera_abi::{Access, Frame};
 use super::device::Receiver;
 use super::devices::{self, bytes, children, number, regions};
 use super::its::Its;
-use super::{gic, mmu, pl011, processor, shield};
+use super::{gic, mmu, pl011, processor, seal, shield};
 use crate::cpu::{CPU_COUNT, CPUS};
 use crate::device::keep_description;
 use crate::kernel::{tessera_boot, tessera_secondary};
 use crate::paging::{self, Owner};
-use crate::physical::{CORE_AREA, EARLY_SPAN, Registers, pool_frame};
+use crate::physical::{CORE_AREA, EARLY_SPAN, Registers};
 use crate::ram::{self, Image, overlap};
 use crate::{Cpu, Machine, Pte, Shield, cpu_count};
 
@@ -49,6 +49,7 @@ global_asm!(
     TCR = const mmu::TCR,
     SCTLR = const mmu::SCTLR,
     SCTLR_OFF = const mmu::SCTLR_OFF,
+    MONITOR = const cfg!(feature = "monitor") as u8,
     KERNEL_TOP = sym mmu::KERNEL_TOP,
     CORE_BLOCKS = sym mmu::CORE_BLOCKS,
     SECONDARY_STACK = sym SECONDARY_STACK,
@@ -130,8 +131,9 @@ fn map_tree(physical: Option<u64>) -> *const u8 {
     (CORE_AREA + EARLY_SPAN + physical.unwrap_or(0) % CHUNK) as *const u8
 }
 
-extern "C" fn first_core_main(tree_address: u64, base: u64) -> ! {
+extern "C" fn first_core_main(tree_address: u64, base: u64, entry_level: u64) -> ! {
     let image = Image::locate(base);
+    seal::note_entry_level(entry_level);
     processor::set_up(&CPUS[0]);
     // SAFETY: the loader passes a device tree there, and its header is checked.
     let tree = unsafe { Fdt::from_raw(map_tree(Some(tree_address))) }
@@ -261,9 +263,7 @@ fn find_secondaries(tree: Fdt) -> [Option<Secondary>; MAX_CPUS - 1] {
 /// Starts the other cores one by one. Each calls [`Kernel::secondary`](crate::Kernel::secondary).
 pub fn start_secondaries() {
     let board = BOARD.wait();
-    let physical = |code: unsafe extern "C" fn()| {
-        pool_frame(code as usize as u64).address() + code as usize as u64 % 4096
-    };
+    let physical = |code: unsafe extern "C" fn()| mmu::physical(code as usize as u64);
     for (index, secondary) in (1..).zip(board.secondaries.iter().flatten()) {
         let wanted = index < cpu_count();
         if wanted {
@@ -285,14 +285,18 @@ pub fn start_secondaries() {
             processor::relax();
         }
     }
+    seal::confine();
+    seal::unmap_boot_code();
 }
 
 extern "C" fn secondary_main() -> ! {
     processor::set_up(&CPUS[STARTED.load(Acquire)]);
+    super::signing::start_on_this_core();
     gic::set_up_core();
     if BOARD.wait().shielded {
         shield::enable(Cpu::current());
     }
+    seal::confine();
     STARTED.fetch_add(1, Release);
     tessera_secondary()
 }

@@ -1,5 +1,7 @@
 // The Image header, and the way from the loader's state (EL2 or EL1, MMU off) to Rust at EL1.
 // Linux's Documentation/arch/arm64/booting.rst is the contract.
+//
+// It is unmapped once every core has started, with the functions in `.text.once`.
 
 .macro address_of reg, symbol
     adrp    \reg, \symbol
@@ -30,6 +32,7 @@ _start:
 
 first_core:
     mov     x20, x0                 // The device tree.
+    mrs     x22, CurrentEL
     bl      leave_el2
     adr     x10, _start
     sub     x21, x10, #{LOAD_OFFSET}
@@ -89,6 +92,7 @@ first_core:
     mov     sp, x9
     mov     x0, x20
     mov     x1, x21
+    lsr     x2, x22, #2
     mov     x29, #0
     bl      {first_core_main}
 
@@ -115,8 +119,10 @@ leave_el2:
     cmp     x0, #2 << 2
     b.eq    1f
     ret
-1:  mov     x0, #1 << 31            // EL1 is AArch64, and nothing traps.
+1:  mov     x0, #1 << 31            // EL1 is AArch64, and nothing traps,
+    orr     x0, x0, #3 << 40        // not even pointer authentication.
     msr     hcr_el2, x0
+    isb
     ldr     x0, ={SCTLR_OFF}
     msr     sctlr_el1, x0
     mov     x0, #3                  // EL1 may use the counter and the timers.
@@ -141,7 +147,11 @@ leave_el2:
 2:  mov     x0, #0x3c5
     msr     spsr_el2, x0
     msr     elr_el2, x30
+.if {MONITOR}
+    b       tessera_monitor_install
+.else
     eret
+.endif
 
 // Returns to the caller's address in the kernel half.
 enable_mmu:

@@ -1,4 +1,7 @@
 // A gate. x10 is the core, x11 the thread, x12 the calling domain and x16 the server.
+//
+// A service that jumps past the first instruction still has its watchpoints. If it jumps to where they
+// or the root are written, the next use of SP_EL0 by name stops it, before any store or branch.
 
 // As Shield::load, for the shield of \domain. w17 is its key.
 .macro load_shield domain
@@ -32,6 +35,7 @@
     b.eq    2f
     str     x14, [x10, #{CPU_ROOT}]
     msr     ttbr0_el1, x14
+    mrs     xzr, sp_el0
     isb
     ldr     x13, [x10, #{CPU_COUNTERS}]
     ldr     x14, [x13, #{SWITCHES}]
@@ -45,11 +49,11 @@
     ldp     x29, x30, [sp, #\below + 80]
 .if {FROM_IC1}
     ldr     x9, [sp, #\below + 72]
+    msr     sp_el0, x9
 .endif
     add     sp, sp, #\below + 96
 .if {FROM_IC1}
     msr     spsel, #0
-    mov     sp, x9
     msr     daifclr, #0xa
 .endif
     ret
@@ -87,41 +91,33 @@
     ldr     x9, [x15, #-8]!
     cbz     x9, 8f
 
-    // From here on the call goes ahead. The frame starts with the record that trap.S describes, and
-    // ends with the invocation. The server is not trusted to keep any register.
+    // From here on the call goes ahead. The frame ends with the invocation. The server is not trusted
+    // to keep any register.
     str     xzr, [x15]
     lsr     x14, x14, #32
     bfi     x8, x14, #32, #32
     mov     x18, sp
-    stp     x9, x19, [sp, #-128]!
-    adr     x14, 7f
-    stp     x15, x14, [sp, #16]
-    stp     x20, x21, [sp, #32]
-    stp     x22, x23, [sp, #48]
-    stp     x24, x25, [sp, #64]
-    stp     x26, x27, [sp, #80]
-    stp     x12, x13, [sp, #96]
-    stp     x18, x28, [sp, #112]
-    add     x14, sp, #96
+    stp     x9, x15, [sp, #-112]!
+    stp     x20, x21, [sp, #16]
+    stp     x22, x23, [sp, #32]
+    stp     x24, x25, [sp, #48]
+    stp     x26, x27, [sp, #64]
+    stp     x12, x13, [sp, #80]
+    stp     x18, x28, [sp, #96]
+    add     x14, sp, #80
     stp     x16, x14, [x11, #{THREAD_DOMAIN}]
-    ldp     x30, x14, [x16, #{DOMAIN_ENTRY}]
+    ldp     x18, x14, [x16, #{DOMAIN_ENTRY}]
     load_root 1
     load_shield x16
-    msr     spsel, #0
-    mov     sp, x9
-    msr     daifclr, #0xa
-    blr     x30
-    msr     daifset, #0xa
-    msr     spsel, #1
+    bl      tessera_run_ic1
 
-6:  ldp     x9, x19, [sp]
-    ldr     x15, [sp, #16]
-    ldp     x20, x21, [sp, #32]
-    ldp     x22, x23, [sp, #48]
-    ldp     x24, x25, [sp, #64]
-    ldp     x26, x27, [sp, #80]
-    ldp     x12, x13, [sp, #96]
-    ldr     x28, [sp, #120]
+    ldp     x9, x15, [sp]
+    ldp     x20, x21, [sp, #16]
+    ldp     x22, x23, [sp, #32]
+    ldp     x24, x25, [sp, #48]
+    ldp     x26, x27, [sp, #64]
+    ldp     x12, x13, [sp, #80]
+    ldr     x28, [sp, #104]
     mrs     x10, tpidr_el1          // The thread may have moved.
     ldr     x11, [x10, #{CPU_THREAD}]
     str     x9, [x15]
@@ -134,11 +130,7 @@
 .else
     load_root 0
 .endif
-    leave   128
-
-    // The server has faulted, and the record has been popped.
-7:  sub     sp, sp, #32
-    b       6b
+    leave   112
 
 8:  mov     x0, sp
     bl      tessera_call

@@ -133,6 +133,8 @@ pub fn redistributor() -> Option<(Registers, u64)> {
         .find(|(redistributor, _)| redistributor.read::<u64>(8) >> 32 == packed)
 }
 
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 pub fn set_up_core() {
     let (gic, affinity) = (gic(), processor::affinity());
     let (banked, target) = match gic.version {

@@ -1,5 +1,6 @@
 //! Translation: entry formats, TLB and cache maintenance (Arm ARM, chapter D8).
 
+use core::arch::asm;
 use core::ops::Range;
 
 use tessera_abi::layout::PAGE_SIZE;
@@ -8,6 +9,7 @@ use tessera_abi::{Access, Frame};
 use crate::device::Caching;
 use crate::paging::{Owner, Root, Table};
 use crate::physical::pool_frame;
+use crate::pool::Page;
 
 pub(crate) static mut KERNEL_TOP: Table = Table([Pte::EMPTY; _]);
 /// The 2 MiB entries of the gigabyte that the core's area is in.
@@ -110,6 +112,19 @@ impl Pte {
     pub const fn read_only(self) -> Self {
         Self(self.0 | READ_ONLY)
     }
+
+    /// The only way to change an entry of the kernel half. In a sealed table the monitor does it, and it
+    /// understands only this instruction. It may add bits that forbid execution.
+    #[inline(always)]
+    pub fn set(&mut self, new: Self) {
+        // SAFETY: it writes only `self`.
+        unsafe { asm!("str {}, [{}]", in(reg) new.0, in(reg) self, options(nostack, preserves_flags)) };
+    }
+}
+
+/// The physical address behind one in the core's image.
+pub fn physical(address: u64) -> u64 {
+    pool_frame(address).address() + address % PAGE_SIZE as u64
 }
 
 pub(crate) fn root(top: Frame, asid: u16) -> Root {
@@ -126,12 +141,24 @@ pub fn max_asid() -> u16 {
     if read_register!("tcr_el1") & 1 << 36 != 0 { u16::MAX } else { u8::MAX.into() }
 }
 
+/// An empty table for the kernel half.
+pub(crate) fn new_kernel_table() -> Option<Frame> {
+    Page::vital().map(Page::into_frame)
+}
+
+/// # Safety
+/// It must have come from [`new_kernel_table`], and be empty, unlinked and in no TLB.
+pub(crate) unsafe fn free_kernel_table(table: Frame) {
+    // SAFETY: the caller's promise.
+    drop(unsafe { Page::from_frame(table) });
+}
+
 /// The kernel half has a root of its own.
 pub(crate) fn share_kernel_half(_: &mut Table) {}
 
 #[inline(always)]
 pub(crate) fn write_root(root: Root) {
-    write_register!("ttbr0_el1", root.0);
+    write_protection!("ttbr0_el1", root.0);
     execute!("isb");
 }
 

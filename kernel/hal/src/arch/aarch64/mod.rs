@@ -17,6 +17,16 @@ macro_rules! write_register {
     }};
 }
 
+/// For a register that keeps services in. A service that jumps to the write goes no further, because it
+/// runs on SP_EL0, where naming that register is undefined. `shield::restore` then undoes the write.
+macro_rules! write_protection {
+    ($name:literal, $value:expr) => {{
+        let value: u64 = $value;
+        // SAFETY: as in `write_register`.
+        unsafe { core::arch::asm!(concat!("msr ", $name, ", {}"), "mrs xzr, sp_el0", in(reg) value, options(nostack, preserves_flags)) }
+    }};
+}
+
 /// Barriers, hints, and cache and TLB maintenance.
 macro_rules! execute {
     ($($text:literal),+ $(; $operand:expr)?) => {{
@@ -37,16 +47,18 @@ mod its;
 mod mmu;
 mod pl011;
 mod processor;
+mod seal;
 mod shield;
+mod signing;
 mod trap;
 
 pub(crate) use copy::zero_page;
 pub(crate) use mmu::{
-    CORE_BLOCKS, KERNEL_TOP, flush_kernel, flush_local_page, flush_user, root, share_kernel_half,
-    write_root,
+    CORE_BLOCKS, KERNEL_TOP, flush_kernel, flush_local_page, flush_user, free_kernel_table,
+    new_kernel_table, root, share_kernel_half, write_root,
 };
 pub(crate) use processor::{CpuState, current_cpu};
-pub(crate) use public::{publish_entries, sync_instructions};
+pub(crate) use public::publish_entries;
 
 pub mod public {
     pub use super::board::{power_off, start_secondaries};
@@ -58,7 +70,9 @@ pub mod public {
     pub use super::processor::{
         frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,
     };
+    pub use super::seal::seal;
     pub use super::shield::Shield;
+    pub use super::signing::{sign_returns, without_signature};
     pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user, step_user};
 
     pub mod console {

@@ -22,8 +22,12 @@ pub fn affinity() -> u64 {
 }
 
 /// The first thing that each core does in Rust.
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 pub fn set_up(cpu: &'static Cpu) {
     write_register!("tpidr_el1", core::ptr::from_ref(cpu) as u64);
+    // What `eret` would give a service that jumped to one.
+    write_register!("spsr_el1", 0);
     write_register!("tpidrro_el0", 0);
     write_register!("vbar_el1", super::trap::vectors());
     // FP and SIMD do not trap, and EL0 may read the virtual counter.

@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use tessera_abi::layout::{AREA_SIZE, slot_base};
+use tessera_abi::layout::{AREA_SIZE, SLOTS_BASE, slot_base};
 use tessera_guards::Guard;
 
 use crate::Cpu;
@@ -40,7 +40,10 @@ impl Shield {
     }
 
     pub fn new(slot: u8, window: bool) -> Self {
-        let base = slot_base(slot);
+        Self::around(slot_base(slot), window)
+    }
+
+    fn around(base: u64, window: bool) -> Self {
         Self {
             key: base as u32 | PRESENT | if window { OPEN_WINDOW } else { 0 },
             beside: [AREA_SIZE, 2 * AREA_SIZE, 4 * AREA_SIZE]
@@ -52,7 +55,7 @@ impl Shield {
     /// The user half that the domain must run with, if it may not keep its caller's. A Cortex-A72
     /// has no PAN to keep EL1 out of it.
     pub fn root(&self) -> Option<Root> {
-        (self.key & OPEN_WINDOW == 0).then(super::mmu::empty_root)
+        (self.key & OPEN_WINDOW == 0 && Guard::UserHalf.is_on()).then(super::mmu::empty_root)
     }
 
     /// Makes this the shield for IC1 code on `cpu`. Only registers that change are written, because
@@ -68,28 +71,27 @@ impl Shield {
 
     #[inline(always)]
     fn write(&self, changed: u32) {
-        write_register!("dbgwvr0_el1", self.beside[0]);
+        write_protection!("dbgwvr0_el1", self.beside[0]);
         if changed >> 30 != 0 {
-            write_register!("dbgwvr1_el1", self.beside[1]);
+            write_protection!("dbgwvr1_el1", self.beside[1]);
             if changed >> 31 != 0 {
-                write_register!("dbgwvr2_el1", self.beside[2]);
+                write_protection!("dbgwvr2_el1", self.beside[2]);
             }
         }
         if changed & OPEN_WINDOW != 0 {
-            write_register!("dbgwcr3_el1", self.window_control);
+            write_protection!("dbgwcr3_el1", self.window_control);
         }
         execute!("isb");
     }
 }
 
 /// Arms the watchpoints on this core. A system with no IC1 domain leaves them off.
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 pub fn enable(cpu: &Cpu) {
     let first = Shield::new(1, false);
     cpu.shield.store(first.key, Relaxed);
-    write_register!("osdlr_el1", 0);
-    write_register!("oslar_el1", 0);
     write_register!("dbgwvr3_el1", WINDOW.start);
-    first.write(u32::MAX);
     write_register!("dbgwcr0_el1", 29 << 24 | WATCH);
     write_register!("dbgwcr1_el1", 30 << 24 | WATCH);
     write_register!("dbgwcr2_el1", 31 << 24 | WATCH);
@@ -100,7 +102,26 @@ pub fn enable(cpu: &Cpu) {
     }
     write_register!("dbgbcr0_el1", 0);
     disable!(1 "dbgbcr1_el1" 2 "dbgbcr2_el1" 3 "dbgbcr3_el1" 4 "dbgbcr4_el1" 5 "dbgbcr5_el1");
+    restore(cpu);
+}
+
+/// Writes afresh each register that the core changes after boot, in case a service has jumped to where
+/// it does that.
+#[cold]
+pub fn restore(cpu: &Cpu) {
+    let key = cpu.shield.load(Relaxed);
+    let base = SLOTS_BASE + u64::from(key) / AREA_SIZE * AREA_SIZE;
+    Shield::around(base, key & OPEN_WINDOW != 0).write(u32::MAX);
     // MDE and KDE; TDCC keeps EL0 off the debug channel.
-    write_register!("mdscr_el1", if Guard::Shield.is_on() { 0xb000 } else { 0x3000 });
+    control_debugging(if Guard::Shield.is_on() { 0xb000 } else { 0x3000 });
+    super::mmu::write_root(Root(cpu.root.load(Relaxed)));
+    execute!("tlbi vmalle1", "dsb nsh", "isb");
+}
+
+/// Sets MDSCR_EL1, and clears the locks that hold off debug exceptions.
+pub fn control_debugging(control: u64) {
+    write_protection!("osdlr_el1", 0);
+    write_protection!("oslar_el1", 0);
+    write_protection!("mdscr_el1", control);
     execute!("isb");
 }

@@ -3,6 +3,10 @@
 // Whoever runs a service or an application first pushes a 32-byte record on the kernel stack: the
 // application's UserRegs or 0, x19, x29 and x30. SP_EL1 then stays there until the code comes back,
 // so nothing is ever pushed on a stack that a service chose. IC1 runs on SP_EL0.
+//
+// An IC1 service can jump to any instruction here. On SP_EL0 it is undefined to name that register, so
+// each way out writes it last, after SPSR_EL1. And no exception leaves the core's own state in SPSR_EL1,
+// for an `eret` to hand over.
 
 .macro push_record regs
     stp     \regs, x19, [sp, #-32]!
@@ -15,12 +19,12 @@
     ret
 .endm
 
-// x9 is the Message.
+// x12 is the Message.
 .macro load_words
-    ldp     x0, x1, [x9]
-    ldp     x2, x3, [x9, #16]
-    ldp     x4, x5, [x9, #32]
-    ldp     x6, x7, [x9, #48]
+    ldp     x0, x1, [x12]
+    ldp     x2, x3, [x12, #16]
+    ldp     x4, x5, [x12, #32]
+    ldp     x6, x7, [x12, #48]
 .endm
 
 .macro clear registers:vararg
@@ -73,9 +77,12 @@ tessera_vectors:
     vector  service_interrupt
     vector  fatal
     vector  fatal
-    // From the core.
-    vector  core_fault
-    vector  fatal
+    // From the core, or from a service that has jumped to a switch of stacks. Only that has D clear.
+.balign 128
+    mrs     x16, spsr_el1
+    tbnz    x16, #9, core_fault
+    b       service_fault
+    vector  service_interrupt
     vector  fatal
     vector  fatal
     // From EL0. For an application, run_user returns the syndrome, or 0 for an interrupt.
@@ -99,8 +106,9 @@ core_fault:
     adr     x17, tessera_checked_failed
     cmp     x16, x17
     b.hs    fatal
-1:  msr     elr_el1, x17
-    eret
+1:  msr     spsr_el1, xzr           // The core runs as an exception leaves it, so this needs no `eret`.
+    clrex
+    br      x17
 
 // The stack may be what has failed.
 fatal:
@@ -139,9 +147,10 @@ ic2_call:
     ldp     x9, x29, [sp, #72]
     ldp     x30, x10, [sp, #88]
     add     sp, sp, #112
-    msr     sp_el0, x9
     msr     elr_el1, x10
     msr     spsr_el1, xzr
+    hide_key x10
+    msr     sp_el0, x9
     clear   2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18
     eret
 
@@ -174,9 +183,11 @@ service_interrupt:
     bl      {interrupt_trap}
     ldp     x1, x2, [sp, #176]
     ldp     x18, x0, [sp, #160]
-    msr     sp_el0, x0
     msr     elr_el1, x1
     msr     spsr_el1, x2
+    tbnz    x2, #2, 1f              // To EL1.
+    hide_key x1
+1:  msr     sp_el0, x0
     ldp     x0, x1, [sp, #16]
     ldp     x2, x3, [sp, #32]
     ldp     x4, x5, [sp, #48]
@@ -189,16 +200,28 @@ service_interrupt:
     ldp     x29, x30, [sp], #192
     eret
 
-// These two take the Message in x9, the header in x8, the entry point in x10 and the stack in x11.
+// These two take the Message in x12, the header in x8, the entry point in x18 and the stack in x9.
 // They keep only x19 and x29.
 .global tessera_enter_ic1
 tessera_enter_ic1:
-    push_record xzr
     load_words
+
+// The gates join here. It is the only way back from IC1, so the record alone says where that leads.
+.global tessera_run_ic1, tessera_ic1_return
+tessera_run_ic1:
+.if {SWITCHABLE}                    // The check stands alone, for xtask to take out.
+    mrs     xzr, sp_el0
+    push_record xzr
     msr     spsel, #0
-    mov     sp, x11
+    mov     sp, x9
+.else
+    msr     sp_el0, x9
+    push_record xzr
+    msr     spsel, #0
+.endif
     msr     daifclr, #0xa
-    blr     x10
+    blr     x18
+tessera_ic1_return:
     msr     daifset, #0xa
     msr     spsel, #1
     pop_record
@@ -207,10 +230,11 @@ tessera_enter_ic1:
 tessera_enter_ic2:
     push_record xzr
     load_words
-    msr     sp_el0, x11
-    msr     elr_el1, x10
+    msr     elr_el1, x18
     msr     spsr_el1, xzr
-    clear   9, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30
+    hide_key x10
+    msr     sp_el0, x9
+    clear   10, 11, 12, 13, 14, 15, 16, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30
     eret
 
 // x0 is the UserRegs. Of its PSTATE, only the condition flags count.
@@ -230,9 +254,10 @@ tessera_step_user:
 .global tessera_run_user
 tessera_run_user:
     begin_user
-1:  msr     sp_el0, x2
-    msr     elr_el1, x3
+1:  msr     elr_el1, x3
     msr     spsr_el1, x4
+    hide_key x3
+    msr     sp_el0, x2
     ldp     x2, x3, [x0, #16]
     ldp     x4, x5, [x0, #32]
     ldp     x6, x7, [x0, #48]

@@ -4,8 +4,9 @@ use core::arch::{asm, global_asm};
 
 use tessera_abi::call::{Header, IC2_ENTRY_OFFSET, Message, Reply};
 use tessera_abi::{Access, Error};
+use tessera_monitor::Violation;
 
-use super::gic;
+use super::{gic, seal, shield, signing};
 use crate::kernel::{tessera_call, tessera_preempt, tessera_service_fault};
 use crate::{Call, Cpu, Exception, ServiceFault, UserTrap};
 
@@ -17,15 +18,19 @@ const STEP_PENDING: u64 = 1 << 21;
 
 // Exception classes: Arm ARM, ESR_EL1.EC.
 const CLASS_SVC: u64 = 0x15;
+const CLASS_AUTHENTICATION: u64 = 0x1c;
 const INSTRUCTION_ABORT: [u64; 2] = [0x20, 0x21];
 const DATA_ABORT: [u64; 2] = [0x24, 0x25];
 const WATCHPOINT: [u64; 2] = [0x34, 0x35];
 
 global_asm!(
+    include_str!("signing.S"),
     include_str!("trap.S"),
+    SIGNING_KEY = sym signing::KEY,
     SVC = const SVC,
     STEP_PENDING = const STEP_PENDING,
     SERVER_DIED = const Error::ServerDied as u16,
+    SWITCHABLE = const tessera_guards::SWITCHABLE as u8,
     call_trap = sym call_trap,
     fatal_trap = sym fatal_trap,
     service_trap = sym service_trap,
@@ -60,7 +65,7 @@ pub unsafe fn enter_ic1(entry: u64, stack: u64, header: Header, message: &Messag
     let (head, value);
     // SAFETY: the shield keeps the service from the core's memory.
     unsafe {
-        run_foreign!("tessera_enter_ic1", in("x8") header.0, in("x9") message, in("x10") entry, in("x11") stack,
+        run_foreign!("tessera_enter_ic1", in("x8") header.0, in("x12") message, in("x18") entry, in("x9") stack,
             lateout("x0") head, lateout("x1") value,);
     }
     Reply { head, value }
@@ -72,8 +77,8 @@ pub fn enter_ic2(entry: u64, stack: u64, header: Header, message: &Message) -> R
     let (head, value);
     // SAFETY: user mode cannot reach the core's memory.
     unsafe {
-        run_foreign!("tessera_enter_ic2", in("x8") header.0, in("x9") message, in("x10") entry + IC2_ENTRY_OFFSET,
-            in("x11") stack, lateout("x0") head, lateout("x1") value,);
+        run_foreign!("tessera_enter_ic2", in("x8") header.0, in("x12") message, in("x18") entry + IC2_ENTRY_OFFSET,
+            in("x9") stack, lateout("x0") head, lateout("x1") value,);
     }
     Cpu::current().count(|counters| &counters.traps, 1);
     Reply { head, value }
@@ -115,17 +120,12 @@ pub fn step_user(regs: &mut UserRegs) -> UserTrap {
     const STEP: u64 = 1;
     let syndrome: u64;
     let control = read_register!("mdscr_el1");
-    // The OS lock holds off debug exceptions, and is still set in a system with no IC1 domain.
-    write_register!("osdlr_el1", 0);
-    write_register!("oslar_el1", 0);
-    write_register!("mdscr_el1", control | STEP);
-    execute!("isb");
+    shield::control_debugging(control | STEP);
     // SAFETY: as in `run_user`.
     unsafe {
         run_foreign!("tessera_step_user", inlateout("x0") core::ptr::from_mut(regs) => syndrome,)
     };
-    write_register!("mdscr_el1", control);
-    execute!("isb");
+    shield::control_debugging(control);
     Cpu::current().count(|counters| &counters.traps, 1);
     let ran = regs.pstate & STEP_PENDING == 0;
     regs.pstate &= !STEP_PENDING;
@@ -183,15 +183,24 @@ fn attempted(syndrome: u64) -> Access {
 /// What the last exception was for, and at which address.
 fn describe() -> (&'static str, u64) {
     let (syndrome, address) = (read_register!("esr_el1"), read_register!("far_el1"));
+    if let Some(cause) = Violation::describe(syndrome) {
+        return (cause, address);
+    }
+    let (pc, forged) = (read_register!("elr_el1"), "forged return address");
     match (syndrome >> 26) & 0x3f {
         class if WATCHPOINT.contains(&class) => ("watchpoint", address),
+        CLASS_AUTHENTICATION => (forged, pc),
+        // A CPU without FEAT_FPAC spoils the address instead, and the return faults.
+        class if INSTRUCTION_ABORT.contains(&class) && signing::without_signature(pc) != pc => {
+            (forged, signing::without_signature(pc))
+        }
         class if INSTRUCTION_ABORT.contains(&class) => ("page fault on a fetch", address),
         class if DATA_ABORT.contains(&class) && attempted(syndrome) == Access::WRITE => {
             ("page fault on a write", address)
         }
         class if DATA_ABORT.contains(&class) => ("page fault on a read", address),
-        0x2f => ("system error", read_register!("elr_el1")),
-        _ => ("illegal instruction", read_register!("elr_el1")),
+        0x2f => ("system error", pc),
+        _ => ("illegal instruction", pc),
     }
 }
 
@@ -200,7 +209,25 @@ extern "C" fn call_trap(call: &Call) -> Reply {
     tessera_call(call)
 }
 
+/// Follows each exception in a service. One that is stopped in the core's code may have jumped there, and
+/// have just written a register.
+#[inline(always)]
+fn undo_intrusion() {
+    const AT_EL1: u64 = 1 << 2;
+    /// `msr daifset, #0xa` and `msr daifclr, #0xa`, outside which a gate runs as the service.
+    const MASK: u32 = 0xd503_4adf;
+    const UNMASK: u32 = 0xd503_4aff;
+    if let Some([last, next]) = seal::instructions_around(read_register!("elr_el1"))
+        && last != UNMASK
+        && next != MASK
+        && read_register!("spsr_el1") & AT_EL1 != 0
+    {
+        shield::restore(Cpu::current());
+    }
+}
+
 extern "C" fn service_trap(frame_pointer: u64) {
+    undo_intrusion();
     let (cause, address) = describe();
     tessera_service_fault(&ServiceFault {
         cause,
@@ -211,6 +238,7 @@ extern "C" fn service_trap(frame_pointer: u64) {
 }
 
 extern "C" fn interrupt_trap() {
+    undo_intrusion();
     Cpu::current().count(|counters| &counters.traps, 1);
     gic::handle_pending();
     tessera_preempt(read_register!("elr_el1"));

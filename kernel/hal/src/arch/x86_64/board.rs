@@ -13,13 +13,13 @@ use super::firmware::Firmware;
 use super::port::Port;
 use super::pvh::StartInfo;
 use super::shield::{self, Key};
-use super::{apic, clock, interrupt, io_apic, local, mmu, processor, secondary, uart};
+use super::{apic, clock, interrupt, io_apic, local, mmu, processor, secondary, tables, uart};
 use crate::cpu::{CPU_COUNT, CPUS};
 use crate::device::keep_description;
 use crate::kernel::tessera_boot;
 use crate::physical::CORE_AREA;
 use crate::ram::{Image, overlap};
-use crate::{Machine, cpu_count};
+use crate::{Machine, Shield, cpu_count};
 
 // This syntax, because the other cannot spell the far jumps.
 global_asm!(
@@ -116,11 +116,17 @@ unsafe fn map_kernel(image: &Image) {
         mmu::map_image(data..bundle, Access::WRITE, Key::CORE);
         mmu::map_image(bundle..end, Access::READ, Key::CORE);
         let descriptors = local::descriptor_pages().map(|pages| (pages, Key::DESCRIPTORS));
-        for (pages, key) in descriptors.chain(shield::entry_pages()) {
+        let tables = mmu::first_tables().map(|pages| (pages, tables::key()));
+        for (pages, key) in descriptors.chain(shield::entry_pages()).chain(tables) {
             mmu::map_image(pages, Access::WRITE, key);
         }
         mmu::install_kernel_half();
     }
+}
+
+/// The tables have been behind their key from the start.
+pub fn seal() -> Result<(), &'static str> {
+    if cfg!(feature = "monitor") && !Shield::supported() { Err("this CPU lacks PKS") } else { Ok(()) }
 }
 
 /// Reads as a panic, but a real one needs SMAP for its backtrace.

@@ -27,7 +27,6 @@
     mov     r11, rdx
 .if {FROM_IC1}
     cli
-    cld
     open_keys
     mov     rax, rsp
     mov     rsp, gs:[{KERNEL_STACK}]

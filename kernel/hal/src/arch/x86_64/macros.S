@@ -25,22 +25,43 @@
     push_all r14, r13, r12, r10, r9, r8, rsi, rdi
 .endm
 
+// A service can jump straight to a WRMSR, with rights of its own choosing. So a comparison follows each,
+// and then this.
+.macro check_entry
+.if {SWITCHABLE}
+    je      9f
+    bt      qword ptr [{GUARDS}], {ENTRY_CHECKS}
+    jc      tessera_intruder
+9:
+.else
+    jne     tessera_intruder
+.endif
+.endm
+
 // These two change rax, rcx and rdx, which is why no word of a call travels there.
 .macro open_keys
     mov     ecx, {PKRS}
-    clear   eax, edx
+    mov     eax, {CORE_RIGHTS}
+    clear   edx
     wrmsr
+    cli
+    cld
+    cmp     eax, {CORE_RIGHTS}
+    check_entry
     mov     rax, gs:[{CORE_ENTRY_STACK}]
     mov     gs:[{ENTRY_STACK}], rax
 .endm
 
 .macro close_keys
     mov     rax, gs:[{SHIELD}]
-    // The upper half becomes the low half of the stack's address. The rest lands in an unused field.
+    // The upper half becomes the low half of the stack's address. The rights land in an unused field,
+    // which the service can read but not write.
     mov     gs:[{ENTRY_STACK} - 4], rax
     mov     ecx, {PKRS}
     clear   edx
     wrmsr
+    cmp     eax, gs:[{ENTRY_STACK} - 4]
+    check_entry
 .endm
 
 .endif

@@ -59,7 +59,7 @@ impl Pte {
         Self::keyed(frame, access, Key::of(owner))
     }
 
-    const fn keyed(frame: Frame, access: Access, key: Key) -> Self {
+    pub(super) const fn keyed(frame: Frame, access: Access, key: Key) -> Self {
         Self(Self::page(frame, access) | PRESENT | GLOBAL | (key.0 as u64) << KEY_SHIFT)
     }
 
@@ -123,6 +123,16 @@ pub unsafe fn map_image(range: Range<u64>, access: Access, key: Key) {
             EARLY_TABLES[page / 512].0[page % 512] = Pte::keyed(image_frame(address), access, key);
         }
     }
+}
+
+/// The tables that lie in the image.
+pub fn first_tables() -> [Range<u64>; 4] {
+    fn span<T>(tables: *const T) -> Range<u64> {
+        tables as u64..tables as u64 + size_of::<T>() as u64
+    }
+    let upper = [&raw const KERNEL_TOP, &raw const KERNEL_GIGABYTES, &raw const CORE_BLOCKS];
+    let [top, gigabytes, blocks] = upper.map(span);
+    [top, gigabytes, blocks, span(&raw const EARLY_TABLES)]
 }
 
 /// Puts the real kernel half in place of boot code's, beside its identity map.

@@ -18,6 +18,7 @@ mod processor;
 mod pvh;
 mod secondary;
 mod shield;
+mod tables;
 mod tlb;
 mod trap;
 mod uart;
@@ -26,11 +27,12 @@ pub(crate) use copy::zero_page;
 pub(crate) use local::current_cpu;
 pub(crate) use mmu::{CORE_BLOCKS, KERNEL_TOP, root, share_kernel_half, write_root};
 pub(crate) use processor::CpuState;
-pub(crate) use public::{publish_entries, sync_instructions};
+pub(crate) use public::publish_entries;
+pub(crate) use tables::{free_kernel_table, new_kernel_table};
 pub(crate) use tlb::{flush_kernel, flush_local_page, flush_user};
 
 pub mod public {
-    pub use super::board::power_off;
+    pub use super::board::{power_off, seal};
     pub use super::clock::{set_timer, ticks};
     pub use super::context::{Context, set_tls, tls};
     pub use super::copy::{compare_exchange_checked, copy_checked, load_checked};
@@ -38,7 +40,7 @@ pub mod public {
     pub use super::gate::{ic0_gate, ic1_gate};
     pub use super::interrupt::{allow_interrupts, kick, wait_for_interrupt};
     pub use super::mmu::{Pte, empty_root, max_asid, publish_entries, sync_instructions};
-    pub use super::processor::{frame_pointer, halt, hardware_capabilities, relax};
+    pub use super::processor::{frame_pointer, halt, hardware_capabilities, relax, sign_returns, without_signature};
     pub use super::secondary::start_secondaries;
     pub use super::shield::Shield;
     pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user, step_user};

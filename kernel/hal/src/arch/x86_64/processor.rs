@@ -4,13 +4,14 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count, _rdseed64_step, CpuidResult};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use tessera_guards::Guard;
 use x86_64::instructions::random::RdRand;
 use x86_64::registers::control::{Cr0Flags, Cr4, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
 
 use super::local::{KERNEL_CODE, USER_DATA};
 use super::port::Msr;
-use super::{apic, clock, fp, interrupt, tlb, trap};
+use super::{apic, clock, fp, interrupt, shield, tables, tlb, trap};
 use crate::{Cpu, Shield};
 
 /// What boot code turns on. Write protection holds for the kernel too, as protection keys need.
@@ -84,8 +85,8 @@ pub fn set_up(cpu: &Cpu) {
     let mut more = Cr4Flags::OSFXSR
         | Cr4Flags::OSXMMEXCPT_ENABLE
         | Cr4Flags::OSXSAVE
-        | Cr4Flags::SUPERVISOR_MODE_EXECUTION_PROTECTION
-        | Cr4Flags::SUPERVISOR_MODE_ACCESS_PREVENTION;
+        | Cr4Flags::SUPERVISOR_MODE_EXECUTION_PROTECTION;
+    more.set(Cr4Flags::SUPERVISOR_MODE_ACCESS_PREVENTION, Guard::UserHalf.is_on());
     more.set(Cr4Flags::PROTECTION_KEY_SUPERVISOR, Shield::supported());
     let masked = RFlags::TRAP_FLAG
         | RFlags::INTERRUPT_FLAG
@@ -100,6 +101,7 @@ pub fn set_up(cpu: &Cpu) {
         Msr::new(LSTAR).write(trap::system_call_entry());
         Msr::new(FMASK).write(masked.bits());
     }
+    tables::set_rights(shield::CORE_RIGHTS);
     fp::set_up_core();
     apic::set_up_core(interrupt::SPURIOUS, true);
     clock::set_up_core();
@@ -154,4 +156,11 @@ pub fn hardware_capabilities() -> [u64; 2] {
     // Under a hypervisor, every CPUID traps.
     static BASIC: spin::Once<u32> = spin::Once::new();
     [(*BASIC.call_once(|| __cpuid(1).edx)).into(), 0]
+}
+
+/// Nothing protects return addresses here.
+pub fn sign_returns(_key: [u64; 2]) {}
+
+pub fn without_signature(address: u64) -> u64 {
+    address
 }

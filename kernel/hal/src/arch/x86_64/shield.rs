@@ -21,6 +21,9 @@ use crate::paging::{Owner, Root};
 /// The MSR that holds the rights.
 pub const PKRS: u32 = 0x6e1;
 
+/// The core's own: everything but to write the kernel half's tables.
+pub const CORE_RIGHTS: u32 = if cfg!(feature = "monitor") { Key::TABLES.no_write() } else { 0 };
+
 /// The slots' keys are their numbers.
 #[derive(Clone, Copy)]
 pub struct Key(pub u8);
@@ -30,6 +33,8 @@ impl Key {
     const WINDOW: Self = Self(SLOTS as u8);
     /// For the descriptor tables, which the CPU reads on a service's behalf. None may write them.
     pub const DESCRIPTORS: Self = Self(SLOTS as u8 + 1);
+    /// See [`tables`](super::tables).
+    pub const TABLES: Self = Self(SLOTS as u8 + 2);
 
     pub const fn of(owner: Owner) -> Self {
         match owner {
@@ -92,7 +97,7 @@ impl Shield {
         let window = if window { Key::WINDOW.no_access() } else { 0 };
         let open = Key(slot).no_access() | window | Key::DESCRIPTORS.no_access();
         let closed = if Guard::Shield.is_on() { NO_ACCESS_AT_ALL & !open } else { 0 };
-        let rights = closed | Key::DESCRIPTORS.no_write();
+        let rights = closed | Key::DESCRIPTORS.no_write() | CORE_RIGHTS;
         Self(entry_page(slot) << 32 | u64::from(rights))
     }
 

@@ -104,13 +104,36 @@ tessera_enter_ic1:
     close_keys
     sti
     call    r15
+// The only way back from IC1. Where it leads is on the kernel stack.
+.global tessera_ic1_return
+tessera_ic1_return:
     cli
-    cld
     mov     rdi, rax
     mov     rsi, rdx
     open_keys
     mov     rsp, gs:[{KERNEL_STACK}]
     ret
+
+// Gives the core the rights in eax. Only while a service runs do exceptions enter on another stack.
+.global tessera_set_keys
+tessera_set_keys:
+    mov     ecx, {PKRS}
+    clear   edx
+    wrmsr
+    mov     rax, gs:[{CORE_ENTRY_STACK}]
+    cmp     rax, gs:[{ENTRY_STACK}]
+    check_entry
+    ret
+
+// A service has jumped to a WRMSR. No register can be believed.
+.global tessera_intruder
+tessera_intruder:
+    cli
+    open_keys
+    mov     rsp, gs:[{KERNEL_STACK}]
+    mov     edi, {INTRUSION}
+    mov     rdx, offset tessera_intruder
+    jmp     end_service
 
 run_user_slowly:
     // IRET, too, would fault in the kernel.
@@ -216,6 +239,10 @@ from_ic2:
 from_ic1:
     push_all rax, rcx, rdx
     open_keys
+    movsxd  rax, dword ptr gs:[{SHIELD} + 4]
+    sub     rax, FRAME_SIZE + 24
+    cmp     rax, rsp
+    check_entry
     interrupt_service
     and     qword ptr [rax + 32], {PLAIN_FLAGS} & ~{ALIGNMENT_CHECK}
     sub     qword ptr [rax + 40], 8
@@ -234,10 +261,11 @@ from_ic1:
 
 // The call that entered the service fails.
 service_fault:
-    push    rbp
     mov     edi, esi
     mov     rsi, [rax + FRAME_ERROR]
     mov     rdx, [rax + FRAME_RIP]
+end_service:
+    push    rbp
     mov     rcx, rbp
     call    {service_trap}
     pop     rbp

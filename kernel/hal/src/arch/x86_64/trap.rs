@@ -8,6 +8,7 @@ use core::mem::offset_of;
 
 use tessera_abi::call::{Header, IC2_ENTRY_OFFSET, Message, Reply};
 use tessera_abi::{Access, Error};
+use tessera_guards::Guard;
 use x86_64::registers::control::Cr2;
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::idt::PageFaultErrorCode;
@@ -31,8 +32,9 @@ const ALIGNMENT: u8 = 17;
 const SIMD: u8 = 19;
 /// A bit for each of those that push an error code.
 const WITH_ERROR_CODE: u32 = 0x6022_7d00;
-/// No vector has this number.
+/// No vector has these numbers.
 const SYSTEM_CALL: u8 = 0xff;
+const INTRUSION: u8 = 0xfe;
 
 const STUB_SIZE: usize = 16;
 
@@ -47,6 +49,10 @@ global_asm!(
     include_str!("macros.S"),
     include_str!("trap.S"),
     PKRS = const shield::PKRS,
+    CORE_RIGHTS = const shield::CORE_RIGHTS,
+    SWITCHABLE = const tessera_guards::SWITCHABLE as u8,
+    ENTRY_CHECKS = const Guard::EntryChecks as u8,
+    GUARDS = sym tessera_guards::ON,
     GS_BASE = const 0xc000_0101u32,
     KERNEL_STACK = const local::KERNEL_STACK,
     USER_STACK = const local::USER_STACK,
@@ -74,6 +80,7 @@ global_asm!(
     PAGE_FAULT = const PAGE_FAULT,
     FIRST_INTERRUPT = const interrupt::FIRST,
     SYSTEM_CALL = const SYSTEM_CALL,
+    INTRUSION = const INTRUSION,
     SERVER_DIED = const Error::ServerDied as u16,
     ENTRY_PAGES = sym shield::ENTRY_PAGES,
     call_trap = sym call_trap,
@@ -244,6 +251,7 @@ fn describe(vector: u8, error: u64, rip: u64) -> (&'static str, u64) {
         PAGE_FAULT => "page fault on a read",
         NON_MASKABLE => "non-maskable interrupt",
         DOUBLE_FAULT => "double fault",
+        INTRUSION => "jump into a gate",
         DIVIDE => "division error",
         NOT_PRESENT | STACK | PROTECTION => "protection fault",
         _ => "illegal instruction",

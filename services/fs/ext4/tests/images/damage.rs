@@ -288,7 +288,7 @@ fn damage(seeds: Range<u64>) {
 
 #[test]
 fn damage_gives_errors_and_no_panic() {
-    damage(0..20);
+    damage(tessera_mutator::seeds(20));
 }
 
 #[test]

@@ -6,7 +6,6 @@ use std::vec;
 
 use super::gpt::CHECKSUM;
 use super::*;
-use crate::tests::Random;
 
 const SECTORS: u64 = 200;
 
@@ -107,27 +106,27 @@ fn the_backup_of_a_gpt_stands_in_for_a_damaged_header_or_array() {
     }
 }
 
-#[test]
-fn damaged_tables_give_only_partitions_inside_the_disk() {
-    let (originals, mut changed) = ([with_logical_partitions(), with_gpt(512)], 0);
-    for seed in 0..4000 {
-        let (mut random, original) = (Random(seed), &originals[seed as usize % 2]);
-        let mut disk = original.clone();
-        let tables =
-            [[446, 10 * 512 + 446, 30 * 512 + 446], [512, 512 + 32, 1024]][seed as usize % 2];
-        for _ in 0..=random.below(6) {
-            let at = tables[random.below(3) as usize] + random.below(64) as usize;
-            let len = 1 << random.below(4);
-            disk[at..at + len]
-                .fill([0, 0xff, 5, random.below(256) as u8][random.below(4) as usize]);
-        }
-        if seed % 2 == 1 {
-            seal(&mut disk, 512, 1024);
-        }
-        let found = parse(&disk, 512);
-        assert!(found.iter().all(|(_, it)| it.start < it.end && it.end <= SECTORS), "seed {seed}");
-        assert!(found.is_sorted_by(|a, b| a.0 < b.0), "seed {seed}");
-        changed += u32::from(found != parse(original, 512));
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn damaged_tables_give_only_partitions_inside_the_disk() {
+        let mut disks = [with_logical_partitions(), with_gpt(512)];
+        let sound = disks.each_ref().map(|disk| parse(disk, 512));
+        tessera_mutator::fuzz(1000, |mutator| {
+            let kind = mutator.usize(..2);
+            let sector = *mutator.pick(&[[0, 10, 30], [0, 1, 2]][kind]);
+            let (disk, tables) = (&mut disks[kind], ..31 * 512);
+            let before = disk[tables].to_vec();
+            mutator.overwrite(&mut disk[sector * 512..][..512]);
+            if kind == 1 {
+                seal(disk, 512, 1024);
+            }
+            let found = parse(disk, 512);
+            disk[tables].copy_from_slice(&before);
+            assert!(found.iter().all(|(_, it)| it.start < it.end && it.end <= SECTORS));
+            assert!(found.is_sorted_by(|a, b| a.0 < b.0));
+            found == sound[kind]
+        });
     }
-    assert!(changed > 1000, "{changed}");
 }

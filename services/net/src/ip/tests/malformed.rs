@@ -255,7 +255,7 @@ fn attack(seeds: Range<u64>) {
 
 #[test]
 fn a_sample_does_no_harm() {
-    attack(0..3);
+    attack(tessera_mutator::seeds(3));
 }
 
 #[test]

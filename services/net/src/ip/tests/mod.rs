@@ -3,6 +3,7 @@
 pub mod card;
 mod configuration;
 mod frames;
+mod fuzz;
 mod malformed;
 mod neighbours;
 mod packets;

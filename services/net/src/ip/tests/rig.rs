@@ -163,7 +163,7 @@ impl Host {
     pub fn trouble(&self, socket: SocketId) -> Option<(Errno, u32, IpAddr)> {
         let (mut bytes, mut receipt) = ([0; 256], Receipt::new_zeroed());
         let (data, control) = (LeaseMut::new(&mut []), LeaseMut::new(&mut bytes));
-        self.net.receive(socket, data, MessageFlags::ERRQUEUE, control, &mut receipt).ok()?;
+        self.net.receive(socket, data, MessageFlags::ERRQUEUE | NOW, control, &mut receipt).ok()?;
         let (_, _, error) = control::parse(&bytes[..receipt.control_len as usize]).last()?.ok()?;
         let word = |at: usize| u32::from_ne_bytes(error[at..at + 4].try_into().unwrap());
         let reporter = address::decode(AF_INET6, &Address::of(&[&error[16..]])).ok()?;

@@ -62,11 +62,6 @@ fn make_old_fashioned(rig: &mut Rig) {
     });
 }
 
-/// How many seeds to try: `usual`, unless `TESSERA_SEEDS` asks for a longer search.
-fn seeds(usual: u64) -> u64 {
-    std::env::var("TESSERA_SEEDS").map_or(usual, |count| count.parse().unwrap())
-}
-
 fn repeats(rig: &Rig, fd: Fd) -> u32 {
     rig.word(fd, SOL_TCP, TCP_INFO, offset_of!(tcp_info, tcpi_total_retrans))
 }
@@ -89,7 +84,7 @@ fn a_clean_link_is_filled() {
 
 #[test]
 fn streams_survive_loss_reordering_duplication_and_damage() {
-    for seed in 0..seeds(16) {
+    for seed in tessera_mutator::seeds(16) {
         let mut rig = Rig::new(seed);
         let mut share = || [0.0, 0.01, 0.1][rig.random.usize(..3)];
         let (lost, doubled, late, damaged) = (share(), share(), 3.0 * share(), share());
@@ -262,7 +257,7 @@ fn mangle(random: &mut fastrand::Rng, sent: &mut Sent) {
 #[test]
 fn malformed_segments_cause_no_panic_and_leave_nothing_behind() {
     let data = pattern(50_000);
-    for seed in 0..seeds(40) {
+    for seed in tessera_mutator::seeds(40) {
         let (mut rig, mut random) = (Rig::new(seed), fastrand::Rng::with_seed(seed));
         rig.weather = Weather { lost: 0.03, late: 0.1, ..rig.weather };
         rig.filter(move |sent| {

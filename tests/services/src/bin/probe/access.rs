@@ -2,12 +2,15 @@
 
 use alloc::vec;
 use core::hint::black_box;
+use core::sync::atomic::AtomicU64;
 
 use tessera_interfaces::Result;
+use tessera_runtime::Errno;
 use tessera_runtime::abi::call::{Header, Op, Slot};
 use tessera_runtime::abi::lease::{COPY_FAULTS, Descriptor, Origin};
-use tessera_runtime::{Errno, native};
 use tessera_test_services::control::{Words, number};
+
+use crate::calls::raw;
 
 /// Longer than the lease that a command comes in.
 type Buffer = [u64; 32];
@@ -23,6 +26,19 @@ pub fn store(address: u64, value: u64) -> u64 {
     // SAFETY: as in `load`.
     unsafe { (address as *mut u64).write_volatile(value) };
     value
+}
+
+#[inline(never)]
+pub fn call(address: u64) -> u64 {
+    // SAFETY: as in `load`.
+    unsafe { core::mem::transmute::<usize, extern "C" fn()>(address as usize)() };
+    black_box(address)
+}
+
+/// The address of some memory for a test to put arguments in.
+pub fn scratch() -> u64 {
+    static WORDS: [AtomicU64; 16] = [const { AtomicU64::new(0) }; _];
+    WORDS.as_ptr() as u64
 }
 
 /// Keeps `value` further up the heap than a service that has hidden nothing has memory, since IC2
@@ -62,12 +78,8 @@ fn copy(words: &mut Words, buffer: &mut Buffer, outward: bool) -> Result<()> {
     let (to, from) = if outward { (far, near) } else { (near, far) };
     let arguments = [to.start, to.meta, from.start, from.meta, COPY_FAULTS, 0, 0, 0];
     // SAFETY: `buffer` holds `len` bytes. The test is whether the core refuses the other side.
-    let reply = unsafe { native::raw(Header::new(Slot::SELF, Op::Copy as u8, 0), arguments) };
-    match reply.status() {
-        0 if reply.value == len => Ok(()),
-        0 => Err(Errno::EFAULT),
-        status => Err(Errno::from_status(status)),
-    }
+    let copied = unsafe { raw(Header::new(Slot::SELF, Op::Copy as u8, 0), arguments) }?;
+    if copied == len { Ok(()) } else { Err(Errno::EFAULT) }
 }
 
 /// `ORIGIN START LEN`. It gives the first word that arrived, even from a copy that claimed to fail.

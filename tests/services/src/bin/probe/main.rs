@@ -7,12 +7,16 @@ extern crate alloc;
 mod access;
 mod calls;
 mod devices;
+mod jumps;
+mod leases;
+mod replies;
 mod threads;
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_interfaces::device::Device;
+use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::abi::call::Rights;
 use tessera_runtime::native::capability;
 use tessera_runtime::{Errno, Service, info, thread};
@@ -47,9 +51,20 @@ impl Commands for Prober {
             "hide" => Ok(access::hide(number(words)?)),
             "load" => Ok(access::load(number(words)?)),
             "store" => Ok(access::store(number(words)?, number(words)?)),
+            "scratch" => Ok(access::scratch()),
+            "text" => Ok(access::load as *const () as u64),
+            "call" => Ok(access::call(number(words)?)),
+            "invoke" => calls::invoke(words),
+            "lend" => leases::lend(slot(words)?, number(words)?),
+            "outlive" => leases::outlive(slot(words)?, words.next() == Some("apart")),
+            "lie" => replies::prepare(words),
+            "list" => Ok(replies::list()),
             "fetch" => access::fetch(words),
             "deposit" => access::deposit(words),
             "overflow" => Ok(access::overflow(u64::MAX)),
+            "jump" => jumps::jump(words),
+            "landing" => Ok(jumps::landing_address()),
+            "trapped" => jumps::unscanned_privileged(words.next().unwrap_or_default()),
             "via" => calls::forward(slot(words)?, words),
             "bounce" => self.bounce(slot(words)?.0, number(words)?, number(words)?),
             "slot" => Ok(slot(words)?.0.into()),
@@ -63,9 +78,19 @@ impl Commands for Prober {
             "spin" => threads::stay(&MARK, false),
             "hang" => threads::stay(&MARK, true),
             "sleepers" => threads::leave_sleepers(),
+            "await" => threads::leave_waiter(),
+            "breed" => Ok(threads::breed(number(words)?)),
             "invert" => threads::invert_priorities(words.next().unwrap_or_default()),
             _ => Err(Errno::EINVAL),
         }
+    }
+
+    fn report(&self, outcome: Result<usize>) -> Result<usize> {
+        replies::take().unwrap_or(outcome)
+    }
+
+    fn watch(&self, list: ListId) -> Result<PollEvents> {
+        Ok(replies::publish(list))
     }
 }
 

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tessera_interfaces::Result;
+use tessera_runtime::abi::call::{Header, Op, Slot};
 use tessera_runtime::abi::token::{ThreadRecord, ThreadUpdate};
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Instant, ThreadId, Wait, native, thread, time, token};
@@ -23,7 +24,7 @@ fn nap(nanos: u64) {
     let _ = thread::sleep_until(Wait::Uninterruptible, time::now().after(nanos));
 }
 
-fn sleep_until(condition: impl Fn() -> bool) -> Result<()> {
+pub fn sleep_until(condition: impl Fn() -> bool) -> Result<()> {
     let deadline = time::now().after(2 * PATIENCE);
     while !condition() {
         if time::now() > deadline {
@@ -60,6 +61,23 @@ pub fn leave_sleepers() -> Result<u64> {
         })?,
     ];
     sleep_until(|| sleepers.into_iter().all(is_blocked)).map(|()| sleepers.len() as u64)
+}
+
+/// Leaves a thread that waits to be woken once, and returns the address that it waits on.
+pub fn leave_waiter() -> Result<u64> {
+    static WORD: AtomicU32 = AtomicU32::new(0);
+    let address = WORD.as_ptr() as u64;
+    let waiter = spawn(BYSTANDER, move || {
+        let words = [address, 0, Instant::NEVER.0, Wait::Killable as u64, 0, 0, 0, 0];
+        // SAFETY: a wait writes nothing.
+        unsafe { native::raw(Header::new(Slot::SELF, Op::Wait as u8, 0), words) };
+    })?;
+    sleep_until(|| is_blocked(waiter)).map(|()| address)
+}
+
+/// Starts up to `most` threads that never end, and returns how many.
+pub fn breed(most: usize) -> u64 {
+    (0..most).map_while(|_| thread::spawn(BYSTANDER, || nap(u64::MAX)).ok()).count() as u64
 }
 
 /// Counts the caller among `arrivals`, and keeps it for ever.

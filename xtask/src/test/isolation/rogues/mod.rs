@@ -1,10 +1,21 @@
 //! The table of misbehaviours. Each has a case that shows it contained, and names the guard that
 //! contains it. `isolation/unguarded` runs the same case without that guard, and wants it to fail.
 
+mod capabilities;
+mod frames;
+mod mappings;
+mod native;
+mod neighbours;
+mod replies;
+mod tokens;
+mod gates;
+mod seal;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use tessera_guards::Guard;
 
-use super::guest::Guest;
+pub use self::gates::IC1_CASES;
+use super::guest::{Guest, SILENCE};
 use super::{CLASSES, Case};
 use crate::options::Options;
 use crate::system::Class;
@@ -40,7 +51,25 @@ macro_rules! rogues {
 }
 pub(super) use rogues;
 
-const TABLES: &[&[Rogue]] = &[super::memory::ROGUES];
+const TABLES: &[&[Rogue]] = &[
+    super::memory::ROGUES,
+    mappings::ROGUES,
+    capabilities::ROGUES,
+    super::leases::ROGUES,
+    super::calls::ROGUES,
+    frames::ROGUES,
+    tokens::ROGUES,
+    replies::ROGUES,
+    neighbours::ROGUES,
+    gates::ROGUES,
+    seal::ROGUES,
+];
+
+/// The guards that the bare `cargo xtask test` switches off: one of the hardware's, the core's and the shim's.
+pub const SAMPLE: &[Guard] = &[Guard::UserHalf, Guard::LeaseCount, Guard::ReplyCounts];
+
+/// The harm when a call succeeds that should have been refused.
+pub const OBEYED: &str = "gave Ok(";
 
 /// Those that apply to `target`.
 pub fn all(target: &Target) -> impl Iterator<Item = &'static Rogue> {
@@ -70,6 +99,9 @@ impl Rogue {
         let name = self.guard.name();
         let warning = format!("tessera: UNSAFE: the guard {name} is off");
         ensure!(guest.has_said(&warning), "the kernel does not say `{warning}`");
+        if self.harm.starts_with(SILENCE) {
+            guest.lose_patience();
+        }
         let Err(error) = self.case.1(&mut guest).and_then(|()| guest.finish_case(false)) else {
             bail!(guest.explain(anyhow!("it passes at {class} without the guard {name}")));
         };
@@ -105,10 +137,8 @@ pub fn plan_alone(target: &Target, class: Class) -> Job {
     })
 }
 
-/// One job for each guard, so that the workers can share them out.
-pub fn plan_unguarded(target: &Target) -> impl Iterator<Item = Job> {
-    Guard::ALL.iter().map(|&guard| {
-        let rogues = all(target).filter(|rogue| rogue.guard == guard);
-        job(format!("isolation/unguarded/{}", guard.name()), target, rogues, Rogue::fails_unguarded)
-    })
+/// Each guard has a job of its own, so that the workers can share them out.
+pub fn plan_unguarded(target: &Target, guard: Guard) -> Job {
+    let rogues = all(target).filter(|rogue| rogue.guard == guard);
+    job(format!("isolation/unguarded/{}", guard.name()), target, rogues, Rogue::fails_unguarded)
 }

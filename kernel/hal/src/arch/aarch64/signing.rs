@@ -1,0 +1,50 @@
+//! Signed return addresses, on a CPU with pointer authentication (Arm ARM, "Pointer authentication").
+//!
+//! Everything is compiled to sign with key B, by instructions that other CPUs skip. The key is a secret
+//! of EL1's: the scanner lets no IC1 service name its registers, and `signing.S` puts zeros in them for
+//! EL0, where an application could otherwise sign any address for a service to return to.
+
+use core::arch::asm;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tessera_guards::Guard;
+
+pub(super) static KEY: [AtomicU64; 2] = [const { AtomicU64::new(0) }; _];
+
+unsafe extern "C" {
+    fn tessera_signing_vectors();
+}
+
+fn is_supported() -> bool {
+    // APA and API in the one, and APA3 in ID_AA64ISAR2_EL1, which older CPUs read as 0.
+    read_register!("id_aa64isar1_el1") & 0xff0 != 0 || read_register!("s3_0_c0_c6_2") & 0xf000 != 0
+}
+
+/// Starts signing on the first core, if the CPU can. Its callers' return addresses have no signature,
+/// so none of them may return.
+#[inline(always)]
+pub fn sign_returns(key: [u64; 2]) {
+    KEY.iter().zip(key).for_each(|(word, value)| word.store(value, Relaxed));
+    start_on_this_core();
+}
+
+/// As [`sign_returns`], with the key that it was given.
+#[inline(always)]
+pub(super) fn start_on_this_core() {
+    /// SCTLR_EL1.EnIB.
+    const ENABLE: u64 = 1 << 30;
+    if is_supported() && Guard::SignedReturns.is_on() {
+        write_register!("vbar_el1", tessera_signing_vectors as *const () as u64);
+        write_register!("s3_0_c2_c1_2", KEY[0].load(Relaxed));
+        write_register!("s3_0_c2_c1_3", KEY[1].load(Relaxed));
+        write_register!("sctlr_el1", read_register!("sctlr_el1") | ENABLE);
+        execute!("isb");
+    }
+}
+
+/// The address that a saved return address stands for.
+pub fn without_signature(mut address: u64) -> u64 {
+    // SAFETY: XPACLRI changes only x30, and other CPUs skip it.
+    unsafe { asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags)) };
+    address
+}

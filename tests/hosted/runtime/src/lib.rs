@@ -1,0 +1,33 @@
+//! `ipc/runtime`, as IC0 has it. All but `arch` and `token` are the real modules.
+
+extern crate alloc;
+
+mod arch;
+#[path = "../../../../ipc/runtime/src/image.rs"]
+pub mod image;
+#[path = "../../../../ipc/runtime/src/lease.rs"]
+mod lease;
+#[path = "../../../../ipc/runtime/src/native/mod.rs"]
+pub mod native;
+#[path = "../../../../ipc/runtime/src/peer.rs"]
+mod peer;
+#[path = "../../../../ipc/runtime/src/rpc.rs"]
+pub mod rpc;
+#[path = "../../../../ipc/runtime/src/sync.rs"]
+pub mod sync;
+#[path = "../../../../ipc/runtime/src/thread.rs"]
+pub mod thread;
+#[path = "../../../../ipc/runtime/src/time.rs"]
+pub mod time;
+#[path = "../../../../ipc/runtime/src/word.rs"]
+mod word;
+
+pub use arch::{info, token};
+pub use image::Service;
+pub use lease::{Faults, Lease, LeaseMut};
+pub use peer::Peer;
+pub use tessera_abi as abi;
+pub use tessera_abi::{Access, Errno, Frame, Instant, SpaceId, ThreadId, Wait};
+pub use tessera_macros::interface;
+pub use word::Word;
+pub use std::eprintln as log;

@@ -1,0 +1,3 @@
+//! One program for all of these, since linking takes longer than most of them.
+
+mod models;
