@@ -28,9 +28,12 @@ pub fn guest(arch: Arch, subcommand: impl AsRef<OsStr>) -> Result<Command> {
     cargo.arg(subcommand).args(["--target", target, "--profile", "guest"]);
     // These would replace the flags in .cargo/config.toml, and are meant for the host.
     cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    // Stable Rust takes -Zbranch-protection only with this variable. The language stays stable.
+    // Stable Rust takes -Zbranch-protection only with this variable. The language and the symbols stay
+    // as they are without it.
     cargo.env("RUSTC_BOOTSTRAP", "1");
-    let mut flags = vec![PathBuf::from("-Zallow-features=")];
+    let mut flags = Vec::from(
+        ["-Zallow-features=", "-Zunstable-options", "-Csymbol-mangling-version=legacy"].map(PathBuf::from),
+    );
     if arch == Arch::Aarch64 {
         flags.push("-Zbranch-protection=pac-ret,b-key".into());
     }

@@ -68,6 +68,8 @@ impl Table {
                     return Ok(Step::Stay);
                 }
                 let Some((signal, info)) = self.dequeue(caller, unblocked) else {
+                    // A false bit in its persona would have it ask for ever.
+                    self.threads[caller].publish_pending(&self.processes[pid].pending);
                     self.hand_on_signals(pid);
                     return Ok(Step::Go(Next::Nothing));
                 };

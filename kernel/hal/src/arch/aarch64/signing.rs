@@ -4,7 +4,7 @@
 //! of EL1's: the scanner lets no IC1 service name its registers, and `signing.S` puts zeros in them for
 //! EL0, where an application could otherwise sign any address for a service to return to.
 
-use core::arch::asm;
+use core::arch::{asm, naked_asm};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_guards::Guard;
@@ -31,15 +31,25 @@ pub fn sign_returns(key: [u64; 2]) {
 /// As [`sign_returns`], with the key that it was given.
 #[inline(always)]
 pub(super) fn start_on_this_core() {
-    /// SCTLR_EL1.EnIB.
-    const ENABLE: u64 = 1 << 30;
     if is_supported() && Guard::SignedReturns.is_on() {
-        write_register!("vbar_el1", tessera_signing_vectors as *const () as u64);
-        write_register!("s3_0_c2_c1_2", KEY[0].load(Relaxed));
-        write_register!("s3_0_c2_c1_3", KEY[1].load(Relaxed));
-        write_register!("sctlr_el1", read_register!("sctlr_el1") | ENABLE);
-        execute!("isb");
+        enable(KEY[0].load(Relaxed), KEY[1].load(Relaxed), tessera_signing_vectors);
     }
+}
+
+/// It is in assembly so that its own return address is never checked.
+#[unsafe(naked)]
+#[unsafe(link_section = ".text.once")]
+extern "C" fn enable(low: u64, high: u64, vectors: unsafe extern "C" fn()) {
+    naked_asm!(
+        "msr s3_0_c2_c1_2, x0",
+        "msr s3_0_c2_c1_3, x1",
+        "msr vbar_el1, x2",
+        "mrs x0, sctlr_el1",
+        "orr x0, x0, #1 << 30", // EnIB
+        "msr sctlr_el1, x0",
+        "isb",
+        "ret",
+    )
 }
 
 /// The address that a saved return address stands for.
