@@ -37,9 +37,12 @@ void print_gauges(const char *when) {
         MUST(write(file, "1", 1));
     close(file);
 
+    // A heap keeps its greatest size, so what counts is the part that is in use. Linux has no such service.
+    fflush(stdout);
+    long heaps = access("/sys/services", F_OK) ? 0 : MUST(ask_service("heaps", "%s", when));
     const char *memory = "/proc/meminfo";
-    long pool = figure(memory, "Slab:"), stacks = figure(memory, "KernelStack:");
-    print(when, "ram", "used", figure(memory, "MemTotal:") - figure(memory, "MemFree:"));
+    long pool = figure(memory, "Slab:") - heaps, stacks = figure(memory, "KernelStack:");
+    print(when, "ram", "used", figure(memory, "MemTotal:") - figure(memory, "MemFree:") - heaps);
     print(when, "pool", "Slab", pool);
     print(when, "pool", "KernelStack", stacks);
     const char *const kinds[] = {"AnonPages:", "Shmem:", "Committed_AS:"};
@@ -57,7 +60,4 @@ void print_gauges(const char *when) {
     for (size_t i = 0; i < services.gl_pathc; i++)
         print(when, "count", services.gl_pathv[i], figure(services.gl_pathv[i], ""));
     fflush(stdout);
-    // Linux has no such service.
-    if (services.gl_pathc > 0)
-        MUST(ask_service("heaps", "%s", when));
 }

@@ -312,6 +312,10 @@ operations! {
         /// Index. Makes the Budgets token hold that record.
         ExtendBudgets,
     }
+    MEMORY {
+        /// → how many bytes of the core's heap are in use, and how many more it has without growing.
+        HeapUsage,
+    }
 }
 
 /// The interface through which the core itself enters a domain. No route leads to it.

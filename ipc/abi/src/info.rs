@@ -1,11 +1,13 @@
 //! The read-only page at [`INFO_OFFSET`](crate::layout::INFO_OFFSET) that describes a domain to itself.
 
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use zerocopy::FromZeros;
 
 use crate::Frame;
 use crate::bundle::{MAX_ROUTES, Route};
+use crate::layout::{PAGE_SIZE, TOKEN_SPAN};
 use crate::token::Table;
 
 #[repr(C)]
@@ -42,6 +44,18 @@ pub struct Info {
     /// How many bytes there are at [`CONFIG_OFFSET`](crate::layout::CONFIG_OFFSET).
     pub config_len: u32,
     pub routes: [Route; MAX_ROUTES],
+    /// For each page of the Events token, whether it is mapped. A server has only its own.
+    pub event_pages: [AtomicU8; TOKEN_SPAN as usize / PAGE_SIZE],
 }
 
-const _: () = assert!(size_of::<Info>() <= crate::layout::PAGE_SIZE);
+impl Info {
+    /// Whether the domain has record `index` of a table mapped.
+    #[inline]
+    pub fn has_record(&self, table: Table, index: u32) -> bool {
+        let page = index as usize * table.record_size() / PAGE_SIZE % self.event_pages.len();
+        index < self.token_records[table as usize].load(Acquire)
+            && (table != Table::Events || self.event_pages[page].load(Relaxed) != 0)
+    }
+}
+
+const _: () = assert!(size_of::<Info>() <= PAGE_SIZE);

@@ -257,13 +257,16 @@ pub fn unknown_method() -> Reply {
     Reply::failed(Errno::ENOSYS.0)
 }
 
-/// The method that every interface has: how many bytes of its server's heap are in use.
+/// The method that every interface has: its server's [`heap_usage`](crate::heap_usage).
 pub const HEAP_IN_USE: u8 = 254;
 
 #[cold]
 pub fn common_method(method: u8) -> Reply {
     match method {
-        HEAP_IN_USE => Reply::ok(crate::heap_usage().0 as u64, 0),
+        HEAP_IN_USE => {
+            let (used, spare) = crate::heap_usage();
+            Reply::ok(used as u64, spare as u32)
+        }
         _ => unknown_method(),
     }
 }

@@ -1,7 +1,5 @@
 //! Reaching the address tokens that this domain holds.
 
-use core::sync::atomic::Ordering::Acquire;
-
 use tessera_abi::token::Record;
 
 use crate::{arch, info};
@@ -15,6 +13,5 @@ pub fn record<R: Record>(index: u32) -> Option<&'static R> {
         arch::area() + R::TABLE.offset() + u64::from(index) * R::TABLE.record_size() as u64;
     // SAFETY: the core maps a record before it counts it, any bytes are a valid `R`, and the
     // address is a multiple of a power of two that is no smaller than `R`.
-    (index < info().token_records[R::TABLE as usize].load(Acquire))
-        .then(|| unsafe { &*(address as *const R) })
+    info().has_record(R::TABLE, index).then(|| unsafe { &*(address as *const R) })
 }

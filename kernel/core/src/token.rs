@@ -2,7 +2,7 @@
 //! Mapping grants, and unmapping revokes.
 
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use tessera_abi::Access;
 use tessera_abi::layout::{PAGE_SIZE, TOKEN_SPAN};
@@ -31,7 +31,11 @@ static STORES: [SpinLock<Store>; Table::COUNT] =
     [const { SpinLock::new(Store { pages: Vec::new(), holders: 0, records: 0 }) }; _];
 
 fn map(table: Table, index: usize, page: Page, domain: &Domain) -> Option<()> {
-    if !Guard::EventPages.allows(domain.is_core() || page.writer.is_none_or(|id| id == domain.id)) {
+    let is_its = Guard::EventPages.allows(domain.is_core() || page.writer.is_none_or(|id| id == domain.id));
+    if table == Table::Events {
+        domain.info.event_pages[index].store(is_its.into(), Relaxed);
+    }
+    if !is_its {
         return Some(());
     }
     let access = if table.writable() { Access::READ | Access::WRITE } else { Access::READ };

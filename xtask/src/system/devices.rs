@@ -77,6 +77,8 @@ pub fn dma_chunks(service: &Service) -> Result<u64> {
 /// `groups` holds each domain's services.
 pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
     let manages = |group: &Group| group.0.iter().any(|it| it.grants.contains(Grants::DEVICES));
+    let serves = |it: &&Service| it.serves.iter().any(|interface| interface.value == "hardware");
+    let managers = groups.iter().filter(|group| manages(group) && group.0.iter().any(serves)).count();
     let twins = super::twin::rules(groups)?;
     let mut rules: Vec<(DeviceRule, &Service)> = Vec::new();
     for (domain, group) in (0..).zip(groups) {
@@ -90,8 +92,8 @@ pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
                     )
                 })?;
                 ensure!(
-                    groups.iter().filter(|group| manages(group)).count() == 1 && !manages(group),
-                    "{origin}: `devices` needs exactly one service with the `devices` grant, in another domain"
+                    managers == 1 && !manages(group),
+                    "{origin}: `devices` needs exactly one server of `hardware` with the `devices` grant, in another domain"
                 );
                 let key = |rule: &DeviceRule| {
                     (rule.name, rule.pci_id, rule.class, rule.class_mask, rule.place)

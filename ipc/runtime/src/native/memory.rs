@@ -38,6 +38,11 @@ pub fn pool_usage() -> Result<(u64, u64), Errno> {
     simple(Op::PoolUsage, []).map(|reply| (reply.value, reply.extra().into()))
 }
 
+/// As [`heap_usage`](crate::heap_usage), of the heap that the core and the shim share.
+pub fn heap_usage() -> Result<(u64, u32), Errno> {
+    simple(Op::HeapUsage, []).map(|reply| (reply.value, reply.extra()))
+}
+
 /// As [`take_chunk`], for one that a driver container has released, and would like back.
 pub fn borrow_chunk() -> Result<Frame, Errno> {
     simple(Op::ChunkBorrow, []).map(|reply| Frame(reply.value as u32))

@@ -62,6 +62,11 @@ pub fn pool_usage(_: Request) -> Result<Reply> {
     Ok(Reply::ok(stacks as u64, all.saturating_sub(free + stacks) as u32))
 }
 
+pub fn heap_usage(_: Request) -> Result<Reply> {
+    let (used, size) = tessera_hal::pool::heap_usage();
+    Ok(Reply::ok(used as u64, size.saturating_sub(used) as u32))
+}
+
 /// Applies `change` to the frames that a call's first two words list, if all of them are mem's.
 #[inline]
 fn for_frames(request: Request, change: impl Fn(&Pinned)) -> Result<Reply> {

@@ -115,6 +115,7 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         ChunksFree => memory::free_chunks,
         Trim => memory::trim,
         PoolUsage => memory::pool_usage,
+        HeapUsage => memory::heap_usage,
         FramesLend => memory::lend,
         FramesZero => memory::zero,
         SpaceCreate => memory::create_space,

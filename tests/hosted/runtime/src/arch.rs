@@ -34,12 +34,10 @@ pub fn info() -> &'static Info {
 }
 
 pub mod token {
-    use core::sync::atomic::Ordering::Acquire;
-
     use tessera_abi::token::Record;
 
     pub fn record<R: Record>(index: u32) -> Option<&'static R> {
-        (index < super::info().token_records[R::TABLE as usize].load(Acquire)).then_some(())?;
+        super::info().has_record(R::TABLE, index).then_some(())?;
         super::mapped(R::TABLE.offset() + u64::from(index) * R::TABLE.record_size() as u64)
     }
 }

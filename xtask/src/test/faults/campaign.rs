@@ -53,8 +53,7 @@ const PIECE: u64 = 8 << 10;
 fn containers() -> String {
     let table = |drive: Drive| {
         format!(
-            "[services.{id}]\ndevices = [{:?}]\ndma = \"16M\"\n[services.{id}.linux]\n\
-             config = [\"BLK_DEV_NVME\", \"TESSERA_NVME_TWIN\"]\nsources = [\"../drivers/linux\"]\n",
+            "[services.{id}]\ndevices = [{:?}]\ndma = \"32M\"\n[services.{id}.linux]\n",
             drive.pattern(),
             id = drive.id
         )

@@ -22,7 +22,7 @@ use crate::tools::cc::{self, Linking};
 use crate::{host, run};
 
 /// The guest notices a hang itself, and prints a line after each round.
-const SILENCE: Duration = Duration::from_secs(600);
+const SILENCE: Duration = Duration::from_secs(120);
 const TIME_LIMIT: Duration = Duration::from_secs(3 * 3600);
 /// What share of a case's calls its sample makes.
 const SAMPLE: u64 = 100;
@@ -95,7 +95,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
                 continue;
             }
             let (own, total) = (target.clone(), total.clone());
-            jobs.push(Job::new("fuzz", Some(&target), vec![case.name.into()], move |_| {
+            jobs.push(Job::new(format!("fuzz/{}", case.name), Some(&target), vec!["survives".into()], move |_| {
                 Ok(vec![verdict(fuzz(case, &own, whole, &total))])
             }));
         }
@@ -128,7 +128,7 @@ fn boot(case: Case, target: &Target, seed: u64, calls: u64) -> Result<Transcript
     let host = cc::compile(target.board.arch(), &sources, Linking::Static, &flags)?;
     let mut options = system::with_fuzzer(case.kind, target)?.options()?;
     options.contents.add.push(Addition { host, guest: "/fuzzer".into() });
-    (options.machine.silence, options.machine.timeout) = (Some(SILENCE), Some(TIME_LIMIT));
+    (options.machine.silence, options.machine.timeout) = (Some(SILENCE), Some(Duration::from_secs(setting("FUZZ_LIMIT", TIME_LIMIT.as_secs())?)));
 
     let kind = match case.kind {
         Kind::Linux | Kind::LinuxOnDisk => "linux",

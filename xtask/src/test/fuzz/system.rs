@@ -27,7 +27,7 @@ serves = ["nvme-twin", "disks"]
 uses = ["hardware"]
 "#;
 /// Every grant but `console` and `power`, with which one call could end the run.
-const GRANTS: &[&str] = &["services", "threads", "memory", "counters", "clock", "devices", "delegate"];
+const GRANTS: &[&str] = &["services", "threads", "memory", "counters", "clock", "devices", "accounts", "delegate"];
 
 fn service(name: &str, class: &str, uses: &[String], grants: &[&str]) -> String {
     format!(
@@ -46,10 +46,10 @@ pub fn with_fuzzer(kind: Kind, target: &Target) -> Result<Target> {
     let target = target.with_services(if is_peripheral { OTHER_SERVERS } else { "" })?;
     let layout = Layout::resolve(&target.options()?.system)?;
 
-    // The core's own heap is its pool.
+    // The core tells of its own heap.
     let routes = layout.domains.iter().flat_map(|domain| &domain.routes).filter(|it| it.domain != 0);
     let one_each: BTreeMap<_, _> = routes.map(|it| (it.domain, format!("{}.{}", it.server, it.interface))).collect();
-    let mut tables = service("heaps", "ic2", &Vec::from_iter(one_each.into_values()), &[]);
+    let mut tables = service("heaps", "ic2", &Vec::from_iter(one_each.into_values()), &["memory"]);
     tables += &match kind {
         Kind::Linux | Kind::LinuxOnDisk => String::new(),
         Kind::Native(class) => service("fuzzer", &class.to_string(), &["heaps.device".into()], GRANTS),

@@ -23,6 +23,8 @@ const NAMES: [&str; 20] = [
     "", "", "", "a", "a", "b", "d", "d/a", "e", "l", "fifo", ".", "/", "d/../b", "user.a",
     "user.a", "dev/ptmx", "dev/zero", "proc/self/stat", "a\0b\0",
 ];
+/// Among the pages that [`Dice::page`] gives.
+const BREAK: u64 = 1 << 30;
 /// The types whose stale values cannot have become another's.
 const GENERATIONAL: [&str; 3] = ["FileId", "ContextId", "SocketId"];
 
@@ -108,6 +110,7 @@ impl Arguments {
         match found {
             Some(held) if !self.dice.one_in(RARELY) => held.value,
             _ if ty == "ContextId" && entry.method.name == "context_clone" => 0,
+            _ if ty == "GroupId" && entry.method.name == "create" => 0,
             _ => self.dice.dead(),
         }
     }
@@ -126,18 +129,22 @@ impl Arguments {
                 self.handle(entry, "ContextId") << 32 | u64::from(directory)
             }
             ("ThreadId", _) if entry.interface == "linux" => thread::current().0.into(),
+            ("u64", "key") if entry.interface == "keepsakes" => d.below(8),
             ("ThreadId" | "Frame", _) | ("u64", "key") => d.dead(),
             ("ListId", _) => d.pick(&[0, 900, 901, 0x7ff0_fffe, u32::MAX.into()]),
-            ("UndoId", _) => d.below(3),
+            ("UndoId" | "BudgetId", _) | ("u32", "shelf") => d.below(3),
             ("Instant", _) => d.deadline(),
             // The pseudo-terminals, and never the console.
             ("DeviceNumber", _) => d.pick(&[5 << 32 | 2, 5 << 32 | 2, 136 << 32, 136 << 32 | 1, 1 << 32 | 3, u64::MAX]),
             ("i32", "id") if entry.interface == "sysv" => self.handle(entry, "id"),
             ("Pid", _) | ("i32" | "u32", "target" | "process" | "thread" | "tracee" | "who" | "group" | "id") => self.process(),
             _ if ty.ends_with("Id") || ty.ends_with("Handle") => self.handle(entry, ty),
-            ("u64", "address" | "new_address" | "brk" | "map_top") => d.page(),
+            ("u64", "brk") => BREAK,
+            ("u64", "address") if entry.method.name == "brk" => BREAK.wrapping_add(d.size(16)),
+            ("u64", "address" | "new_address" | "map_top") => d.page(),
             ("u64", "start" | "end" | "from") if entry.interface == "memory" => d.page(),
-            ("u64", "len" | "new_len" | "size" | "offset") => d.up_to(16).wrapping_mul(PAGE) + d.pick(&[0, 0, 0, 1]),
+            ("u64", "offset") => d.up_to(16).wrapping_mul(PAGE) + d.pick(&[0, 0, 0, 1]),
+            ("u64", "len" | "new_len" | "size") => d.size(16) + d.pick(&[0, 0, 0, 1]),
             ("u64", "limit") => d.usually(u64::MAX),
             (_, "mode") => d.usually(0o777),
             ("u32", "family") => d.pick(&[1, 1, 2, 2, 10, 16, 99]),
@@ -188,7 +195,7 @@ impl Arguments {
             "Notice" => edit(room, 1, |notice: &mut Notice| notice.process.0 = process),
             "Export" => edit(room, 1, |export: &mut Export| export.domain = d.dead() as u32),
             "Segment" => edit(room, 3, |segment: &mut Segment| {
-                let (address, len) = (d.page(), d.up_to(4).wrapping_mul(PAGE));
+                let (address, len) = (d.page(), d.size(4));
                 let (file, file_len) = if d.one_in(2) { (0, 0) } else { (file, d.up_to(2 * PAGE)) };
                 let (offset, access) = (d.usually(0), d.up_to(7) as u32);
                 *segment = Segment { address, len, offset, file_len, file: FileId(file), access, ..Segment::default() };

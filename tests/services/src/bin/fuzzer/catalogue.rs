@@ -27,6 +27,7 @@ const INTERFACES: &[(u32, &str, &[Method])] = interfaces![
     clocks::HardwareClock,
     containers::ContainerEnds,
     containers::Relief,
+    control_groups::ControlGroups,
     debugging::Debugging,
     device::Device,
     disks::Disks,
@@ -52,6 +53,8 @@ const INTERFACES: &[(u32, &str, &[Method])] = interfaces![
     process_info::ProcessInfo,
     processes::Processes,
     readiness::Readiness,
+    recovery::Keepsakes,
+    recovery::Recovery,
     signals::Signals,
     sockets::Sockets,
     supervisor::Supervisor,
@@ -80,10 +83,10 @@ pub fn entries() -> &'static [Entry] {
         let mut entries = Vec::new();
         for (route, slot) in routes.filter(|(it, _)| !["fuzzer", "heaps"].contains(&it.server.as_str())) {
             for &(_, interface, methods) in INTERFACES.iter().filter(|it| it.0 == route.interface) {
-                entries.extend(methods.iter().chain([&UNKNOWN]).zip(0..).map(|(method, number)| {
+                entries.extend(methods.iter().chain([&UNKNOWN]).zip(0..).filter_map(|(method, number)| {
                     let name = format!("{interface}.{}", method.name);
-                    let (rule, tally) = (rules::of(&name), Tally::new(name));
-                    Entry { slot: Slot(slot), interface, number, method, rule, tally }
+                    let rule = Some(rules::of(&name)).filter(|&rule| rule != Rule::Never)?;
+                    Some(Entry { slot: Slot(slot), interface, number, method, rule, tally: Tally::new(name) })
                 }));
             }
         }

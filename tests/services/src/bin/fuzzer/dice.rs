@@ -84,6 +84,15 @@ impl Dice {
         self.usually(value)
     }
 
+    /// Up to so many pages in bytes, usually. It is small or impossible, because no process could be killed
+    /// for the memory that a batch takes.
+    pub fn size(&mut self, pages: u64) -> u64 {
+        match self.up_to(pages).wrapping_mul(PAGE) {
+            large @ 0x40_0000.. => large | 1 << 62,
+            small => small,
+        }
+    }
+
     /// A number that names nothing, even if it is cut to 32 or 16 bits.
     pub fn dead(&mut self) -> u64 {
         let low = self.pick(&[0x7fff_ffff, 0x7ff0_fffe, 0xfff0_fff0, 0x4000_9000]);

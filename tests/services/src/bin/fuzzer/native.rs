@@ -85,7 +85,7 @@ impl Batch {
         let method = self.dice.below(tallies.len() as u64) as u8;
         let op = Op::from_method(method);
         // These cost as much as hundreds of others.
-        let costly = matches!(op, Some(Op::Spawn | Op::RegainDma | Op::Yield | Op::Revoke | Op::Grant));
+        let costly = matches!(op, Some(Op::Spawn | Op::RegainDma | Op::Yield | Op::Revoke | Op::Grant | Op::Trim));
         if costly && !self.dice.one_in(16) {
             return;
         }
@@ -129,7 +129,7 @@ impl Batch {
             Op::Wait => padded(&[pointer, d.up_to(1), d.deadline(), d.up_to(2)]),
             Op::LockWait => padded(&[pointer, d.up_to(1), thread, d.deadline(), d.up_to(2)]),
             Op::Wake | Op::LockWake => padded(&[pointer, d.up_to(2)]),
-            Op::Notify => padded(&[d.up_to(64)]),
+            Op::Notify | Op::Recall => padded(&[d.up_to(64)]),
             Op::AwaitNotification => padded(&[d.deadline(), d.up_to(2)]),
             Op::AwaitInterrupts => padded(&[d.wild(), d.deadline()]),
             Op::Grow => padded(&[if d.one_in(2) { 0 } else { d.wild() | AREA_SIZE }]),
@@ -143,6 +143,12 @@ impl Batch {
             Op::GivePorts => padded(&[own, d.usually(IDLE_PORT), d.usually(IDLE_PORT + 1)]),
             // It runs already, and its end would be a panic.
             Op::Start | Op::Kill => padded(&[own]),
+            Op::Watch => padded(&[own, d.pick(&[0, u64::MAX >> 12, u64::MAX])]),
+            Op::LastEnd => padded(&[domain]),
+            Op::ExtendBudgets => {
+                let index = d.below(64);
+                padded(&[self.or_dead(index)])
+            }
             Op::Status | Op::DomainName => padded(&[domain, pointer]),
             Op::Interrupt => {
                 let sleeper = d.pick(&shared().sleepers).0.into();
@@ -181,7 +187,7 @@ impl Batch {
             Op::UnbindLines => padded(&[own, d.wild()]),
             Op::Yield | Op::Cpu | Op::Caller | Op::RaiseInterrupts | Op::SetEpoch => padded(&[d.wild()]),
             Op::ChunkTake | Op::ChunkBorrow | Op::ChunksFree | Op::ChunksToBorrow => padded(&[]),
-            Op::SpaceCreate | Op::Doorbell => padded(&[]),
+            Op::SpaceCreate | Op::Doorbell | Op::Trim | Op::PoolUsage | Op::HeapUsage | Op::Progress => padded(&[]),
             _ => return None,
         })
     }
@@ -215,7 +221,8 @@ impl Batch {
             update.thread = ThreadId(thread as u32);
             update.field = self.dice.up_to(4) as _;
             // As a priority, it is above the idle threads' and below the supervisor's.
-            update.value = if self.dice.one_in(RARELY) { self.dice.dead() } else { 8 + self.dice.below(8) };
+            let value = if self.dice.one_in(RARELY) { self.dice.dead() } else { 8 + self.dice.below(8) };
+            update.value = value as u32;
         }
         let count = self.dice.below(3);
         padded(&[self.updates.as_ptr() as u64, self.or_dead(count)])

@@ -10,10 +10,14 @@ pub enum Rule {
     Allocates(&'static str),
     /// The same, with sockets.
     Pairs,
-    /// What it makes lasts for ever, so it is left alone after a few successes.
+    /// It is slow, or what it makes lasts for ever, so it is left alone after a few successes.
     Lasting,
     /// Its words name nothing, because it would end or take over what they named.
     OnNothing,
+    /// It has no argument, and has a process killed.
+    Never,
+    /// proc takes its caller to be on the way out, and will not interrupt it again.
+    Ends,
     /// Only a thread that proc does not know may call it, or only one that proc does.
     ForStrangers,
     ForApplications,
@@ -33,12 +37,16 @@ pub fn of(method: &str) -> Rule {
         "device.open" => Rule::Makes("DeviceHandle", "close"),
         "process-handles.open" => Rule::Makes("Handle", ""),
         "sysv.get_queue" | "sysv.get_set" | "sysv.get_segment" => Rule::Makes("id", ""),
+        "control-groups.create" => Rule::Makes("GroupId", "remove"),
+        "device.open_lasting" => Rule::OnNothing,
         "frames.allocate" => Rule::Allocates("release"),
         "frames.cache_allocate" => Rule::Allocates("cache_release"),
         "sockets.create_pair" => Rule::Pairs,
-        "block-access.create_page" | "iommu.attach" => Rule::Lasting,
-        "supervisor.kill" | "container-ends.ended" | "linux.service_ended" | "pager.attach" => Rule::OnNothing,
+        "block-access.create_page" | "iommu.attach" | "memory.compact" => Rule::Lasting,
+        "faults.relieve" => Rule::Never,
+        "supervisor.kill" | "container-ends.ended" | "linux.service_ended" | "linux.service_paused" | "linux.service_resumed" | "pager.attach" => Rule::OnNothing,
         "processes.exit_thread" => Rule::ForStrangers,
+        "processes.begin_exit" => Rule::Ends,
         "processes.adopt" => Rule::ForApplications,
         _ => Rule::Free,
     }

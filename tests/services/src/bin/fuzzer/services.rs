@@ -60,7 +60,8 @@ impl Batch {
         let makers = entries.iter().filter(|entry| matches!(entry.rule, Rule::Makes(..)));
         makers.clone().chain(makers).for_each(|entry| self.call(entry));
         for _ in 0..CALLS_IN_A_BATCH {
-            self.call(&entries[self.arguments.dice.below(entries.len() as u64) as usize]);
+            let chosen = self.arguments.dice.below(entries.len() as u64);
+            self.call(&entries[chosen as usize]);
         }
         for Held { value, release, .. } in self.arguments.held.drain(..).rev() {
             let Some(release) = release else { continue };
@@ -121,6 +122,7 @@ impl Batch {
                     }
                 }
             }
+            Rule::Ends => _ = native::threads::interrupt(thread::current(), true),
             Rule::Pairs => {
                 let room = words[2] as *const [u64; 2];
                 // SAFETY: that lease is one of the rooms, and the call is over.

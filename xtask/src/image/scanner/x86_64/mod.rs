@@ -13,7 +13,7 @@ use super::{Amendment, Code, Finding, refuse};
 
 /// The functions by which an image enters the core from IC2. In ring 0 their `syscall` would take the
 /// core's entry by surprise, so at IC1 it becomes `ud2`.
-const IC2_STUBS: [&str; 2] = ["_start", "tessera_runtime::arch::x86_64::trap_gate"];
+const IC2_STUBS: [&str; 2] = ["_start", "tessera_runtime::arch::machine::trap_gate"];
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
 /// Scans the code, removes what has come about by accident, and scans the result afresh.
