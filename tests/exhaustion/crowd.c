@@ -6,7 +6,8 @@
 #include <sys/socket.h>
 #include <termios.h>
 
-enum { KIB = 1024, STACK = 128 * KIB };
+// Little more than is kept from faults for files and the core.
+enum { KIB = 1024, STACK = 128 * KIB, LEAST_FREE = 8 * KIB };
 
 static pthread_barrier_t gate;
 static atomic_long calls, sleepers;
@@ -86,6 +87,8 @@ static pthread_t *start_crowd(long threads, void *(*body)(void *)) {
     pthread_t *crowd = calloc(threads, sizeof *crowd);
     for (long i = 0; i < threads; i++)
         EQ(pthread_create(&crowd[i], &attributes, body, (void *)i), 0);
+    // None has a stack in any service from here on.
+    OK(write_setting("/proc/sys/vm/compact_memory", "1"));
     return crowd;
 }
 
@@ -123,7 +126,7 @@ PROGRAM(threads_displace_a_hog) {
     struct pipe order = make_pipe(), full = make_pipe();
     IN_CHILD(keeper) {
         await(order);
-        pid_t hog = start_hog(KIB, "1000", full, false);
+        pid_t hog = start_hog(LEAST_FREE, "1000", full, false);
         KILLED(hog, SIGKILL);
     }
     pthread_t *crowd = start_crowd(threads, call_and_sleep);
@@ -146,7 +149,7 @@ PROGRAM(threads_race_with_hogs) {
         await(order);
         OK(setpgid(0, 0));
         for (;;)
-            KILLED(start_hog(8 * KIB, "1000", full, true), SIGKILL);
+            KILLED(start_hog(LEAST_FREE, "1000", full, true), SIGKILL);
     }
     pthread_t *crowd = start_crowd(threads, call_and_sleep);
     post(order);
@@ -169,7 +172,7 @@ PROGRAM(threads_share_what_is_left) {
     OK(write_setting("/proc/self/oom_score_adj", "-1000"));
     IN_CHILD(keeper) {
         await(order);
-        pid_t hog = start_hog(3 * KIB, "-1000", full, false);
+        pid_t hog = start_hog(LEAST_FREE, "-1000", full, false);
         await(done);
         OK(kill(hog, SIGTERM));
         KILLED(hog, SIGTERM);
@@ -195,7 +198,7 @@ PROGRAM(threads_are_killed_with_no_memory_left) {
         wait_to_be_killed();
     }
     await(ready);
-    pid_t hog = start_hog(3 * KIB, "-1000", full, false);
+    pid_t hog = start_hog(LEAST_FREE, "-1000", full, false);
     await(full);
     OK(kill(crowd, SIGTERM));
     KILLED(crowd, SIGTERM);

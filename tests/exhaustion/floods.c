@@ -23,15 +23,12 @@ static long make_an_eventfd(void) {
 
 // Every set watches the same thousand descriptors.
 static long watch(void) {
-    static int first, set, next;
-    if (!first) {
-        first = OK(eventfd(0, 0));
-        for (int i = 1; i < 1000; i++)
-            EQ(eventfd(0, 0), first + i);
-    }
+    static int watched[1000], set, next;
+    if (!watched[next])
+        watched[next] = OK(eventfd(0, 0));
     if (next == 0 && (set = epoll_create1(0)) == -1)
         return -1;
-    if (epoll_ctl(set, EPOLL_CTL_ADD, first + next, &(struct epoll_event){.events = EPOLLIN}))
+    if (epoll_ctl(set, EPOLL_CTL_ADD, watched[next], &(struct epoll_event){.events = EPOLLIN}))
         return -1;
     return next = (next + 1) % 1000;
 }
@@ -76,10 +73,10 @@ static const struct {
     {"forks", divide},      {"threads", start_a_thread}, {"sockets", fill_a_socket},
 };
 
-// flood KIND root|user PROCESSES
+// flood KIND root|user PROCESSES ERRORS
 //
-// Once that many processes have been refused, it prints the last one's error. They go on trying for
-// whatever becomes free, until their process group is killed.
+// Once that many processes have been refused, it says whether the last one's error is among those. They go on
+// trying for whatever becomes free, until their process group is killed.
 PROGRAM(flood) {
     size_t kind = 0;
     while (strcmp(KINDS[kind].name, arguments[0]))
@@ -90,12 +87,16 @@ PROGRAM(flood) {
     OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1 << 20, 1 << 20}));
     if (!strcmp(arguments[1], "user"))
         become(USER);
+    // None begins until the last has closed this.
+    struct pipe start = make_pipe();
     for (int i = 1; i < processes && OK(fork()); i++)
         ;
+    OK(close(start.write));
+    EQ(read(start.read, bytes, 1), 0);
     while (KINDS[kind].take() != -1)
         ;
     if (++*refused == processes)
-        dprintf(STDOUT_FILENO, "%s\n", strerrorname_np(errno));
+        dprintf(STDOUT_FILENO, "%s\n", strstr(arguments[3], strerrorname_np(errno)) ? "refused" : strerror(errno));
     for (;; sleep(1))
         while (KINDS[kind].take() != -1)
             ;

@@ -90,7 +90,7 @@ static void nudge_workers(void) {
         seen[i] = calls;
         if (nudges[i] == 0 || thread < 0)
             continue;
-        bool fatal = nudges[i] > (is_linux ? MOST_NUDGES : 20 * MOST_NUDGES);
+        bool fatal = nudges[i] > (is_linux ? MOST_NUDGES : 4 * MOST_NUDGES);
         if (syscall(SYS_tkill, thread, fatal ? SIGKILL : NUDGE) < 0)
             slot->thread = 0;
         else if (nudges[i] == 1)

@@ -69,6 +69,8 @@ pub struct Task {
     /// What the parent of a `vfork` waits for.
     pub vfork: Option<Arc<Completion>>,
     pub exit_code: u8,
+    /// Its last `clone` met a limit.
+    pub was_refused_a_child: bool,
     pub undo_list: Option<Arc<UndoList>>,
 }
 
@@ -96,6 +98,7 @@ impl Task {
             tid_word: UserPtr::NULL,
             vfork: None,
             exit_code: 0,
+            was_refused_a_child: false,
             undo_list: None,
         })
     }

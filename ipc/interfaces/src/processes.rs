@@ -354,4 +354,6 @@ pub trait Processes {
     fn reboot(&self, command: u32) -> Result<()>;
     /// For `sysinfo`.
     fn census(&self, census: &mut Census) -> Result<()>;
+    /// `EAGAIN` if a limit would refuse [`clone_thread`](Self::clone_thread) now.
+    fn admit_clone(&self, same_process: bool) -> Result<()>;
 }

@@ -1,13 +1,18 @@
 //! Keeping callers from exhausting the heap. Most small allocations cannot fail softly, so whatever
 //! adds an object that outlives its call asks here first.
 
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use crate::transfer::room_for;
-use crate::{Errno, heap_usage, info};
+use crate::{Errno, account, heap_usage, info};
 
 type Result<T> = core::result::Result<T, Errno>;
 
 /// Kept free for the small allocations of the calls in progress.
 const SLACK: usize = 256 << 10;
+
+/// The bytes that [`overdraw`] has admitted since there was last room without it.
+static OVERDRAFT: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
 pub fn ceiling() -> usize {
@@ -35,10 +40,17 @@ pub fn is_tight() -> bool {
 /// need only count what is large.
 #[inline]
 pub fn admit(bytes: usize) -> Result<()> {
-    if fits(bytes, ceiling()) { Ok(()) } else { Err(Errno::ENOMEM) }
+    if fits(bytes, ceiling()) { Ok(()) } else { admit_to_reserves(bytes) }
 }
 
-/// As [`admit`], for a caller who has much already.
+/// Each is a sixteenth of the ceiling, and lies above it.
+#[cold]
+fn admit_to_reserves(bytes: usize) -> Result<()> {
+    let limit = ceiling() + ceiling() / 16 * account::reserves();
+    if fits(bytes, limit) { Ok(()) } else { Err(Errno::ENOMEM) }
+}
+
+/// As [`admit`] without the reserves, for a caller who has much already.
 #[inline]
 pub fn admit_bulk(bytes: usize) -> Result<()> {
     if fits(bytes, ceiling()) { Ok(()) } else { Err(Errno::ENOMEM) }
@@ -47,5 +59,21 @@ pub fn admit_bulk(bytes: usize) -> Result<()> {
 /// Admits something that stays, such as a name. It gets less, so that `rm` can still run.
 #[inline]
 pub fn admit_stored(bytes: usize) -> Result<()> {
-    if fits(bytes, ceiling() / 4 * 3) { Ok(()) } else { Err(Errno::ENOSPC) }
+    if !fits(bytes, ceiling() / 4 * 3) {
+        return overdraw(bytes);
+    }
+    OVERDRAFT.store(0, Relaxed);
+    Ok(())
+}
+
+/// A flood of something else may be what has filled the heap, so a modest caller can still store a little.
+#[cold]
+fn overdraw(bytes: usize) -> Result<()> {
+    /// What any such thing is taken to need besides.
+    const SMALL: usize = 512;
+    let draw = |drawn: usize| Some(drawn + bytes + SMALL).filter(|&sum| sum <= ceiling() / 64);
+    let may = account::reserves() != 0
+        && admit_to_reserves(bytes).is_ok()
+        && OVERDRAFT.try_update(Relaxed, Relaxed, draw).is_ok();
+    if may { Ok(()) } else { Err(Errno::ENOSPC) }
 }

@@ -11,6 +11,8 @@ type Result<T> = core::result::Result<T, Errno>;
 const INDEX_BITS: u32 = 17;
 pub const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
+/// The handles in each of the [reserves](crate::account::reserves).
+const RESERVE: usize = 1024;
 /// Roughly what a value keeps alive.
 const FOOTPRINT: usize = 512;
 
@@ -55,6 +57,10 @@ impl<T: Clone> Table<T> {
 
     fn reserve(&self) -> Result<u32> {
         let mut free = self.free.lock();
+        let left = (CAPACITY - free.used) as usize + free.handles.len();
+        if left <= 2 * RESERVE && left <= (2 - crate::account::reserves()) * RESERVE {
+            return Err(Errno::ENFILE);
+        }
         if let Some(old) = free.handles.pop() {
             // Generation 0 is skipped, so no handle is 0.
             return Ok(old.checked_add(CAPACITY).unwrap_or(old % CAPACITY + CAPACITY));

@@ -107,7 +107,8 @@ fn starve(need: Need, may_fail: bool, attempt: &mut dyn FnMut(Need) -> bool) {
         let (round, is_urgent) = (ROUNDS.load(SeqCst), is_keeper(me) || wait::lock::is_awaited(me));
         leads = leads || !HAS_LEADER.swap(true, SeqCst);
         if leads || is_urgent {
-            if attempt(need) {
+            // Freeing every idle stack for each waiter would have them all made again at once.
+            if attempt(need) || stacks::free_one() && attempt(need) {
                 break;
             }
             stacks::trim();

@@ -251,6 +251,18 @@ pub fn bind(thread: &'static Thread, domain: &Domain) -> u64 {
     of(thread, domain).end
 }
 
+/// Frees a stack that is not in use, from each pool in turn. Returns whether there was one.
+pub fn free_one() -> bool {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    let (services, turn) = (|| domain::all().skip(1), TURN.fetch_add(1, Relaxed));
+    let from_pool = |domain: &Domain| {
+        let mut pool = POOLS[domain.id].lock();
+        (pool.spare != 0 || pool.take_back(domain, usize::MAX).is_some()) && pool.shrink(domain).is_some()
+    };
+    let first = turn % services().count();
+    thread::strip_one(0) || services().skip(first).chain(services().take(first)).any(from_pool)
+}
+
 /// Frees every stack that is not in use. Returns whether that gave any RAM back.
 pub fn trim() -> bool {
     while thread::strip_one(0) {

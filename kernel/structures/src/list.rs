@@ -105,6 +105,11 @@ impl List {
     pub fn iter<'a>(&self, links: &'a Links) -> impl Iterator<Item = ThreadId> + 'a {
         core::iter::successors(self.first(), |&thread| links.next(thread))
     }
+
+    pub fn backwards<'a>(&self, links: &'a Links) -> impl Iterator<Item = ThreadId> + 'a {
+        let previous = |&thread: &ThreadId| id(links.link(node(thread), PREVIOUS).load(Relaxed));
+        core::iter::successors(self.last(), previous)
+    }
 }
 
 #[cfg(test)]
@@ -123,6 +128,7 @@ mod tests {
                 list.iter(&links)
                     .eq(all.into_iter().filter(|&thread| thread != gone).chain([gone]))
             );
+            assert!(list.backwards(&links).eq(Vec::from_iter(list.iter(&links)).into_iter().rev()));
         }
     }
 }

@@ -101,13 +101,9 @@ impl Table {
         if creator.killed || process.job != Job::Running && !creator.stopped {
             return Err(Errno::EINTR);
         }
-        let credentials = &creator.traits.credentials;
-        let exempt = credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
-        if !self.has_room(same_process, exempt) || !exempt && self.exceeds_thread_limit(creator, 1)
-        {
-            return Err(Errno::EAGAIN);
-        }
+        self.check_limits(creator, same_process)?;
         if chosen != Pid(0) {
+            let credentials = &creator.traits.credentials;
             credentials.require(CAP_CHECKPOINT_RESTORE).or(credentials.require(CAP_SYS_ADMIN))?;
             if !self.is_free(chosen) {
                 return Err(Errno::EEXIST);
@@ -158,6 +154,21 @@ impl Table {
         self.add_thread(recruit, tid, tid, traits, blocked);
         self.watch_cpu_limit(tid);
         Ok(tid)
+    }
+
+    pub fn admit_clone(&mut self, caller: ThreadId, same_process: bool) -> Result<()> {
+        let creator = self.threads.get(caller)?;
+        self.check_limits(creator, same_process)?;
+        self.hierarchy.admit_task(self.processes[creator.process].membership.group)
+    }
+
+    #[inline]
+    fn check_limits(&self, creator: &Thread, same_process: bool) -> Result<()> {
+        let credentials = &creator.traits.credentials;
+        let exempt = credentials.has(CAP_SYS_RESOURCE) || credentials.has(CAP_SYS_ADMIN);
+        let is_allowed = self.has_room(same_process, exempt)
+            && (exempt || !self.exceeds_thread_limit(creator, 1));
+        if is_allowed { Ok(()) } else { Err(Errno::EAGAIN) }
     }
 
     /// Whether the system's limits allow another thread, or another process. The last eighth of each

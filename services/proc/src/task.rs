@@ -1,5 +1,6 @@
 //! What proc keeps for a thread and for a process.
 
+use linux_raw_sys::general::CAP_SYS_RESOURCE;
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
@@ -11,6 +12,7 @@ use tessera_interfaces::debugging::Registers;
 use tessera_interfaces::process_info::Landmarks;
 use tessera_interfaces::processes::{Persona, Usage};
 use tessera_interfaces::signals::SignalInfo;
+use tessera_runtime::account::Account;
 use tessera_runtime::account::Charge;
 use tessera_runtime::native::threads;
 use tessera_runtime::sync::Condvar;
@@ -81,6 +83,9 @@ impl Thread {
     pub fn publish_credentials(&self) {
         let Credentials { user, group, capabilities, .. } = &*self.traits.credentials;
         self.persona.capabilities.store(capabilities.effective.0, Relaxed);
+        if let Some(account) = Account::at(self.id.0) {
+            account.set_privileged(self.traits.credentials.has(CAP_SYS_RESOURCE));
+        }
         for (fields, ids) in [(&self.persona.uids, user), (&self.persona.gids, group)] {
             fields.iter().zip(ids.to_array()).for_each(|(field, id)| field.store(id, Relaxed));
         }

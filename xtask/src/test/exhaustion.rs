@@ -18,31 +18,29 @@ const ROUND: u32 = 7;
 const ANSWER: &str =
     "echo answered >/tmp/note; cat /tmp/note | tr a-z A-Z; ip link show lo >/dev/null";
 
-const QUICK: &[Case] = cases![threads_displace_a_hog, a_fork_bomb_meets_its_user_s_limit];
-const REST: &[Case] = cases![
-    threads_race_with_hogs,
-    threads_share_what_is_left,
-    threads_are_killed_with_no_memory_left,
-    a_fork_bomb_of_root_s_meets_the_system_s_limit,
-    a_flood_of_threads,
-    a_memory_hog_is_killed,
-    a_hog_of_page_tables_is_killed,
-    a_flood_of_open_files,
-    a_flood_of_duplicates,
-    a_flood_of_eventfds,
-    a_flood_of_epoll_watches,
-    a_flood_of_mappings,
-    a_flood_of_pipes,
-    a_flood_of_sockets,
+/// Whichever of fs and the shim is full first.
+const NO_FILES: &str = "ENFILE,ENOMEM";
+
+const SAMPLE: &[Case] = cases![threads_displace_a_hog, a_memory_hog_is_killed];
+const GROUPS: &[(&str, &[Case])] = &[
+    ("hogs", cases![a_memory_hog_is_killed, a_hog_of_page_tables_is_killed]),
+    ("crowds", cases![threads_displace_a_hog, threads_race_with_hogs, threads_share_what_is_left, threads_are_killed_with_no_memory_left]),
+    ("bombs", cases![a_fork_bomb_meets_its_user_s_limit, a_fork_bomb_of_root_s_meets_the_system_s_limit, a_flood_of_threads]),
+    ("descriptors", cases![a_flood_of_open_files, a_flood_of_duplicates, a_flood_of_eventfds, a_flood_of_epoll_watches]),
+    ("buffers", cases![a_flood_of_mappings, a_flood_of_pipes, a_flood_of_sockets]),
 ];
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for (target, tier) in matrix.tiers("exhaustion") {
         // Linux has other limits, and does not allow so many threads in so little memory.
-        if !target.is_linux() {
-            jobs.push(Job::from_table("exhaustion/sample", &target, QUICK));
-            jobs.extend((tier > Tier::Quick).then(|| Job::from_table("exhaustion", &target, REST)));
+        if target.is_linux() {
+            continue;
+        }
+        // Under emulation, a crowd takes several times as long on several cores.
+        jobs.push(Job::from_table("exhaustion/sample", &target.on_one_core(), SAMPLE));
+        for (name, cases) in GROUPS.iter().filter(|_| tier > Tier::Quick) {
+            jobs.push(Job::from_table(&format!("exhaustion/{name}"), &target, cases));
         }
     }
     Ok(jobs)
@@ -88,17 +86,17 @@ fn threads_are_killed_with_no_memory_left(target: &Target) -> Result<()> {
     crowd(target, "threads_are_killed_with_no_memory_left", "ended")
 }
 
-/// Each flood must be refused with its error, and nothing may be killed for it. The shell runs `meanwhile`,
+/// Each flood must be refused with one of its errors, and nothing may be killed for it. The shell runs `meanwhile`,
 /// which prints `ANSWERED`, and then kills the flood and answers again.
 fn floods_with(target: &Target, meanwhile: &str, floods: &[(&str, &str)]) -> Result<()> {
     let (mut script, mut expected) = ("mkfifo /tmp/limit\n".to_owned(), String::new());
-    for (arguments, error) in floods {
+    for (arguments, errors) in floods {
         script += &format!(
-            "$step flood {arguments} >/tmp/limit & exec 3</tmp/limit; read error <&3; echo $error
+            "$step flood {arguments} {errors} >/tmp/limit & exec 3</tmp/limit; read error <&3; echo $error
             {meanwhile}; kill -9 -$!; read none <&3; wait
             while kill -0 -$! 2>/dev/null; do :; done; {ANSWER}\n"
         );
-        expected += &format!("{error}\nANSWERED\nANSWERED\n");
+        expected += "refused\nANSWERED\nANSWERED\n";
     }
     script += "grep oom_kill /proc/vmstat";
     run(target, &script)?.gives(0, expected + "oom_kill 0\n").map(drop)
@@ -136,7 +134,7 @@ fn a_hog_of_page_tables_is_killed(target: &Target) -> Result<()> {
 }
 
 fn a_flood_of_open_files(target: &Target) -> Result<()> {
-    floods(target, &[("files root 1", "ENFILE"), ("files user 200", "ENFILE")])
+    floods(target, &[("files root 1", NO_FILES), ("files user 200", NO_FILES)])
 }
 
 fn a_flood_of_duplicates(target: &Target) -> Result<()> {
@@ -144,7 +142,7 @@ fn a_flood_of_duplicates(target: &Target) -> Result<()> {
 }
 
 fn a_flood_of_eventfds(target: &Target) -> Result<()> {
-    floods(target, &[("eventfds root 1", "ENFILE")])
+    floods(target, &[("eventfds root 1", NO_FILES)])
 }
 
 fn a_flood_of_epoll_watches(target: &Target) -> Result<()> {
@@ -156,7 +154,7 @@ fn a_flood_of_mappings(target: &Target) -> Result<()> {
 }
 
 fn a_flood_of_pipes(target: &Target) -> Result<()> {
-    floods(target, &[("pipes root 1", "ENOMEM"), ("pipes user 500", "ENOMEM")])
+    floods(target, &[("pipes root 1", NO_FILES), ("pipes user 200", NO_FILES)])
 }
 
 fn a_flood_of_sockets(target: &Target) -> Result<()> {

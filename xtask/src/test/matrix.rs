@@ -137,6 +137,10 @@ impl Target {
         Self { system: self.system.as_ref().map(changed), ..self.clone() }
     }
 
+    pub fn on_one_core(&self) -> Self {
+        Self { smp: 1, ..self.clone() }
+    }
+
     /// The same, with `guard` switched off.
     pub fn without_guard(&self, guard: Guard) -> Self {
         let mut target = self.clone();

@@ -141,6 +141,11 @@ fn register(parent: &Task, child: &Task, request: &Request, chosen: Pid) -> Resu
 
 fn create(parent: &mut Task, request: Request, chosen: Pid) -> Result<Pid> {
     request.check()?;
+    // A fork bomb at its limit must not keep mem busy with copies that are thrown away.
+    if parent.was_refused_a_child {
+        PROCESSES.admit_clone(request.has(CLONE_THREAD))?;
+        parent.was_refused_a_child = false;
+    }
     let thread = app::create_thread().or(Err(Errno::EAGAIN))?;
     let descriptors = match request.has(CLONE_FILES) {
         true => parent.descriptors.clone(),
@@ -154,8 +159,10 @@ fn create(parent: &mut Task, request: Request, chosen: Pid) -> Result<Pid> {
     let mut child = Task::new(thread.id(), space, descriptors, context)?;
 
     // Nothing may fail after this call.
-    let tid = register(parent, &child, &request, chosen)
-        .inspect_err(|_| registry::withdraw(thread.id()))?;
+    let tid = register(parent, &child, &request, chosen).inspect_err(|&errno| {
+        registry::withdraw(thread.id());
+        parent.was_refused_a_child = errno == Errno::EAGAIN;
+    })?;
 
     child.regs = parent.regs.clone();
     *arch::result(&mut child.regs) = 0;

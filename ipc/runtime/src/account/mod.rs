@@ -75,6 +75,8 @@ pub struct Account {
     budget: AtomicU16,
     /// Not 0 if a budget refused its last charge.
     refused: AtomicU8,
+    /// Not 0 if it may use the last of what a service has.
+    privileged: AtomicU8,
     /// The process's from here on.
     ending: AtomicU8,
     process_budget: AtomicU16,
@@ -131,6 +133,11 @@ impl Account {
         self.budget.store(budget.0, SeqCst);
     }
 
+    #[inline]
+    pub fn set_privileged(&self, privileged: bool) {
+        self.privileged.store(privileged.into(), Relaxed);
+    }
+
     /// Hands the process's half to a new one, which holds nothing.
     #[inline]
     pub fn open(&self) {
@@ -163,6 +170,19 @@ pub fn holders() -> impl Iterator<Item = Holder> {
 /// The root caller's process.
 pub fn caller() -> Option<Holder> {
     Account::at(Account::own()?.process.load(Relaxed).checked_sub(1)?.into()).map(Account::holder)
+}
+
+/// How many of a service's two reserves the root caller may use: none if its process holds much already, and
+/// both only if it is privileged. So a flood leaves room for others, and a user's for root.
+#[cold]
+pub fn reserves() -> usize {
+    const MODEST: u64 = 128 << 10;
+    let on_heaps = [Kind::Files, Kind::Pipes, Kind::Sockets, Kind::Ipc];
+    let is_modest = |it: Holder| on_heaps.map(|kind| it.held[kind as usize]).iter().sum::<u64>() < MODEST;
+    match Account::own().filter(|_| caller().is_some_and(is_modest)) {
+        Some(own) => 1 + usize::from(own.privileged.load(Relaxed) != 0),
+        None => 0,
+    }
 }
 
 /// The root caller's budget.

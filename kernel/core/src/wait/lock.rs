@@ -2,13 +2,21 @@
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::fence;
+use core::sync::atomic::{AtomicU16, fence};
 
+use tessera_abi::call::DEFAULT_PRIORITY;
 use tessera_abi::{Instant, Wait};
 
-use super::{Key, LINKS, bucket, join, leave, release};
+use super::{BUCKET_BITS, Key, LINKS, bucket, join, leave, release};
 use crate::thread::{self, Thread, current};
 use crate::{Result, reclaim, sched};
+
+/// How many in a key's bucket wait for a lock at another priority than the default. While none does, letting go
+/// of a lock costs the same however many wait for it.
+fn unusual_waiters(key: Key) -> &'static AtomicU16 {
+    static COUNTS: [AtomicU16; 1 << BUCKET_BITS] = [const { AtomicU16::new(0) }; _];
+    &COUNTS[key.bucket() as usize % COUNTS.len()]
+}
 
 /// Lends `holder` the caller's priority and sleeps, unless `check` fails. The caller then tries the
 /// lock again. It is also sent back to do that if it becomes more urgent, and so passes that on to
@@ -35,6 +43,8 @@ pub fn wait(
         sched::wake(holder);
     }
     me.waiter.mask.store(tag, Relaxed);
+    let unusual = (lent != DEFAULT_PRIORITY).then(|| unusual_waiters(key));
+    unusual.inspect(|count| _ = count.fetch_add(1, Relaxed));
     join(&mut list, me, key);
     drop(list);
     holder.into_iter().for_each(reclaim::hurry);
@@ -43,6 +53,7 @@ pub fn wait(
         me.waiter.bucket.load(SeqCst) == 0 || sched::priority(me) > lent
     });
     leave(me);
+    unusual.inspect(|count| _ = count.fetch_sub(1, Relaxed));
     let holder = me.waiter.holder.get();
     me.waiter.holder.set(None);
     if mode != Wait::Uninterruptible {
@@ -91,10 +102,22 @@ pub fn reassess(holder: &Thread) {
 pub fn wake(key: Key, commit: impl FnOnce(Option<u32>) -> Result<bool>) -> Result<()> {
     let (me, mut list) = (current(), bucket(key.bucket()).lock());
     let waiters = || list.iter(&LINKS).map(thread::listed).filter(|it| it.waiter.key() == key);
-    let chosen = waiters().min_by_key(|thread| core::cmp::Reverse(sched::priority(thread)));
+    let chosen = match unusual_waiters(key).load(Relaxed) {
+        0 => waiters().next(),
+        _ => waiters().min_by_key(|thread| core::cmp::Reverse(sched::priority(thread))),
+    };
     let handed_over = commit(chosen.map(|thread| thread.waiter.mask.load(Relaxed)))?;
-    for thread in waiters().filter(|thread| lends_to(thread, me)) {
-        thread.waiter.holder.set(chosen.filter(|&owner| handed_over && !ptr::eq(owner, thread)));
+    if handed_over {
+        for thread in waiters().filter(|thread| lends_to(thread, me)) {
+            thread.waiter.holder.set(chosen.filter(|&owner| !ptr::eq(owner, thread)));
+        }
+    } else {
+        // Only those that have come since the last release have a holder. The newest may have the next one.
+        (list.backwards(&LINKS).map(thread::listed))
+            .filter(|it| it.waiter.key() == key)
+            .take_while(|it| it.waiter.holder.get().is_some())
+            .skip_while(|it| !lends_to(it, me))
+            .for_each(|it| it.waiter.holder.set(None));
     }
     if let Some(thread) = chosen {
         list.remove(&LINKS, thread.id);

@@ -52,6 +52,10 @@ impl Processes for Proc {
         Ok(Handle::new(tid, table.threads[thread].serial))
     }
 
+    fn admit_clone(&self, same_process: bool) -> Result<()> {
+        self.table.lock().admit_clone(current(), same_process)
+    }
+
     fn exec(
         &self,
         at: At,

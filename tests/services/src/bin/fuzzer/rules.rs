@@ -16,7 +16,7 @@ pub enum Rule {
     OnNothing,
     /// It has no argument, and has a process killed.
     Never,
-    /// proc takes its caller to be on the way out, and will not interrupt it again.
+    /// proc may take its caller to be on the way out, and will then not interrupt it again.
     Ends,
     /// Only a thread that proc does not know may call it, or only one that proc does.
     ForStrangers,
@@ -46,7 +46,7 @@ pub fn of(method: &str) -> Rule {
         "faults.relieve" => Rule::Never,
         "supervisor.kill" | "container-ends.ended" | "linux.service_ended" | "linux.service_paused" | "linux.service_resumed" | "pager.attach" => Rule::OnNothing,
         "processes.exit_thread" => Rule::ForStrangers,
-        "processes.begin_exit" => Rule::Ends,
+        "processes.begin_exit" | "signals.next" => Rule::Ends,
         "processes.adopt" => Rule::ForApplications,
         _ => Rule::Free,
     }

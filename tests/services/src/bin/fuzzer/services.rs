@@ -122,7 +122,7 @@ impl Batch {
                     }
                 }
             }
-            Rule::Ends => _ = native::threads::interrupt(thread::current(), true),
+            Rule::Ends => _ = native::threads::interrupt(thread::current(), false),
             Rule::Pairs => {
                 let room = words[2] as *const [u64; 2];
                 // SAFETY: that lease is one of the rooms, and the call is over.
