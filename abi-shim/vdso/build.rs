@@ -28,7 +28,11 @@ fn main() {
     let (rustc, flags) = (variable("RUSTC"), variable("CARGO_ENCODED_RUSTFLAGS"));
     run(Command::new(&rustc)
         // An application has no key to sign return addresses with.
-        .args(flags.split('\x1f').filter(|flag| !flag.is_empty() && !flag.starts_with("-Zbranch-protection")))
+        .args(
+            flags
+                .split('\x1f')
+                .filter(|flag| !flag.is_empty() && !flag.starts_with("-Zbranch-protection")),
+        )
         .args(["--target", &variable("TARGET"), "--edition=2024", "--crate-type=lib", "-Dwarnings"])
         .args(["-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort", "-Crelocation-model=pic"])
         .args(["-Cforce-frame-pointers=no", "-Cforce-unwind-tables=yes", "--cfg=image"])

@@ -127,7 +127,7 @@ GUEST_TEST(a_user_moves_processes_only_within_a_delegated_group) {
         enter("a");
         int opened_by_root = OK(open("b/cgroup.procs", O_WRONLY));
         become(USER);
-        REFUSES("a/pids.max", "max", EACCES);
+        FAILS(open("a/pids.max", O_WRONLY), EACCES);
         FAILS(mkdir("b/own", 0755), EACCES);
         OK(mkdir("a/own", 0755));
         enter("a/own");
@@ -170,7 +170,8 @@ GUEST_TEST(pids_max_counts_threads_and_zombies_below) {
     }
     EXITS(child, 0);
     end_member(other);
-    EQ(field("pids.peak", ""), 4);
+    // Linux counts one that it has refused.
+    CHECK(field("pids.peak", "") == 4 || field("pids.peak", "") == 5);
     remove_group();
 }
 

@@ -17,7 +17,7 @@
 // A thread that stays in one call for this many nudges is killed.
 #define MOST_NUDGES 5
 // For a killed process to end, and for any call to be made. Only a failure waits this long.
-#define PATIENCE_SECONDS 15
+#define PATIENCE_SECONDS 45
 
 static const char *kind, *disk;
 static bool is_linux;

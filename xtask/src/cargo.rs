@@ -32,7 +32,8 @@ pub fn guest(arch: Arch, subcommand: impl AsRef<OsStr>) -> Result<Command> {
     // as they are without it.
     cargo.env("RUSTC_BOOTSTRAP", "1");
     let mut flags = Vec::from(
-        ["-Zallow-features=", "-Zunstable-options", "-Csymbol-mangling-version=legacy"].map(PathBuf::from),
+        ["-Zallow-features=", "-Zunstable-options", "-Csymbol-mangling-version=legacy"]
+            .map(PathBuf::from),
     );
     if arch == Arch::Aarch64 {
         flags.push("-Zbranch-protection=pac-ret,b-key".into());

@@ -6,9 +6,9 @@ use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use linux_raw_sys::general::AT_FDCWD;
-use tessera_runtime::{Errno, thread};
 use tessera_runtime::account::{Charge, Kind};
 use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, thread};
 
 use crate::file::OpenFile;
 use crate::{Pid, Result, room};
@@ -163,7 +163,8 @@ impl Descriptors {
         let original = self.slots.lock();
         let mut slots = room::buffer(original.slots.len())?;
         slots.extend_from_slice(&original.slots);
-        let mut slots = Slots { slots, search_from: original.search_from, charge: Charge::default() };
+        let mut slots =
+            Slots { slots, search_from: original.search_from, charge: Charge::default() };
         slots.recharge();
         Ok(Arc::new(Self { slots: Mutex::new(slots), lock_owner: AtomicU32::new(0) }))
     }

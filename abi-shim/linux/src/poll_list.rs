@@ -178,7 +178,8 @@ fn lists_of(domain: u32) -> impl Iterator<Item = PollList> {
         .filter_map(|id| PollList::get(ListId(id)))
         .filter(|list| list.state.is_in_use.load(SeqCst))
         .filter(move |list| {
-            Guard::ListOwners.is_on() || (list.record.ready.load(SeqCst) >> 16) as u8 == domain as u8
+            Guard::ListOwners.is_on()
+                || (list.record.ready.load(SeqCst) >> 16) as u8 == domain as u8
         })
 }
 
@@ -186,7 +187,8 @@ fn lists_of(domain: u32) -> impl Iterator<Item = PollList> {
 pub fn pause(domain: u32) {
     let (stale, paused) = (STALE.bits().into(), ListRecord::paused(domain));
     for list in lists_of(domain) {
-        let _ = list.record.ready.fetch_update(SeqCst, SeqCst, |it| (it != stale).then_some(paused));
+        let _ =
+            list.record.ready.fetch_update(SeqCst, SeqCst, |it| (it != stale).then_some(paused));
     }
 }
 

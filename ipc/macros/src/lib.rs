@@ -168,12 +168,13 @@ fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream
     let signature = &method.sig;
     // Distinct from an argument of the same name.
     let request = Ident::new("request", Span::mixed_site());
-    let puts = names(method).zip(arguments).map(|(name, &Argument { kind, word, .. })| match kind {
-        Kind::Word => quote!(#request.word(#word, #name);),
-        Kind::Lease => quote!(#request.lease(#word, #name);),
-        Kind::In => quote!(#request.input(#word, #name);),
-        Kind::Out => quote!(#request.output(#word, #name);),
-    });
+    let puts =
+        names(method).zip(arguments).map(|(name, &Argument { kind, word, .. })| match kind {
+            Kind::Word => quote!(#request.word(#word, #name);),
+            Kind::Lease => quote!(#request.lease(#word, #name);),
+            Kind::In => quote!(#request.input(#word, #name);),
+            Kind::Out => quote!(#request.output(#word, #name);),
+        });
     let leases = arguments.iter().filter(|a| a.kind != Kind::Word).count() as u8;
     quote! {
         #signature {

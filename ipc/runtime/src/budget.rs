@@ -74,6 +74,6 @@ fn overdraw(bytes: usize) -> Result<()> {
     let draw = |drawn: usize| Some(drawn + bytes + SMALL).filter(|&sum| sum <= ceiling() / 64);
     let may = account::reserves() != 0
         && admit_to_reserves(bytes).is_ok()
-        && OVERDRAFT.try_update(Relaxed, Relaxed, draw).is_ok();
+        && OVERDRAFT.fetch_update(Relaxed, Relaxed, draw).is_ok();
     if may { Ok(()) } else { Err(Errno::ENOSPC) }
 }

@@ -19,7 +19,13 @@ pub struct Parameter {
 pub enum Passing {
     /// With the check that the server makes on it.
     Word(fn(u64) -> bool),
-    Lease { writable: bool },
+    Lease {
+        writable: bool,
+    },
     /// A value of `size` bytes, or with `many` a slice of them.
-    Copied { size: usize, many: bool, writable: bool },
+    Copied {
+        size: usize,
+        many: bool,
+        writable: bool,
+    },
 }

@@ -74,23 +74,26 @@ pub struct Domain {
     heap_len: AtomicU64,
 }
 
-/// By [`Capability::server_tag`], which is the id plus one.
+/// By [`Capability::server_tag`], which is the id plus one. It starts a page, which a gate finds in one step.
+#[repr(C, align(4096))]
+struct Domains([StaticRef<Domain>; 256]);
+
 #[expect(unsafe_code, reason = "the gates read it by this name")]
 #[unsafe(export_name = "tessera_servers")]
-static DOMAINS: [StaticRef<Domain>; 256] = [const { StaticRef::none() }; _];
+static DOMAINS: Domains = Domains([const { StaticRef::none() }; _]);
 
 /// The domain that a capability is a route to.
 #[inline(always)]
 pub fn server(capability: Capability) -> Option<&'static Domain> {
-    DOMAINS[usize::from(capability.server_tag())].get()
+    DOMAINS.0[usize::from(capability.server_tag())].get()
 }
 
 pub fn get(id: u64) -> Result<&'static Domain> {
-    DOMAINS[1..].get(id as usize).and_then(StaticRef::get).ok_or(Error::Invalid)
+    DOMAINS.0[1..].get(id as usize).and_then(StaticRef::get).ok_or(Error::Invalid)
 }
 
 pub fn all() -> impl Iterator<Item = &'static Domain> {
-    DOMAINS[1..].iter().map_while(StaticRef::get)
+    DOMAINS.0[1..].iter().map_while(StaticRef::get)
 }
 
 pub fn core() -> &'static Domain {
@@ -150,7 +153,7 @@ impl Domain {
             page.bytes()[..bytes.len()].copy_from_slice(bytes);
             domain.map(offset, page.into_frame(), Access::READ)?;
         }
-        DOMAINS[id + 1].set(Some(domain));
+        DOMAINS.0[id + 1].set(Some(domain));
         Some(domain)
     }
 

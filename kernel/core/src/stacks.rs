@@ -257,7 +257,8 @@ pub fn free_one() -> bool {
     let (services, turn) = (|| domain::all().skip(1), TURN.fetch_add(1, Relaxed));
     let from_pool = |domain: &Domain| {
         let mut pool = POOLS[domain.id].lock();
-        (pool.spare != 0 || pool.take_back(domain, usize::MAX).is_some()) && pool.shrink(domain).is_some()
+        (pool.spare != 0 || pool.take_back(domain, usize::MAX).is_some())
+            && pool.shrink(domain).is_some()
     };
     let first = turn % services().count();
     thread::strip_one(0) || services().skip(first).chain(services().take(first)).any(from_pool)

@@ -31,7 +31,8 @@ static STORES: [SpinLock<Store>; Table::COUNT] =
     [const { SpinLock::new(Store { pages: Vec::new(), holders: 0, records: 0 }) }; _];
 
 fn map(table: Table, index: usize, page: Page, domain: &Domain) -> Option<()> {
-    let is_its = Guard::EventPages.allows(domain.is_core() || page.writer.is_none_or(|id| id == domain.id));
+    let is_its =
+        Guard::EventPages.allows(domain.is_core() || page.writer.is_none_or(|id| id == domain.id));
     if table == Table::Events {
         domain.info.event_pages[index].store(is_its.into(), Relaxed);
     }

@@ -33,7 +33,7 @@ pub struct Call {
 /// # Safety
 /// A thread starts with the top of its free stack in each domain, or 0. A domain starts
 /// with a `u32` that is 0 at IC1, and has its shield 8 bytes on. A capability's low byte
-/// indexes the array of domains `tessera_servers`, in which
+/// indexes the array of domains `tessera_servers`, which starts a page, and in which
 /// domain `n` is at `n + 1`, and its upper half is the interface. An invocation is the calling
 /// domain, the outer invocation and the [`Call`].
 pub unsafe trait CallLayout {

@@ -141,7 +141,7 @@ impl Drop for Mapped {
             set_early(address, Pte::EMPTY);
             arch::flush_local_page(address);
         }
-        if self.0 >= CORE_AREA {
+        if (TEMPORARY..CORE_AREA + EARLY_SPAN).contains(&self.0) {
             unmap(self.0);
         }
     }

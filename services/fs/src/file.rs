@@ -317,7 +317,11 @@ impl OpenFile {
             Backing::Addressed(server, handle) => {
                 self.stepping(offset, |at| server.write_at(*handle, at, from))
             }
-            Backing::Generated(text) => generated::write(fs, text.acceptor.as_deref().unwrap_or(&self.place.inode.node), from),
+            Backing::Generated(text) => generated::write(
+                fs,
+                text.acceptor.as_deref().unwrap_or(&self.place.inode.node),
+                from,
+            ),
             Backing::Memory(space) => self.at(offset, |position| {
                 reach_memory(position, from.len(), |address| fs.memory.poke(*space, address, from))
             }),

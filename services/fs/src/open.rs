@@ -8,8 +8,8 @@ use core::cell::OnceCell;
 use linux_raw_sys::general::{FS_APPEND_FL, IN_MODIFY, IN_OPEN, MS_NODEV};
 use tessera_interfaces::Result;
 use tessera_interfaces::files::{At, ContextId, FileId, OpenFlags, Resolve};
-use tessera_runtime::account::{self, Charge};
 use tessera_runtime::Errno;
+use tessera_runtime::account::{self, Charge};
 
 use crate::Fs;
 use crate::cache::Handle;

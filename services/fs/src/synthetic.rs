@@ -84,7 +84,15 @@ const OPEN_DIRECTORY: u32 = 0o555;
 
 impl Item {
     const fn new(name: &'static str, permissions: u32, shape: Shape) -> Self {
-        Self { name, permissions, guard: None, open_to_insiders: false, namer: None, is_mount_point: false, shape }
+        Self {
+            name,
+            permissions,
+            guard: None,
+            open_to_insiders: false,
+            namer: None,
+            is_mount_point: false,
+            shape,
+        }
     }
 
     pub const fn directory(name: &'static str, items: &'static [Self]) -> Self {
@@ -180,7 +188,8 @@ impl Generated {
         let exposed = permissions == OPEN_DIRECTORY || is_callers && self.item.open_to_insiders;
         let (uid, gid) = if shielded && !exposed { (0, 0) } else { (uid, gid) };
         let attributes = Attributes { uid, gid, ..Attributes::new(kind, permissions) };
-        let inode = Inode::numbered(self.number, 1 + u32::from(kind == Kind::Directory), attributes, self);
+        let inode =
+            Inode::numbered(self.number, 1 + u32::from(kind == Kind::Directory), attributes, self);
         // It is new, and cannot know whether it is covered, so a walk must look.
         inode.mounts.store(self.item.is_mount_point.into(), Relaxed);
         inode

@@ -141,7 +141,8 @@ impl Xattrs for InMemory {
 
     fn set(&self, inode: &Inode, name: &[u8], value: Vec<u8>, flags: u32) -> Result<()> {
         budget::admit_stored(0)?;
-        let _charge = Charge::new(account::Kind::Files, size_of::<Xattr>() + name.len() + value.len())?;
+        let _charge =
+            Charge::new(account::Kind::Files, size_of::<Xattr>() + name.len() + value.len())?;
         let xattr = Xattr { name: joined(name, b"")?, value, _charge };
         inode.change(|state, _| {
             match position(&state.xattrs, name) {

@@ -82,7 +82,12 @@ impl Space {
     #[cold]
     fn open_bill(&mut self) {
         let records = self.records();
-        self.bill = Bill { budget: account::force(Kind::Mappings, records), records, tables: 0, advance: 0 };
+        self.bill = Bill {
+            budget: account::force(Kind::Mappings, records),
+            records,
+            tables: 0,
+            advance: 0,
+        };
     }
 
     #[cold]
@@ -133,7 +138,8 @@ impl Editor<'_> {
 impl State {
     /// Takes back what has been paid in advance within a budget. Returns whether there was any.
     pub fn recount(&mut self, budget: BudgetId) -> bool {
-        let has_advance = |space: &&Space| space.bill.advance != 0 && budget.contains(space.bill.budget);
+        let has_advance =
+            |space: &&Space| space.bill.advance != 0 && budget.contains(space.bill.budget);
         let next = |state: &Self, after: Option<SpaceId>| {
             state.spaces_after(after).find(has_advance).map(|space| space.id)
         };

@@ -132,7 +132,11 @@ impl Frames for Mem {
             let (outcome, loans) =
                 (state.frames.allocate_reclaimable(into, urgent), state.frames.loans());
             drop(state);
-            if outcome != Err(Errno::ENOMEM) || !urgent || account::was_refused() || !self.ask_containers(loans, tries) {
+            if outcome != Err(Errno::ENOMEM)
+                || !urgent
+                || account::was_refused()
+                || !self.ask_containers(loans, tries)
+            {
                 return outcome;
             }
             tries += 1;

@@ -54,9 +54,8 @@ impl State {
         let members = members.filter_map(|it| Some((self.space(it.space)?, it.total())));
         // A system may keep no accounts.
         let others = self.spaces().take_while(move |_| budget == BudgetId::ROOT);
-        (members.chain(others.map(|space| (space, 0)))).filter_map(
-            move |(space, held)| Some((badness(space, held, total)?, space.id)),
-        )
+        (members.chain(others.map(|space| (space, 0))))
+            .filter_map(move |(space, held)| Some((badness(space, held, total)?, space.id)))
     }
 
     pub fn has_victim(&self, budget: BudgetId) -> bool {

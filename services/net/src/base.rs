@@ -9,8 +9,8 @@ use tessera_interfaces::Result;
 use tessera_interfaces::readiness::{self, ListId, PollEvents};
 use tessera_interfaces::sockets::Parcel;
 use tessera_runtime::account::{Charge, Kind};
-use tessera_runtime::{Errno, thread};
 use tessera_runtime::sync::Mutex;
+use tessera_runtime::{Errno, thread};
 
 use crate::options::Options;
 
@@ -78,10 +78,26 @@ impl Base {
         Self::with(self.class, self.owner, self.options.clone(), true, charge)
     }
 
-    fn with(class: Class, owner: u32, options: Options, unaccepted: bool, charge: Charge) -> Arc<Self> {
+    fn with(
+        class: Class,
+        owner: u32,
+        options: Options,
+        unaccepted: bool,
+        charge: Charge,
+    ) -> Arc<Self> {
         let (unaccepted, error, list) = (unaccepted.into(), 0.into(), 0.into());
         let (has_listened, discarded) = Default::default();
-        Arc::new(Self { class, owner, options, unaccepted, charge, has_listened, error, list, discarded })
+        Arc::new(Self {
+            class,
+            owner,
+            options,
+            unaccepted,
+            charge,
+            has_listened,
+            error,
+            list,
+            discarded,
+        })
     }
 
     pub fn set_error(&self, errno: Errno) {

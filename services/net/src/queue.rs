@@ -34,7 +34,13 @@ pub struct Queue<T> {
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { ring: Vec::new(), head: 0, len: 0, records: VecDeque::new(), charge: Charge::default() }
+        Self {
+            ring: Vec::new(),
+            head: 0,
+            len: 0,
+            records: VecDeque::new(),
+            charge: Charge::default(),
+        }
     }
 }
 

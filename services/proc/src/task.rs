@@ -1,11 +1,11 @@
 //! What proc keeps for a thread and for a process.
 
-use linux_raw_sys::general::CAP_SYS_RESOURCE;
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use linux_raw_sys::general::CAP_SYS_RESOURCE;
 
 use tessera_interfaces::Pid;
 use tessera_interfaces::debugging::Registers;

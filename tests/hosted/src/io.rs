@@ -26,7 +26,9 @@ impl Dma {
 
     pub fn read<T: FromBytes + IntoBytes>(self, offset: usize) -> T {
         let mut value = T::new_zeroed();
-        for (bytes, cell) in value.as_mut_bytes().as_chunks_mut().0.iter_mut().zip(&self.0[offset / 2..]) {
+        for (bytes, cell) in
+            value.as_mut_bytes().as_chunks_mut().0.iter_mut().zip(&self.0[offset / 2..])
+        {
             *bytes = cell.load(Relaxed).to_le_bytes();
         }
         value

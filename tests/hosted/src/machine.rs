@@ -60,7 +60,8 @@ fn make_bundle() -> &'static [u8] {
     let route = |(to, interface)| Route { interface, domain: to as u32, ..Route::default() };
     let routes = append(&mut bundle, &Vec::from_iter(targets.map(route)));
     let domains: [_; DOMAINS] = core::array::from_fn(|id| {
-        let image = [Segment { address: data(id), size: DATA_LEN, writable: 1, ..Segment::default() }];
+        let image =
+            [Segment { address: data(id), size: DATA_LEN, writable: 1, ..Segment::default() }];
         bundle::Domain {
             name: Name::new(&format!("domain{id}")).unwrap(),
             class: CLASSES[id],

@@ -9,6 +9,19 @@ pub use tessera_interfaces::Result;
 pub struct Shim;
 pub static FILES: Peer<dyn Files> = Peer::new();
 
+pub mod room {
+    use crate::Result;
+
+    pub fn buffer<T>(len: usize) -> Result<Vec<T>> {
+        Ok(Vec::with_capacity(len))
+    }
+
+    pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+        items.reserve(more);
+        Ok(())
+    }
+}
+
 // mem.
 
 pub const PAGE: u64 = 4096;

@@ -62,7 +62,10 @@ pub fn fuzz(cases: u32, mut case: impl FnMut(&mut Mutator) -> bool) {
         for nth in 0..cases {
             let Ok(is_accepted) = catch_unwind(AssertUnwindSafe(|| case(&mut mutator))) else {
                 let shown = mutator.last[..mutator.last.len().min(SHOWN)].escape_ascii();
-                panic!("case {nth} of seed {seed} failed; {}. Its input: \"{shown}\"", replay(seed));
+                panic!(
+                    "case {nth} of seed {seed} failed; {}. Its input: \"{shown}\"",
+                    replay(seed)
+                );
             };
             (accepted, all) = (accepted + u64::from(is_accepted), all + 1);
         }

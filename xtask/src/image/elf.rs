@@ -1,8 +1,11 @@
 //! Reads the kernel's and the services' ELF files, and relocates a service to its area.
 
 use anyhow::{Context, Result, bail, ensure};
+use object::ObjectSection;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSymbol, SymbolKind, elf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use tessera_abi::layout::{IMAGE_OFFSET, INFO_OFFSET, PAGE_SIZE};
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -57,6 +60,31 @@ impl<'a> Elf<'a> {
         let symbol = self.0.symbols().find(|symbol| symbol.name().is_ok_and(named));
         let symbol = symbol.with_context(|| format!("it has no static {path}"))?;
         Ok(symbol.address()..symbol.address().saturating_add(symbol.size()))
+    }
+
+    /// The files that its line tables name.
+    pub fn sources(&self) -> Result<BTreeSet<PathBuf>> {
+        let dwarf = gimli::Dwarf::load(|id| -> Result<_> {
+            let data =
+                self.0.section_by_name(id.name()).map(|section| section.data()).transpose()?;
+            Ok(gimli::EndianSlice::new(data.unwrap_or_default(), gimli::LittleEndian))
+        })?;
+        let (mut units, mut files) = (dwarf.units(), BTreeSet::new());
+        while let Some(header) = units.next()? {
+            let unit = dwarf.unit(header)?;
+            let Some(table) = unit.line_program.as_ref().map(|program| program.header()) else {
+                continue;
+            };
+            for file in table.file_names() {
+                let mut path =
+                    PathBuf::from(unit.comp_dir.map_or(Ok(""), |folder| folder.to_string())?);
+                for part in file.directory(table).into_iter().chain([file.path_name()]) {
+                    path.push(dwarf.attr_string(&unit, part)?.to_string()?);
+                }
+                files.insert(path);
+            }
+        }
+        Ok(files)
     }
 
     /// Its functions by address, once address 0 is moved to `base`.

@@ -19,7 +19,8 @@ pub fn switch_off(kernel: &mut [u8], guards: &[Guard]) -> Result<()> {
         (within < load.p_filesz(LE)).then(|| load.p_offset(LE) + within)
     });
     let offset = offset.context("the kernel's switches are not in its file")? as usize;
-    let code = file.headers(elf::PT_LOAD).into_iter().find(|load| load.p_flags(LE) & elf::PF_X != 0);
+    let code =
+        file.headers(elf::PT_LOAD).into_iter().find(|load| load.p_flags(LE) & elf::PF_X != 0);
     let (start, len) = code.context("the kernel has no code")?.file_range(LE);
     if guards.contains(&Guard::EntryChecks) && file.0.architecture() == Architecture::Aarch64 {
         remove_entry_checks(&mut kernel[start as usize..][..len as usize]);

@@ -1,6 +1,6 @@
 //! Builds Tessera and its services, and joins them with a root in one bootable file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{Seek, Write};
 use std::path::PathBuf;
@@ -69,6 +69,11 @@ impl Programs {
             sizes[kind] += header.p_memsz(LE);
         }
         Ok(sizes)
+    }
+
+    /// The source files that have code in an image.
+    pub fn sources(&self, image: &str) -> Result<BTreeSet<PathBuf>> {
+        Elf::parse(&self.files[image])?.sources()
     }
 
     /// The addresses of the kernel's static with this Rust path.

@@ -130,7 +130,7 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
         let domains: Vec<abi::Domain> = items(&bundle, header.domains);
         let config = items::<u8>(&bundle, domains[1].config);
         let (policies, programs) = <[abi::Policy; 3]>::read_from_prefix(&config).unwrap();
-        assert_eq!(policies.map(|it| it.watchdog), [0, 1, 2].map(|it| domains[it].slot.into()));
+        assert_eq!(policies.map(|it| it.watchdog), [0, 1, 2].map(|it| u64::from(domains[it].slot)));
         assert_eq!(programs, b"/a\0b\0\xff");
         let route = items::<abi::Route>(&bundle, domains[0].routes)[0];
         assert_eq!(

@@ -73,7 +73,9 @@ mod fuzz {
             let Some(Line { name, arguments, result, services }) = Line::parse(&text) else {
                 return false;
             };
-            assert!(text.trim_end().ends_with(&format!("{name}({arguments}) = {result} [{services}]")));
+            assert!(
+                text.trim_end().ends_with(&format!("{name}({arguments}) = {result} [{services}]"))
+            );
             true
         });
     }

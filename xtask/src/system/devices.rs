@@ -78,7 +78,8 @@ pub fn dma_chunks(service: &Service) -> Result<u64> {
 pub fn rules(groups: &[Group]) -> Result<Vec<DeviceRule>> {
     let manages = |group: &Group| group.0.iter().any(|it| it.grants.contains(Grants::DEVICES));
     let serves = |it: &&Service| it.serves.iter().any(|interface| interface.value == "hardware");
-    let managers = groups.iter().filter(|group| manages(group) && group.0.iter().any(serves)).count();
+    let managers =
+        groups.iter().filter(|group| manages(group) && group.0.iter().any(serves)).count();
     let twins = super::twin::rules(groups)?;
     let mut rules: Vec<(DeviceRule, &Service)> = Vec::new();
     for (domain, group) in (0..).zip(groups) {

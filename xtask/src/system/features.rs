@@ -13,8 +13,10 @@ use crate::options::SystemOptions;
 /// Features that put two services in one image.
 pub const COALESCING: [(&str, [&str; 2]); 1] = [("coalesce-fs-mm", ["fs", "mem"])];
 /// The first of each pair works only with the second.
-const NEEDS: [(&str, &str); 2] = [("shared-page-cache", "coalesce-fs-mm"), (MONITOR_TRAPS, MONITOR)];
-const STANDARD: [&str; 5] = ["coalesce-fs-mm", "shared-page-cache", "kernel-paging", MONITOR, MONITOR_TRAPS];
+const NEEDS: [(&str, &str); 2] =
+    [("shared-page-cache", "coalesce-fs-mm"), (MONITOR_TRAPS, MONITOR)];
+const STANDARD: [&str; 5] =
+    ["coalesce-fs-mm", "shared-page-cache", "kernel-paging", MONITOR, MONITOR_TRAPS];
 pub const MONITOR: &str = "monitor";
 pub const MONITOR_TRAPS: &str = "monitor-traps";
 /// What `--unguard` needs of the kernel.

@@ -147,7 +147,13 @@ fn a_route_leads_to_every_server_or_to_the_one_named() {
     let layout = extend("strict", &(servers.concat() + clients), "").unwrap();
     assert_eq!(
         routes(&layout, "tty"),
-        ["proc.jobs in proc", "shim.readiness in core", "b.echo in b", "a.echo in a"]
+        [
+            "proc.jobs in proc",
+            "shim.readiness in core",
+            "init.keepsakes in init",
+            "b.echo in b",
+            "a.echo in a"
+        ]
     );
     assert_eq!(
         routes(&layout, "init"),

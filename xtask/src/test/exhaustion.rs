@@ -24,9 +24,32 @@ const NO_FILES: &str = "ENFILE,ENOMEM";
 const SAMPLE: &[Case] = cases![threads_displace_a_hog, a_memory_hog_is_killed];
 const GROUPS: &[(&str, &[Case])] = &[
     ("hogs", cases![a_memory_hog_is_killed, a_hog_of_page_tables_is_killed]),
-    ("crowds", cases![threads_displace_a_hog, threads_race_with_hogs, threads_share_what_is_left, threads_are_killed_with_no_memory_left]),
-    ("bombs", cases![a_fork_bomb_meets_its_user_s_limit, a_fork_bomb_of_root_s_meets_the_system_s_limit, a_flood_of_threads]),
-    ("descriptors", cases![a_flood_of_open_files, a_flood_of_duplicates, a_flood_of_eventfds, a_flood_of_epoll_watches]),
+    (
+        "crowds",
+        cases![
+            threads_displace_a_hog,
+            threads_race_with_hogs,
+            threads_share_what_is_left,
+            threads_are_killed_with_no_memory_left
+        ],
+    ),
+    (
+        "bombs",
+        cases![
+            a_fork_bomb_meets_its_user_s_limit,
+            a_fork_bomb_of_root_s_meets_the_system_s_limit,
+            a_flood_of_threads
+        ],
+    ),
+    (
+        "descriptors",
+        cases![
+            a_flood_of_open_files,
+            a_flood_of_duplicates,
+            a_flood_of_eventfds,
+            a_flood_of_epoll_watches
+        ],
+    ),
     ("buffers", cases![a_flood_of_mappings, a_flood_of_pipes, a_flood_of_sockets]),
 ];
 

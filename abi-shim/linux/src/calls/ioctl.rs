@@ -2,10 +2,10 @@
 
 use linux_raw_sys::general::O_CLOEXEC;
 use linux_raw_sys::ioctl::*;
-use tessera_interfaces::jobs::Terminals;
 use tessera_interfaces::device::framebuffer::*;
 use tessera_interfaces::disks::HDIO_GETGEO;
 use tessera_interfaces::files::OpenFlags;
+use tessera_interfaces::jobs::Terminals;
 use tessera_interfaces::recovery::{Until, outlast};
 
 use super::descriptor::decode_flags;

@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::{O_EXCL, O_NONBLOCK};
-use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::files::Anonymous;
+use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::process_handles::{Handle, Scope};
 use tessera_interfaces::readiness::ListId;
 use tessera_runtime::Errno;

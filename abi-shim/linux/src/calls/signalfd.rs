@@ -7,11 +7,11 @@ use linux_raw_sys::general::{
     O_CLOEXEC, O_NONBLOCK, SI_KERNEL, SI_SIGIO, SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGSEGV,
     SIGSYS, SIGTRAP,
 };
-use tessera_interfaces::timers::Timers;
 use tessera_interfaces::files::Anonymous;
 use tessera_interfaces::processes::Persona;
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_interfaces::signals::SignalInfo;
+use tessera_interfaces::timers::Timers;
 use tessera_runtime::sync::Mutex;
 use tessera_runtime::{Errno, Instant, LeaseMut, thread, token};
 use zerocopy::{Immutable, IntoBytes};

@@ -3,11 +3,11 @@
 use linux_raw_sys::general::{
     TFD_CLOEXEC, TFD_NONBLOCK, TFD_TIMER_ABSTIME, TFD_TIMER_CANCEL_ON_SET,
 };
-use tessera_interfaces::timers::Timers;
 use tessera_interfaces::files::Anonymous;
 use tessera_interfaces::processes::TimerSetting;
 use tessera_interfaces::readiness::ListId;
 use tessera_interfaces::timers::TimerFileId;
+use tessera_interfaces::timers::Timers;
 use tessera_runtime::{Errno, Lease, LeaseMut};
 use zerocopy::IntoBytes;
 

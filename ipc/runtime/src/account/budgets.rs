@@ -110,7 +110,8 @@ impl BudgetId {
     pub(super) fn refuses(self, bytes: u64, credit: Credit) -> bool {
         let Some((full, _)) = self.first_without(bytes) else { return false };
         full.note(Event::Full);
-        let is_unsettled = |it: &Budget| it.excess(0) > it.used(Kind::Cache).saturating_add(OVERDRAFT);
+        let is_unsettled =
+            |it: &Budget| it.excess(0) > it.used(Kind::Cache).saturating_add(OVERDRAFT);
         credit == Credit::None || full.chain().any(|(_, record)| is_unsettled(record))
     }
 

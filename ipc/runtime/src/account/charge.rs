@@ -107,7 +107,7 @@ impl Charge {
     #[inline]
     fn adjust(&self, by: i64) {
         let change = |held: u64| self.is_in(held).then_some(held.wrapping_add_signed(by));
-        self.held().inspect(|held| _ = held.try_update(Relaxed, Relaxed, change));
+        self.held().inspect(|held| _ = held.fetch_update(Relaxed, Relaxed, change));
     }
 }
 

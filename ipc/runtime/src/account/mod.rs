@@ -178,7 +178,8 @@ pub fn caller() -> Option<Holder> {
 pub fn reserves() -> usize {
     const MODEST: u64 = 128 << 10;
     let on_heaps = [Kind::Files, Kind::Pipes, Kind::Sockets, Kind::Ipc];
-    let is_modest = |it: Holder| on_heaps.map(|kind| it.held[kind as usize]).iter().sum::<u64>() < MODEST;
+    let is_modest =
+        |it: Holder| on_heaps.map(|kind| it.held[kind as usize]).iter().sum::<u64>() < MODEST;
     match Account::own().filter(|_| caller().is_some_and(is_modest)) {
         Some(own) => 1 + usize::from(own.privileged.load(Relaxed) != 0),
         None => 0,

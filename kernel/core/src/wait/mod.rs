@@ -40,8 +40,9 @@ impl Key {
     #[inline]
     fn bucket(self) -> u32 {
         const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-        ((self.offset ^ self.object.rotate_left(40)).wrapping_mul(GOLDEN) >> (64 - BUCKET_BITS))
-            as u32
+        ((self.offset ^ self.object.rotate_left(40))
+            .wrapping_mul(GOLDEN)
+            .unbounded_shr(64 - BUCKET_BITS)) as u32
             + 1
     }
 }
@@ -67,7 +68,8 @@ impl Waiter {
     }
 }
 
-const BUCKET_BITS: u32 = 10;
+/// On the host all keys share one bucket, so that a model runs alike whatever its addresses are.
+const BUCKET_BITS: u32 = if cfg!(target_os = "none") { 10 } else { 0 };
 static BUCKETS: [SpinLock<List>; 1 << BUCKET_BITS] = [const { SpinLock::new(List::EMPTY) }; _];
 pub static LINKS: Links = Links::new();
 

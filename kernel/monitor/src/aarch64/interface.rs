@@ -20,7 +20,9 @@ impl Monitor {
     #[inline(always)]
     fn call(self, mut number: u64, range: Range<u64>) -> u64 {
         // SAFETY: it is installed, and keeps every other register.
-        unsafe { asm!("hvc #0", inout("x0") number, in("x1") range.start, in("x2") range.end, options(nostack)) };
+        unsafe {
+            asm!("hvc #0", inout("x0") number, in("x1") range.start, in("x2") range.end, options(nostack))
+        };
         number
     }
 

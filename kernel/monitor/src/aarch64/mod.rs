@@ -140,7 +140,7 @@ fn ask_firmware(function: &mut u64) -> bool {
     let allowed = matches!(*function, 0x8400_0008 | 0x8400_0009);
     if allowed {
         // SAFETY: `smc #0`. Neither call takes an address.
-        unsafe { asm!(".inst 0xd4000003", inout("x0") *function, clobber_abi("C")) };
+        unsafe { asm!(".inst 0xd4000003", inout("x0") * function, clobber_abi("C")) };
     }
     allowed
 }

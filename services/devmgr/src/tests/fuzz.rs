@@ -76,7 +76,10 @@ struct Fenced(Bus, AtomicBool);
 
 impl Config for Fenced {
     fn read(&self, offset: u64) -> u32 {
-        assert!(offset.is_multiple_of(4) && (offset < 4096 || !self.1.load(Relaxed)), "{offset:#x}");
+        assert!(
+            offset.is_multiple_of(4) && (offset < 4096 || !self.1.load(Relaxed)),
+            "{offset:#x}"
+        );
         self.0.read(offset)
     }
 
@@ -116,7 +119,8 @@ fn no_list_of_capabilities_leads_outside_its_function() {
             let (offset, size) = (mutator.pick(&card::REGISTERS).0, 1 << mutator.u32(..3));
             let _ = control.write(offset + mutator.u32(..4), size, mutator.number(32) as u32);
         }
-        let _ = (control.use_plain_message(pci::Message { address: 8, data: 1 }), control.use_line());
+        let _ =
+            (control.use_plain_message(pci::Message { address: 8, data: 1 }), control.use_line());
         control.stop();
         while let Some(until) = control.recover() {
             kernel::core(|core| core.now = until.0);

@@ -42,7 +42,9 @@ impl Cache {
     /// For a root caller whose budget has refused so many pages. Returns whether it is worth trying again.
     #[cold]
     pub(super) fn make_room_in_budget(&self, pages: u64) -> bool {
-        let Some((full, record)) = account::budget().first_without(pages * PAGE) else { return true };
+        let Some((full, record)) = account::budget().first_without(pages * PAGE) else {
+            return true;
+        };
         // In a smaller cache, what comes in would push out what is needed with it.
         record.used(Kind::Cache) >= 4 * pages * PAGE && self.reclaim_from(full, pages)
     }

@@ -151,10 +151,17 @@ impl Cache {
     }
 
     /// The same from a ticket on, which it advances, until the sum is `enough`.
-    pub(super) fn sweep_from(&self, from: &mut u64, enough: u64, mut f: impl FnMut(&CachedFile, &mut State, u64) -> u64) -> u64 {
+    pub(super) fn sweep_from(
+        &self,
+        from: &mut u64,
+        enough: u64,
+        mut f: impl FnMut(&CachedFile, &mut State, u64) -> u64,
+    ) -> u64 {
         let (end, mut sum) = (self.queue.lock().tickets + 1, 0);
         let next = |from| self.queue.lock().first_in(from..end);
-        while sum < enough && let Some((ticket, file, number)) = next(*from) {
+        while sum < enough
+            && let Some((ticket, file, number)) = next(*from)
+        {
             if let Some(file) = file.upgrade() {
                 let mut state = file.state.lock();
                 if state.groups.contains_key(&number) {

@@ -57,19 +57,31 @@ pub static FILES: &[File] = &[
         writeln!(text, "populated {}\nfrozen 0", it.status.populated)
     }),
     File { name: "cgroup.kill", scope: CHILD, read: None, write: Some(kill) },
-    File::setting("cgroup.subtree_control", Scope::All, |it, text| names(it.status.delegated, text), delegate),
+    File::setting(
+        "cgroup.subtree_control",
+        Scope::All,
+        |it, text| names(it.status.delegated, text),
+        delegate,
+    ),
     File::setting("cpu.max", CPU, cpu_max, limit_cpu),
     File::report("cpu.stat", Scope::All, cpu_stat),
-    File::report("memory.current", MEMORY, |it, text| writeln!(text, "{}", it.recounted()?.total())),
+    File::report("memory.current", MEMORY, |it, text| {
+        writeln!(text, "{}", it.recounted()?.total())
+    }),
     File::report("memory.events", MEMORY, memory_events),
     File::setting("memory.max", MEMORY, memory_max, limit_memory),
-    File::report("memory.peak", MEMORY, |it, text| writeln!(text, "{}", it.budget()?.peak.load(Relaxed))),
+    File::report("memory.peak", MEMORY, |it, text| {
+        writeln!(text, "{}", it.budget()?.peak.load(Relaxed))
+    }),
     File::report("memory.stat", MEMORY, memory_stat),
     File::report("pids.current", PIDS, |it, text| writeln!(text, "{}", it.status.tasks)),
     File::report("pids.events", PIDS, |it, text| writeln!(text, "max {}", it.status.refused_tasks)),
-    File::setting("pids.max", PIDS, |it, text| writeln!(text, "{}", Limit(it.status.max_tasks, 1)), |it, written| {
-        GROUPS.limit_tasks(it.group, values::task_limit(written)?)
-    }),
+    File::setting(
+        "pids.max",
+        PIDS,
+        |it, text| writeln!(text, "{}", Limit(it.status.max_tasks, 1)),
+        |it, written| GROUPS.limit_tasks(it.group, values::task_limit(written)?),
+    ),
     File::report("pids.peak", PIDS, |it, text| writeln!(text, "{}", it.status.peak_tasks)),
 ];
 
@@ -107,7 +119,10 @@ struct Instance {
 impl Instance {
     fn subject<'a>(&'a self, fs: &'a Fs) -> Result<Subject<'a>> {
         let (group, status, opener) = (self.group, status_of(self.group)?, self.opener.as_ref());
-        self.file.is_in(group, &status).then_some(Subject { fs, group, status, opener }).ok_or(Errno::ENODEV)
+        self.file
+            .is_in(group, &status)
+            .then_some(Subject { fs, group, status, opener })
+            .ok_or(Errno::ENODEV)
     }
 }
 
@@ -126,7 +141,10 @@ impl Node for Instance {
     }
 
     fn accept(&self, fs: &Fs, written: &[u8]) -> Result<()> {
-        self.file.write.ok_or(Errno::EINVAL)?(&self.subject(fs)?, crate::generated::trimmed(written)?)
+        self.file.write.ok_or(Errno::EINVAL)?(
+            &self.subject(fs)?,
+            crate::generated::trimmed(written)?,
+        )
     }
 }
 
@@ -166,10 +184,12 @@ fn procs(it: &Subject<'_>, text: &mut Text) -> Result<()> {
 
 /// Whoever opened the file must be able to write `cgroup.procs` in the nearest group that contains both ends.
 fn migrate(it: &Subject<'_>, written: &str) -> Result<()> {
-    let id = i32::try_from(values::integer(written).or(Err(Errno::EINVAL))?).ok().filter(|&id| id >= 0);
+    let id =
+        i32::try_from(values::integer(written).or(Err(Errno::EINVAL))?).ok().filter(|&id| id >= 0);
     let (from, process) = GROUPS.group_of(Pid(id.ok_or(Errno::EINVAL)? as u32))?;
     let (source, target) = (directory_of(from)?, directory_of(it.group)?);
-    let common = core::iter::successors(Some(target), |it| it.parent()).find(|it| it.contains(&source));
+    let common =
+        core::iter::successors(Some(target), |it| it.parent()).find(|it| it.contains(&source));
     let procs = Directory::of(&*common.ok_or(Errno::ENODEV)?)?.file(PROCS)?;
     it.opener.ok_or(Errno::EACCES)?.check(&procs, WRITE)?;
     match GROUPS.migrate(Pid(process), from, it.group) {
@@ -231,7 +251,8 @@ fn memory_events(it: &Subject<'_>, text: &mut Text) -> Result<()> {
 fn memory_stat(it: &Subject<'_>, text: &mut Text) -> Result<()> {
     let budget = it.recounted()?;
     let sum = |kinds: &[Kind]| kinds.iter().map(|&kind| budget.used(kind)).sum();
-    let kernel = [Kind::Threads, Kind::Files, Kind::Pipes, Kind::Ipc, Kind::Mappings, Kind::PageTables];
+    let kernel =
+        [Kind::Threads, Kind::Files, Kind::Pipes, Kind::Ipc, Kind::Mappings, Kind::PageTables];
     let rows = [
         ("anon", sum(&[Kind::Anonymous])),
         ("file", sum(&[Kind::Cache, Kind::Shared])),

@@ -58,7 +58,10 @@ pub fn describe_membership(process: Pid, text: &mut Text) -> Result<()> {
     let home = directory_of(group).ok().and_then(|directory| directory.home());
     let homes: Vec<_> = core::iter::successors(home, |(parent, _)| parent.home()).collect();
     text.bytes(if homes.is_empty() { b"0::/" } else { b"0::" })?;
-    homes.iter().rev().try_for_each(|(_, name)| text.bytes(b"/").and_then(|()| text.bytes(name)))?;
+    homes
+        .iter()
+        .rev()
+        .try_for_each(|(_, name)| text.bytes(b"/").and_then(|()| text.bytes(name)))?;
     writeln!(text)
 }
 
@@ -90,7 +93,10 @@ impl Directory {
     /// The files that it has now, with their places in [`FILES`].
     fn present(&self) -> impl Iterator<Item = (usize, &'static File)> {
         let (group, status) = (self.group, status_of(self.group).ok());
-        FILES.iter().enumerate().filter(move |(_, file)| status.is_some_and(|it| file.is_in(group, &it)))
+        FILES
+            .iter()
+            .enumerate()
+            .filter(move |(_, file)| status.is_some_and(|it| file.is_in(group, &it)))
     }
 
     fn file(&self, place: usize) -> Result<Arc<Inode>> {
@@ -151,7 +157,10 @@ impl FileSystem for Hierarchy {
         let inode = new_directory(GROUPS.create(parent.group)?, new);
         inode.set_home(at.directory, at.name.into());
         inode.links.fetch_add(1, Relaxed);
-        parent.children.insert(at.name.into(), inode.clone()).inspect_err(|_| _ = dissolve(&inode))?;
+        parent
+            .children
+            .insert(at.name.into(), inode.clone())
+            .inspect_err(|_| _ = dissolve(&inode))?;
         at.directory.links.fetch_add(1, Relaxed);
         Ok(inode)
     }

@@ -28,7 +28,8 @@ fn digits(text: &str) -> (&str, u32, &str) {
         [b'0', ..] => (text, 8),
         _ => (text, 10),
     };
-    let (digits, rest) = text.split_at(text.find(|it: char| !it.is_digit(radix)).unwrap_or(text.len()));
+    let (digits, rest) =
+        text.split_at(text.find(|it: char| !it.is_digit(radix)).unwrap_or(text.len()));
     (digits, radix, rest)
 }
 
@@ -51,9 +52,11 @@ pub fn task_limit(text: &str) -> Result<u64> {
 pub fn memory_limit(text: &str) -> Result<u64> {
     const PAGE: u64 = PAGE_SIZE as u64;
     let (digits, radix, suffix) = digits(text);
-    let unit = ["", "k", "m", "g", "t", "p", "e"].iter().position(|it| it.eq_ignore_ascii_case(suffix));
+    let unit =
+        ["", "k", "m", "g", "t", "p", "e"].iter().position(|it| it.eq_ignore_ascii_case(suffix));
     let Some(unit) = unit else { return (text == "max").then_some(UNLIMITED).ok_or(Errno::EINVAL) };
-    let count = if digits.is_empty() { 0 } else { u64::from_str_radix(digits, radix).unwrap_or(UNLIMITED) };
+    let count =
+        if digits.is_empty() { 0 } else { u64::from_str_radix(digits, radix).unwrap_or(UNLIMITED) };
     let pages = count.saturating_mul(1 << (10 * unit)) / PAGE;
     Ok(if pages >= i64::MAX as u64 / PAGE { UNLIMITED } else { pages * PAGE })
 }
@@ -61,11 +64,13 @@ pub fn memory_limit(text: &str) -> Result<u64> {
 /// `cpu.max`: the quota and perhaps the period, in nanoseconds. Linux ignores whatever follows a number.
 pub fn bandwidth(text: &str) -> Result<(u64, Option<u64>)> {
     let nanos = |word: &str| {
-        let digits = word.split(|it: char| !it.is_ascii_digit()).next().filter(|it| !it.is_empty())?;
+        let digits =
+            word.split(|it: char| !it.is_ascii_digit()).next().filter(|it| !it.is_empty())?;
         Some(digits.parse().unwrap_or(u64::MAX).saturating_mul(MICROSECOND).min(UNLIMITED - 1))
     };
     let mut words = text.split_ascii_whitespace();
-    let quota = words.next().and_then(|word| if word == "max" { Some(UNLIMITED) } else { nanos(word) });
+    let quota =
+        words.next().and_then(|word| if word == "max" { Some(UNLIMITED) } else { nanos(word) });
     Ok((quota.ok_or(Errno::EINVAL)?, words.next().and_then(nanos)))
 }
 
@@ -74,7 +79,8 @@ pub fn changes(text: &str) -> Result<(Controllers, Controllers)> {
     let (mut on, mut off) = (Controllers::empty(), Controllers::empty());
     for word in text.split(' ').filter(|word| !word.is_empty()) {
         let name = word.strip_prefix(['+', '-']);
-        let &(_, controller) = CONTROLLERS.iter().find(|it| Some(it.0) == name).ok_or(Errno::EINVAL)?;
+        let &(_, controller) =
+            CONTROLLERS.iter().find(|it| Some(it.0) == name).ok_or(Errno::EINVAL)?;
         on.set(controller, word.starts_with('+'));
         off.set(controller, word.starts_with('-'));
     }
@@ -95,7 +101,9 @@ mod tests {
     #[test]
     fn text_that_is_not_ascii_is_refused() {
         for text in ["é", "0xé", "1é", "+é"] {
-            assert!(memory_limit(text).is_err() && integer(text).is_err() && changes(text).is_err());
+            assert!(
+                memory_limit(text).is_err() && integer(text).is_err() && changes(text).is_err()
+            );
         }
     }
 }

@@ -19,12 +19,12 @@ use process::inspection;
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
 
-use crate::{Fs, cgroupfs};
 use crate::block::listing;
 use crate::filesystem::Link;
 use crate::inode::NANOS_PER_SECOND;
 use crate::mount::Volume;
 use crate::synthetic::{self, Family, Item};
+use crate::{Fs, cgroupfs};
 
 /// `USER_HZ` is 100.
 const NANOS_PER_TICK: u64 = NANOS_PER_SECOND / 100;

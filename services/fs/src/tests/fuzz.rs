@@ -51,7 +51,8 @@ fn mount_options_are_refused_or_give_a_file_system_that_answers() {
         "",
     ];
     fuzz(300, |mutator| {
-        let (c, kind) = (Client::new(&["m/", "proc/"]), *mutator.pick(&["tmpfs", "devpts", "proc"]));
+        let (c, kind) =
+            (Client::new(&["m/", "proc/"]), *mutator.pick(&["tmpfs", "devpts", "proc"]));
         let options = mutator.rough_text(&samples);
         let Some(request) = MountRequest::new(kind.as_bytes(), 0, &options) else { return false };
         let before = c.stat("m").unwrap().device;

@@ -4,8 +4,9 @@
 
 use tessera_interfaces::{clocks::Clocks, clocks::HardwareClock, sysv::Callers, timers::Timers};
 use tessera_interfaces::{
-    control_groups::ControlGroups, debugging::Debugging, jobs::Jobs, memory::Victims, process_handles::ProcessHandles,
-    process_info::ProcessInfo, processes::Processes, signals::Signals,
+    control_groups::ControlGroups, debugging::Debugging, jobs::Jobs, memory::Victims,
+    process_handles::ProcessHandles, process_info::ProcessInfo, processes::Processes,
+    signals::Signals,
 };
 
 tessera_runtime::image! {

@@ -72,6 +72,9 @@ impl FramePool {
 
     pub fn payer(&self, frame: Frame) -> Payer {
         let (number, index) = locate(frame);
-        self.chunks.get(number).and_then(Option::as_ref).map_or(Payer::NOBODY, |it| it.payers[index])
+        self.chunks
+            .get(number)
+            .and_then(Option::as_ref)
+            .map_or(Payer::NOBODY, |it| it.payers[index])
     }
 }

@@ -224,7 +224,8 @@ pub fn serve_write_fault(space: SpaceId, address: u64) -> bool {
     let is_empty =
         [0, token.zero_frame.load(Relaxed)].contains(&query(space, address).unwrap().0.0);
     let allowance = token.allowance.load(Relaxed);
-    let has_means = allowance != 0 && head != cache.tail.load(Relaxed) && tail - log.head.load(Relaxed) < 128;
+    let has_means =
+        allowance != 0 && head != cache.tail.load(Relaxed) && tail - log.head.load(Relaxed) < 128;
     let Some((start, _)) = range.filter(|_| is_empty && has_means) else { return false };
     let frame = Frame(cache.frames[head as usize % 512].load(Relaxed));
     map(space, address, &[frame], Access::from_bits_truncate(start as u32), true).unwrap();

@@ -53,7 +53,15 @@ impl Rings {
     pub fn new(shape: Shape, acked: Position, read: Position) -> Result<Box<Self>> {
         let (incoming, outgoing) = (ring(shape.receive)?, ring(shape.send)?);
         let (islands, island) = (Assembler::new(), None);
-        Ok(Box::new(Self { incoming, islands, outgoing, read, acked, island, charge: Charge::default() }))
+        Ok(Box::new(Self {
+            incoming,
+            islands,
+            outgoing,
+            read,
+            acked,
+            island,
+            charge: Charge::default(),
+        }))
     }
 
     #[inline]

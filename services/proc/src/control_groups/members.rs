@@ -123,7 +123,9 @@ impl Hierarchy {
             return Ok(());
         }
         let is_full = |tasks: Tasks| tasks.limit.is_some_and(|limit| tasks.count >= limit);
-        let Some((full, _)) = self.chain(id).find(|(_, it)| is_full(it.tasks)) else { return Ok(()) };
+        let Some((full, _)) = self.chain(id).find(|(_, it)| is_full(it.tasks)) else {
+            return Ok(());
+        };
         self.change_chain(full, |group| group.tasks.refused += 1);
         Err(Errno::EAGAIN)
     }
@@ -177,7 +179,8 @@ impl Table {
     fn times_as_member(&self, pid: Pid) -> Times {
         let process = &self.processes[pid];
         let (now, before) = (self.times(process), process.membership.before);
-        let (total, system) = (now.total.saturating_sub(before.total), now.system.saturating_sub(before.system));
+        let (total, system) =
+            (now.total.saturating_sub(before.total), now.system.saturating_sub(before.system));
         Times { total, system }
     }
 

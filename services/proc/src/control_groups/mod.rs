@@ -203,7 +203,12 @@ impl Table {
     }
 
     /// Returns the spaces whose processes have another budget now.
-    pub fn delegate(&mut self, id: GroupId, on: Controllers, off: Controllers) -> Result<Vec<SpaceId>> {
+    pub fn delegate(
+        &mut self,
+        id: GroupId,
+        on: Controllers,
+        off: Controllers,
+    ) -> Result<Vec<SpaceId>> {
         let hierarchy = &mut self.hierarchy;
         let (children, old) = hierarchy.below(id)?;
         let (children, on, off) = (Vec::from_iter(children.iter().copied()), on - old, off & old);
@@ -219,7 +224,11 @@ impl Table {
     }
 
     /// Its own live processes from `from` on.
-    pub fn control_group_members(&self, id: GroupId, from: Pid) -> Result<impl Iterator<Item = Pid>> {
+    pub fn control_group_members(
+        &self,
+        id: GroupId,
+        from: Pid,
+    ) -> Result<impl Iterator<Item = Pid>> {
         self.hierarchy.below(id)?;
         Ok(self.processes.pids_from(from).filter(move |&pid| {
             let process = &self.processes[pid];

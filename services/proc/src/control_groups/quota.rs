@@ -83,7 +83,9 @@ impl Quota {
         }
         (self.phase, self.due) = match self.allowed.saturating_sub(used) {
             0 => (Phase::Throttled, self.period_end),
-            left => (Phase::Running, now.after((left / cores).max(MILLISECOND)).min(self.period_end)),
+            left => {
+                (Phase::Running, now.after((left / cores).max(MILLISECOND)).min(self.period_end))
+            }
         };
     }
 
@@ -96,7 +98,9 @@ impl Hierarchy {
     /// For a thread that is new to a group.
     #[inline]
     pub fn submit(&self, id: GroupId, thread: ThreadId) {
-        if id != ROOT && self.chain(id).any(|(id, _)| self.quotas.get(&id).is_some_and(Quota::holds_back)) {
+        if id != ROOT
+            && self.chain(id).any(|(id, _)| self.quotas.get(&id).is_some_and(Quota::holds_back))
+        {
             account::call_in(thread);
         }
     }

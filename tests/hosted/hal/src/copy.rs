@@ -29,7 +29,8 @@ pub unsafe fn copy_checked(to: u64, from: u64, len: usize) -> Result<(), CopyFau
     let mut copied = 0;
     while copied < len {
         let [to, from] = [to, from].map(|start| start.wrapping_add(copied as u64));
-        let reach = |address, access| translate(address, access).ok_or(CopyFault { copied, address });
+        let reach =
+            |address, access| translate(address, access).ok_or(CopyFault { copied, address });
         let (source, target) = (reach(from, Access::READ)?, reach(to, Access::WRITE)?);
         let step = (len - copied).min((PAGE - (to % PAGE).max(from % PAGE)) as usize);
         // SAFETY: the caller's promise, and neither side leaves its page.

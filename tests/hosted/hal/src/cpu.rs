@@ -2,9 +2,9 @@
 
 use core::model::{self, Gate};
 use std::cell::Cell;
-use std::sync::{Condvar, Mutex, OnceLock};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Condvar, Mutex, OnceLock};
 
 use tessera_abi::token::Counters;
 

@@ -40,6 +40,15 @@ pub fn usage() -> (usize, usize) {
     (PAGES, FREE.lock().unwrap().len())
 }
 
+/// The heap is the host's, which this does not count.
+pub fn heap_usage() -> (usize, usize) {
+    (0, u32::MAX as usize)
+}
+
+pub fn grow_heap() -> Option<()> {
+    None
+}
+
 pub fn shrink() -> bool {
     false
 }
@@ -59,8 +68,6 @@ impl Page {
         // SAFETY: the page is owned.
         unsafe { &mut *(pool_address(self.0) as *mut _) }
     }
-
-    pub fn sync_instructions(&self) {}
 
     pub fn into_frame(self) -> Frame {
         ManuallyDrop::new(self).0

@@ -70,6 +70,10 @@ pub mod physical {
         *RAM as u64 + frame.address()
     }
 
+    pub fn constant_frame(_: &[u8; PAGE_SIZE]) -> Frame {
+        panic!("no service has code on the host")
+    }
+
     pub fn enter_window(_: Chunk) {}
 
     pub fn leave_window(_: Chunk) {}

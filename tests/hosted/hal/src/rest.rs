@@ -86,6 +86,10 @@ pub fn run_user(_: &mut UserRegs) -> UserTrap {
 
 pub use self::run_user as step_user;
 
+pub fn without_signature(address: u64) -> u64 {
+    address
+}
+
 macro_rules! constant {
     ($(fn $name:ident$(<$generic:ident: $bound:path>)?($($type:ty)?) $(-> $output:ty)? $body:block)*) => {$(
         pub fn $name$(<$generic: $bound>)?($(_: $type)?) $(-> $output)? $body
@@ -102,7 +106,9 @@ constant! {
     fn max_asid() -> u16 { u16::MAX }
     fn publish_entries() {}
     fn save_fp() -> FpState { FpState(()) }
+    fn seal() -> Result<(), &'static str> { Ok(()) }
     fn set_tls(u64) {}
+    fn sign_returns([u64; 2]) {}
     fn sync_instructions(u64) {}
     fn tls() -> u64 { 0 }
 }

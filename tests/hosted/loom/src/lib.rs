@@ -21,6 +21,10 @@ pub mod hint {
 
     /// In a model, lets the thread that is being waited for go on.
     pub fn spin_loop() {
-        if crate::model::is_running() { loom::thread::yield_now() } else { std::thread::yield_now() }
+        if crate::model::is_running() {
+            loom::thread::yield_now()
+        } else {
+            std::thread::yield_now()
+        }
     }
 }

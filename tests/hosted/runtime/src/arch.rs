@@ -23,6 +23,8 @@ pub unsafe fn invoke(header: Header, mut words: Words) -> Reply {
 
 pub fn attach() {}
 
+pub use tessera_hal::pool::heap_usage;
+
 fn mapped<T>(offset: u64) -> Option<&'static T> {
     let place = tessera_hal::translate(slot_base(0) + offset, Access::READ)?;
     // SAFETY: the core keeps a `T` there for good.

@@ -2,6 +2,8 @@
 
 extern crate alloc;
 
+#[path = "../../../../ipc/runtime/src/account/mod.rs"]
+pub mod account;
 mod arch;
 #[path = "../../../../ipc/runtime/src/image.rs"]
 pub mod image;
@@ -13,6 +15,8 @@ pub mod native;
 mod peer;
 #[path = "../../../../ipc/runtime/src/rpc.rs"]
 pub mod rpc;
+#[path = "../../../../ipc/runtime/src/signature.rs"]
+mod signature;
 #[path = "../../../../ipc/runtime/src/sync.rs"]
 pub mod sync;
 #[path = "../../../../ipc/runtime/src/thread.rs"]
@@ -22,12 +26,12 @@ pub mod time;
 #[path = "../../../../ipc/runtime/src/word.rs"]
 mod word;
 
-pub use arch::{info, token};
+pub use arch::{heap_usage, info, token};
 pub use image::Service;
 pub use lease::{Faults, Lease, LeaseMut};
 pub use peer::Peer;
+pub use std::eprintln as log;
 pub use tessera_abi as abi;
 pub use tessera_abi::{Access, Errno, Frame, Instant, SpaceId, ThreadId, Wait};
 pub use tessera_macros::interface;
 pub use word::Word;
-pub use std::eprintln as log;

@@ -1,3 +1,5 @@
 //! One program for all of these, since linking takes longer than most of them.
 
 mod models;
+mod properties;
+mod validation;

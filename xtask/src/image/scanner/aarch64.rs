@@ -48,61 +48,61 @@ impl Pattern {
 
 /// Each with the lowest bit and the width of its offset.
 const BRANCHES: [(Pattern, u32, u32); 4] = [
-    (bits("x00101"), 0, 26),                               // B, BL
-    (bits("01010100 xxxxxxxxxxxxxxxxxxx 0"), 5, 19),       // B.cond
-    (bits("x011010"), 5, 19),                              // CBZ, CBNZ
-    (bits("x011011"), 5, 14),                              // TBZ, TBNZ
+    (bits("x00101"), 0, 26),                         // B, BL
+    (bits("01010100 xxxxxxxxxxxxxxxxxxx 0"), 5, 19), // B.cond
+    (bits("x011010"), 5, 19),                        // CBZ, CBNZ
+    (bits("x011011"), 5, 14),                        // TBZ, TBNZ
 ];
 
 const ALLOWED: &[Pattern] = &[
     // Arithmetic on general registers. Signing an arbitrary pointer is not among it.
-    bits("xxx100"),                         // With an immediate
-    bits("xxx0101"),                        // Logic, addition and subtraction
-    bits("xxx11010 0x0"),                   // With carry, and conditional comparison
-    bits("xxx11010 100"),                   // Conditional selection
-    bits("xxx11011"),                       // Multiplication
-    bits("x0011010 110 xxxxx 00001"),       // Division
-    bits("x0011010 110 xxxxx 0010"),        // Shifts
-    bits("x0011010 110 xxxxx 010"),         // CRC32
-    bits("x1011010 110 00000 000"),         // Reversing and counting bits
+    bits("xxx100"),                   // With an immediate
+    bits("xxx0101"),                  // Logic, addition and subtraction
+    bits("xxx11010 0x0"),             // With carry, and conditional comparison
+    bits("xxx11010 100"),             // Conditional selection
+    bits("xxx11011"),                 // Multiplication
+    bits("x0011010 110 xxxxx 00001"), // Division
+    bits("x0011010 110 xxxxx 0010"),  // Shifts
+    bits("x0011010 110 xxxxx 010"),   // CRC32
+    bits("x1011010 110 00000 000"),   // Reversing and counting bits
     // Loads and stores of general registers, which the watchpoints see. LDTR and STTR are left out.
-    bits("xx111001"),                       // With a scaled offset
-    bits("xx111000 xx0 xxxxxxxxx 00"),      // With an unscaled one
-    bits("xx111000 xx0 xxxxxxxxx x1"),      // With write-back
-    bits("xx111000 xx1 xxxxx xxxx 10"),     // With an index
-    bits("xx111000 xx1 xxxxx 0xxx 00"),     // Atomic operations
-    bits("xx111000 xx1 xxxxx 1x00 00"),     // SWP, LDAPR
-    bits("x0101 00"),                       // Pairs
-    bits("01101 00 xx 1"),                  // LDPSW
-    bits("xx001000"),                       // Exclusive and ordered
-    bits("xx011000"),                       // Literals
+    bits("xx111001"),                   // With a scaled offset
+    bits("xx111000 xx0 xxxxxxxxx 00"),  // With an unscaled one
+    bits("xx111000 xx0 xxxxxxxxx x1"),  // With write-back
+    bits("xx111000 xx1 xxxxx xxxx 10"), // With an index
+    bits("xx111000 xx1 xxxxx 0xxx 00"), // Atomic operations
+    bits("xx111000 xx1 xxxxx 1x00 00"), // SWP, LDAPR
+    bits("x0101 00"),                   // Pairs
+    bits("01101 00 xx 1"),              // LDPSW
+    bits("xx001000"),                   // Exclusive and ordered
+    bits("xx011000"),                   // Literals
     // Branches to a register.
     bits("1101011 000x 11111 000000 xxxxx 00000"), // BR, BLR
     bits("1101011 0010 11111 000000 xxxxx 00000"), // RET
     // Hints and barriers. WFI and WFE are left out.
-    hint(0),                                // NOP
-    hint(1),                                // YIELD
-    hint(7),                                // XPACLRI
-    hint(20),                               // CSDB
-    hint(27),                               // PACIBSP
-    hint(31),                               // AUTIBSP
+    hint(0),                                       // NOP
+    hint(1),                                       // YIELD
+    hint(7),                                       // XPACLRI
+    hint(20),                                      // CSDB
+    hint(27),                                      // PACIBSP
+    hint(31),                                      // AUTIBSP
     bits("11010101 00000011 0010 0100 xx0 11111"), // BTI
     bits("11010101 00000011 0011 xxxx 1xx 11111"), // DSB, DMB, ISB, SB
     bits("11010101 00000011 0011 xxxx 010 11111"), // CLREX
     // What EL0 may do too.
-    with_register(0xd53b_e040),             // MRS CNTVCT_EL0
-    with_register(0xd53b_e000),             // MRS CNTFRQ_EL0
-    with_register(0xd53b_0020),             // MRS CTR_EL0
-    with_register(0xd53b_4200),             // MRS NZCV
-    with_register(0xd51b_4200),             // MSR NZCV
-    with_register(0xd50b_7a20),             // DC CVAC
-    with_register(0xd50b_7e20),             // DC CIVAC
+    with_register(0xd53b_e040), // MRS CNTVCT_EL0
+    with_register(0xd53b_e000), // MRS CNTFRQ_EL0
+    with_register(0xd53b_0020), // MRS CTR_EL0
+    with_register(0xd53b_4200), // MRS NZCV
+    with_register(0xd51b_4200), // MSR NZCV
+    with_register(0xd50b_7a20), // DC CVAC
+    with_register(0xd50b_7e20), // DC CIVAC
     // These only end the service.
-    bits("00000000 00000000"),              // UDF
+    bits("00000000 00000000"),                   // UDF
     bits("11010100 001 xxxxxxxxxxxxxxxx 00000"), // BRK
-    exactly(0xd4d4_d4d4),                   // The linker's filling
-    exactly(0xd400_0021),                   // SVC #1, by which the same image calls the core from IC2
-    exactly(0xd400_0041),                   // SVC #2, by which it returns
+    exactly(0xd4d4_d4d4),                        // The linker's filling
+    exactly(0xd400_0021), // SVC #1, by which the same image calls the core from IC2
+    exactly(0xd400_0041), // SVC #2, by which it returns
 ];
 
 /// For messages. The first that matches applies.

@@ -17,7 +17,7 @@ pub struct Code {
     /// By address.
     pub functions: Vec<Function>,
     pub entry: u64,
-    exempt: Vec<Range<u64>>,
+    pub(super) exempt: Vec<Range<u64>>,
 }
 
 impl Code {

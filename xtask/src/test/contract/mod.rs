@@ -11,6 +11,7 @@ mod machine;
 mod monitor;
 mod processor;
 mod refusals;
+mod size;
 
 use std::path::Path;
 
@@ -44,6 +45,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         ("cli/links", sampled, part(links::CASES), false),
         ("cli/large-root", sampled, part(large_root::CASES), false),
         ("cli/programs", one, large_root::TESSERA_ONLY, true),
+        ("cli/size", one, size::CASES, true),
         ("cli/bench", one, bench::CASES, true),
         ("cli/workloads", one, if bare { &[] } else { bench::WORKLOADS }, true),
     ] {
@@ -59,7 +61,9 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         }
     }
     for target in matrix.on_boards(&[Board::Virt]) {
-        if !target.is_linux() && Layout::resolve(&target.options()?.system)?.features.contains(MONITOR) {
+        if !target.is_linux()
+            && Layout::resolve(&target.options()?.system)?.features.contains(MONITOR)
+        {
             jobs.push(Job::from_table("cli/monitor", &target, monitor::CASES));
         }
     }

@@ -50,7 +50,13 @@ struct Case {
     is_sampled: bool,
 }
 
-const fn case(name: &'static str, kind: Kind, board: Board, system: &'static str, calls: u64) -> Case {
+const fn case(
+    name: &'static str,
+    kind: Kind,
+    board: Board,
+    system: &'static str,
+    calls: u64,
+) -> Case {
     Case { name, kind, board, system, calls, is_sampled: false }
 }
 
@@ -95,16 +101,21 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
                 continue;
             }
             let (own, total) = (target.clone(), total.clone());
-            jobs.push(Job::new(format!("fuzz/{}", case.name), Some(&target), vec!["survives".into()], move |_| {
-                Ok(vec![verdict(fuzz(case, &own, whole, &total))])
-            }));
+            jobs.push(Job::new(
+                format!("fuzz/{}", case.name),
+                Some(&target),
+                vec!["survives".into()],
+                move |_| Ok(vec![verdict(fuzz(case, &own, whole, &total))]),
+            ));
         }
     }
     Ok(jobs)
 }
 
 fn setting(name: &str, usual: u64) -> Result<u64> {
-    env::var(name).map_or(Ok(usual), |text| text.parse()).with_context(|| format!("{name} is not a number"))
+    env::var(name)
+        .map_or(Ok(usual), |text| text.parse())
+        .with_context(|| format!("{name} is not a number"))
 }
 
 fn fuzz(case: Case, target: &Target, whole: bool, total: &Total) -> Result<()> {
@@ -128,7 +139,7 @@ fn boot(case: Case, target: &Target, seed: u64, calls: u64) -> Result<Transcript
     let host = cc::compile(target.board.arch(), &sources, Linking::Static, &flags)?;
     let mut options = system::with_fuzzer(case.kind, target)?.options()?;
     options.contents.add.push(Addition { host, guest: "/fuzzer".into() });
-    (options.machine.silence, options.machine.timeout) = (Some(SILENCE), Some(Duration::from_secs(setting("FUZZ_LIMIT", TIME_LIMIT.as_secs())?)));
+    (options.machine.silence, options.machine.timeout) = (Some(SILENCE), Some(TIME_LIMIT));
 
     let kind = match case.kind {
         Kind::Linux | Kind::LinuxOnDisk => "linux",
@@ -138,17 +149,22 @@ fn boot(case: Case, target: &Target, seed: u64, calls: u64) -> Result<Transcript
     // Each case draws on its own part of the sequence.
     let stream = crate::cache::key([format!("{seed} {} {}", case.name, target.board)]);
     let stream = u64::from_str_radix(&stream[..12], 16)?;
-    options.command = ["/fuzzer", "--guest", kind, &stream.to_string(), &calls.to_string()].map(Into::into).into();
-    let disk = (case.kind == Kind::LinuxOnDisk).then(|| Image::whole(EXT4, 64 * MIB)).transpose()?;
+    options.command = ["/fuzzer", "--guest", kind, &stream.to_string(), &calls.to_string()]
+        .map(Into::into)
+        .into();
+    let disk =
+        (case.kind == Kind::LinuxOnDisk).then(|| Image::whole(EXT4, 64 * MIB)).transpose()?;
     if let Some(disk) = &disk {
         options.machine.devices.disk = Some(disk.path().into());
         options.machine.devices.no_mount = true;
         options.command.push("/dev/vda".into());
     }
     let outcome = run::capture(&options, b"")?;
-    let log = crate::cargo::output_folder()?.join(format!("fuzz-{}-{}.log", case.name, target.board));
+    let log =
+        crate::cargo::output_folder()?.join(format!("fuzz-{}-{}.log", case.name, target.board));
     std::fs::write(&log, [&outcome.stdout[..], &outcome.stderr].concat())?;
-    let transcript = Transcript::read(&outcome).with_context(|| format!("see {}", log.display()))?;
+    let transcript =
+        Transcript::read(&outcome).with_context(|| format!("see {}", log.display()))?;
     disk.map_or(Ok(()), |disk| disk.check()).map(|()| transcript)
 }
 

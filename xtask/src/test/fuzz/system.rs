@@ -11,8 +11,22 @@ use crate::test::matrix::Target;
 /// A domain has too few routes for every interface. These pass handles among themselves, or are
 /// served beside those that do.
 const CENTRAL: &[&str] = &[
-    "files", "pager", "frames", "memory", "faults", "victims", "blocks", "block-access", "shadows",
-    "processes", "process-handles", "process-info", "debugging", "signals", "jobs", "timers",
+    "files",
+    "pager",
+    "frames",
+    "memory",
+    "faults",
+    "victims",
+    "blocks",
+    "block-access",
+    "shadows",
+    "processes",
+    "process-handles",
+    "process-info",
+    "debugging",
+    "signals",
+    "jobs",
+    "timers",
     "linux",
 ];
 /// The servers of the interfaces that no standard system has.
@@ -27,7 +41,8 @@ serves = ["nvme-twin", "disks"]
 uses = ["hardware"]
 "#;
 /// Every grant but `console` and `power`, with which one call could end the run.
-const GRANTS: &[&str] = &["services", "threads", "memory", "counters", "clock", "devices", "accounts", "delegate"];
+const GRANTS: &[&str] =
+    &["services", "threads", "memory", "counters", "clock", "devices", "accounts", "delegate"];
 
 fn service(name: &str, class: &str, uses: &[String], grants: &[&str]) -> String {
     format!(
@@ -47,12 +62,16 @@ pub fn with_fuzzer(kind: Kind, target: &Target) -> Result<Target> {
     let layout = Layout::resolve(&target.options()?.system)?;
 
     // The core tells of its own heap.
-    let routes = layout.domains.iter().flat_map(|domain| &domain.routes).filter(|it| it.domain != 0);
-    let one_each: BTreeMap<_, _> = routes.map(|it| (it.domain, format!("{}.{}", it.server, it.interface))).collect();
+    let routes =
+        layout.domains.iter().flat_map(|domain| &domain.routes).filter(|it| it.domain != 0);
+    let one_each: BTreeMap<_, _> =
+        routes.map(|it| (it.domain, format!("{}.{}", it.server, it.interface))).collect();
     let mut tables = service("heaps", "ic2", &Vec::from_iter(one_each.into_values()), &["memory"]);
     tables += &match kind {
         Kind::Linux | Kind::LinuxOnDisk => String::new(),
-        Kind::Native(class) => service("fuzzer", &class.to_string(), &["heaps.device".into()], GRANTS),
+        Kind::Native(class) => {
+            service("fuzzer", &class.to_string(), &["heaps.device".into()], GRANTS)
+        }
         Kind::Central(class) | Kind::Peripheral(class) => {
             let mut uses = Vec::from_iter(layout.served.iter().cloned());
             uses.retain(|interface| is_wanted(kind, interface));

@@ -11,7 +11,8 @@ use crate::test::report::tail;
 
 /// How far each kind of gauge may rise, in KiB or as a count. Memory is taken in steps, and tables
 /// keep the size of their busiest moment.
-const SLACK: [(&str, i64); 5] = [("count", 0), ("pages", 64), ("heap", 256), ("pool", 2048), ("ram", 6144)];
+const SLACK: [(&str, i64); 5] =
+    [("count", 0), ("pages", 64), ("heap", 256), ("pool", 2048), ("ram", 6144)];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Count {
@@ -60,7 +61,11 @@ impl Transcript {
                     *transcript.calls.entry(name.into()).or_default() += count;
                 }
                 [when @ ("before" | "after"), kind, name, amount] => {
-                    let reading = if when == "before" { &mut transcript.before } else { &mut transcript.after };
+                    let reading = if when == "before" {
+                        &mut transcript.before
+                    } else {
+                        &mut transcript.after
+                    };
                     reading.insert((kind.into(), name.into()), amount.parse()?);
                 }
                 _ => {}
@@ -100,7 +105,8 @@ mod tests {
 
     #[test]
     fn the_rows_of_one_call_add_up_from_both_streams() {
-        let transcript = read("call read 5 2 0\ncall read 1 1 0\n", "fuzzer: call Copy 4 0\n").unwrap();
+        let transcript =
+            read("call read 5 2 0\ncall read 1 1 0\n", "fuzzer: call Copy 4 0\n").unwrap();
         assert_eq!(transcript.calls["read"], Count { made: 6, succeeded: 3 });
         assert_eq!(transcript.total(), Count { made: 10, succeeded: 3 });
     }

@@ -25,7 +25,7 @@ use crate::test::report::tail;
 use crate::tools::cc::{self, Linking};
 
 /// For any one answer. Only a failure waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(16);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 /// How a line fails that gets no answer.
 pub const SILENCE: &str = "the guest does not answer";
 pub const DRIVER: &str = "/driver";

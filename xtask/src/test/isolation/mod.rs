@@ -12,6 +12,7 @@ mod memory;
 mod monitor;
 mod panics;
 mod rogues;
+mod scanner;
 pub mod stray;
 
 use std::time::Instant;
@@ -61,6 +62,7 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         jobs.push(Job::from_table("isolation/panic", target, panics::CASES));
         if matrix.asks_for("isolation") {
             jobs.extend(CLASSES.map(|class| rogues::plan_alone(target, class)));
+            jobs.push(Job::from_table("isolation/scanner", target, scanner::CASES));
         }
     }
     let (boards, guards) = match matrix.asks_for("isolation") {
@@ -68,7 +70,13 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         false => (&[Board::Virt][..], rogues::SAMPLE),
     };
     for target in matrix.on_boards(boards).iter().filter(|target| !target.is_linux()) {
-        jobs.extend(guards.iter().map(|&guard| rogues::plan_unguarded(target, guard)));
+        jobs.push(Job::from_table("isolation/scanner", target, scanner::CASES));
+        jobs.extend(guards.iter().map(|&guard| match guard {
+            Guard::Scanner => {
+                Job::from_table("isolation/unguarded/scanner", target, scanner::UNGUARDED)
+            }
+            guard => rogues::plan_unguarded(target, guard),
+        }));
     }
     Ok(jobs)
 }

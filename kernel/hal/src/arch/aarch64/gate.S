@@ -82,7 +82,7 @@
     add     x14, x12, x14, lsl #3
     ldr     x14, [x14, #{DOMAIN_CAPABILITIES}]
     and     x15, x14, #0xff
-    adr     x16, tessera_servers
+    adrp    x16, tessera_servers
     ldr     x16, [x16, x15, lsl #3]
     cbz     x16, 8f
     ldp     x9, x17, [x16]

@@ -118,7 +118,9 @@ impl Pte {
     #[inline(always)]
     pub fn set(&mut self, new: Self) {
         // SAFETY: it writes only `self`.
-        unsafe { asm!("str {}, [{}]", in(reg) new.0, in(reg) self, options(nostack, preserves_flags)) };
+        unsafe {
+            asm!("str {}, [{}]", in(reg) new.0, in(reg) self, options(nostack, preserves_flags))
+        };
     }
 }
 

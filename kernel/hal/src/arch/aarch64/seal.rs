@@ -52,7 +52,10 @@ pub fn seal() -> Result<(), &'static str> {
     // SAFETY: every core starts at the same level, and no other has started yet.
     let monitor = unsafe {
         let monitor = Monitor::begin(&raw const _start as u64..text);
-        assert!(!is_sealed() || monitor.seal(constants), "the kernel's code is too scattered to seal");
+        assert!(
+            !is_sealed() || monitor.seal(constants),
+            "the kernel's code is too scattered to seal"
+        );
         monitor
     };
     MONITOR.call_once(|| monitor);

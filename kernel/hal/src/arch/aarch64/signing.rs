@@ -55,6 +55,8 @@ extern "C" fn enable(low: u64, high: u64, vectors: unsafe extern "C" fn()) {
 /// The address that a saved return address stands for.
 pub fn without_signature(mut address: u64) -> u64 {
     // SAFETY: XPACLRI changes only x30, and other CPUs skip it.
-    unsafe { asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags))
+    };
     address
 }

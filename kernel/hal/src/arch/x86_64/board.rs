@@ -126,7 +126,11 @@ unsafe fn map_kernel(image: &Image) {
 
 /// The tables have been behind their key from the start.
 pub fn seal() -> Result<(), &'static str> {
-    if cfg!(feature = "monitor") && !Shield::supported() { Err("this CPU lacks PKS") } else { Ok(()) }
+    if cfg!(feature = "monitor") && !Shield::supported() {
+        Err("this CPU lacks PKS")
+    } else {
+        Ok(())
+    }
 }
 
 /// Reads as a panic, but a real one needs SMAP for its backtrace.

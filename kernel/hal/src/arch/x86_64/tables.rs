@@ -26,7 +26,9 @@ pub fn key() -> Key {
 pub fn set_rights(rights: u32) {
     if KEYED && Cr4::read_raw() & Cr4Flags::PROTECTION_KEY_SUPERVISOR.bits() != 0 {
         // SAFETY: the core is running, and no rights that it is given keep it from its own memory.
-        unsafe { asm!("call tessera_set_keys", inout("eax") rights => _, out("ecx") _, out("edx") _) };
+        unsafe {
+            asm!("call tessera_set_keys", inout("eax") rights => _, out("ecx") _, out("edx") _)
+        };
     }
 }
 

@@ -87,7 +87,13 @@ fn addresses_and_control_messages_are_refused_or_used() {
         }
         let sent = [(); 8].map(|()| {
             let envelope = Envelope { to: any_address(mutator), ..Envelope::new_zeroed() };
-            host.net.send(socket, Lease::new(&[0x45; 40]), NOW, &envelope, &control_messages(mutator))
+            host.net.send(
+                socket,
+                Lease::new(&[0x45; 40]),
+                NOW,
+                &envelope,
+                &control_messages(mutator),
+            )
         });
         assert!(sent.iter().flatten().all(|&len| len == 40), "{sent:?}");
         carry_on(&host, socket);
@@ -107,7 +113,8 @@ fn options_are_refused_or_can_be_lived_with() {
         group("224.0.0.9"),
         group("ff02::9"),
     ];
-    let levels = [SOL_SOCKET, SOL_IP, SOL_IPV6, SOL_TCP, SOL_UDP, SOL_UDPLITE, SOL_RAW, SOL_NETLINK];
+    let levels =
+        [SOL_SOCKET, SOL_IP, SOL_IPV6, SOL_TCP, SOL_UDP, SOL_UDPLITE, SOL_RAW, SOL_NETLINK];
     fuzz(150, |mutator| {
         let (host, mut taken) = (host(), 0);
         let socket = any_socket(&host, mutator);
@@ -136,7 +143,11 @@ fn table_changes() -> [(u32, [u32; 2], Vec<u8>); 4] {
         (AF_INET, [SIOCADDRT, SIOCDELRT], [route.concat(), vec![0; 60]].concat()),
         (AF_INET6, [SIOCADDRT, SIOCDELRT], route6.concat()),
         (AF_INET6, [SIOCSIFADDR, SIOCDIFADDR], [v6("fd02::1"), words(&[64, ETH0])].concat()),
-        (AF_INET, [SIOCSARP, SIOCDARP], [v4("10.1.0.2"), words(&[1, 9, 0, 0, 6]), vec![0; 32]].concat()),
+        (
+            AF_INET,
+            [SIOCSARP, SIOCDARP],
+            [v4("10.1.0.2"), words(&[1, 9, 0, 0, 6]), vec![0; 32]].concat(),
+        ),
     ]
 }
 
@@ -148,7 +159,8 @@ fn ioctl_records_are_refused_or_can_be_lived_with() {
         for _ in 0..6 {
             let (family, commands, record) = mutator.pick(&changes);
             let (command, record) = (*mutator.pick(commands), mutator.bytes(record));
-            taken += u32::from(host.net.change_table(*family, command, &record, b"", &ROOT).is_ok());
+            taken +=
+                u32::from(host.net.change_table(*family, command, &record, b"", &ROOT).is_ok());
 
             let mut request = [0; INTERFACE_REQUEST];
             request[..4].copy_from_slice(mutator.pick(&[b"eth0", b"lo\0\0"]).as_slice());
@@ -156,7 +168,8 @@ fn ioctl_records_are_refused_or_can_be_lived_with() {
             request[16..32].copy_from_slice(address.bytes());
             mutator.overwrite(&mut request);
             let command = mutator.u32(SIOCGIFNAME..=SIOCSIFTXQLEN);
-            let _ = host.net.configure(command, &request, &ROOT, LeaseMut::new(&mut request.clone()));
+            let _ =
+                host.net.configure(command, &request, &ROOT, LeaseMut::new(&mut request.clone()));
         }
         carry_on(&host, host.curious(0));
         taken > 0

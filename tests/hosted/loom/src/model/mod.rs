@@ -49,7 +49,10 @@ pub fn explore(bounds: Bounds, execution: impl Fn() + Send + Sync + 'static) {
     eprintln!("{} executions", COUNT.swap(0, Relaxed));
 }
 
-pub fn spawn<T: Send + 'static>(actor: usize, body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+pub fn spawn<T: Send + 'static>(
+    actor: usize,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
     let start = move || {
         ACTOR.with(|own| own.set(actor));
         body()

@@ -64,7 +64,8 @@ fn a_completion_comes_after_the_work() {
     let sites = [(SYNC, "self.0.load(Acquire) == 0"), (SYNC, "store(1, Release)")];
     machine::run(2, &sites, || {
         model::explore(USUAL, || {
-            let (worker, (work, done)) = (thread::current(), pinned((Plain::new(0), Completion::new())));
+            let (worker, (work, done)) =
+                (thread::current(), pinned((Plain::new(0), Completion::new())));
             let complete = || {
                 work.add(1);
                 // SAFETY: it is never freed.

@@ -11,7 +11,10 @@ use core::model::{self, Bounds, UnsafeCell};
 const USUAL: Bounds = Bounds { preemptions: 2, atomics: 100 };
 
 /// Runs `second` on the second core while `first` runs on this one.
-fn together<A, B: Send + 'static>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send + 'static) -> (A, B) {
+fn together<A, B: Send + 'static>(
+    first: impl FnOnce() -> A,
+    second: impl FnOnce() -> B + Send + 'static,
+) -> (A, B) {
     let second = model::spawn(1, second);
     (first(), second.join().unwrap())
 }

@@ -25,7 +25,7 @@ fn two_pages(start: u64) -> Regions {
 fn space() -> (SpaceId, Frame) {
     let (space, zero) = (kernel::create_space().unwrap(), kernel::take_chunk().unwrap());
     let published = Published::lock(space);
-    published.allow(zero);
+    published.allow_freely(zero);
     published.update(&two_pages(START), EVERYWHERE);
     app::enter_space(Some(space)).unwrap();
     (space, Frame(zero.0 + 1))
@@ -51,7 +51,12 @@ fn the_core_takes_from_the_pcache_only_what_mem_has_just_put_there() {
         kernel::record::<PCache>(0).unwrap().frames[0].store(used.0, Relaxed);
         model::explore(Bounds { preemptions: 2, atomics: 200 }, move || {
             let refill = move || paging::refill(0, &mut FramePool(fresh));
-            let was_served = together(|| store(START), refill).0;
+            // Were the fault first, mem's own load of the tail would hide the race from loom.
+            let fault = || {
+                core::hint::spin_loop();
+                store(START)
+            };
+            let was_served = together(fault, refill).0;
             assert!(was_served || store(START));
             assert_eq!(unmap(space), [fresh]);
         });
@@ -66,7 +71,7 @@ fn mem_finds_each_fault_in_the_oplog_once() {
         paging::refill(0, &mut FramePool(frames));
         model::explore(Bounds { preemptions: 3, ..USUAL }, move || {
             let drain = |mut found: Vec<_>| {
-                paging::drain_logs(|space| found.push(space));
+                paging::drain_logs(|space, _| found.push(space));
                 found
             };
             let (served, found) =
@@ -87,11 +92,12 @@ fn the_vspace_lock_keeps_the_core_from_a_range_that_is_changing_or_gone() {
                 let published = Published::lock(space);
                 published.update(&two_pages(3 * START), EVERYWHERE);
                 let mut logged = 0;
-                paging::drain_logs(|_| logged += 1);
+                paging::drain_logs(|_, _| logged += 1);
                 // Without the unmapping, no other lock orders what follows.
                 (logged, if logged == 0 { 0 } else { unmap(space).len() })
             };
-            let ([in_between, inside], found) = together(|| [2 * START, START].map(store), move_region);
+            let ([in_between, inside], found) =
+                together(|| [2 * START, START].map(store), move_region);
             assert!(!in_between && unmap(space).is_empty());
             assert!(found.0 == found.1 && found.0 >= inside.into(), "{found:?}");
         });

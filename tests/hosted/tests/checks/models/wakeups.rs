@@ -47,7 +47,7 @@ fn a_poller_sees_that_a_file_is_ready_or_is_told() {
     ];
     machine::run(2, &sites, || {
         tessera_runtime::image::register::<dyn Readiness>("shim", &Shim);
-        let (list, poller) = (PollList::allocate().unwrap(), thread::current());
+        let (list, poller) = (PollList::allocate(0).unwrap(), thread::current());
         model::explore(Bounds { preemptions: 2, atomics: 130 }, move || {
             let poll = || {
                 list.listen(PollEvents::IN, Listener::Thread(poller)).unwrap();
@@ -55,7 +55,9 @@ fn a_poller_sees_that_a_file_is_ready_or_is_told() {
                     thread::await_notification(Wait::Uninterruptible, Instant::NEVER).unwrap();
                 }
             };
-            together(poll, move || readiness::publish(list.id, PollEvents::IN, PollEvents::empty()));
+            together(poll, move || {
+                readiness::publish(list.id, PollEvents::IN, PollEvents::empty())
+            });
             list.amend(&Listener::Thread(poller), None);
         });
     });

@@ -20,8 +20,26 @@ use crate::dice::{Dice, PAGE, RARELY};
 use crate::rules::Rule;
 
 const NAMES: [&str; 20] = [
-    "", "", "", "a", "a", "b", "d", "d/a", "e", "l", "fifo", ".", "/", "d/../b", "user.a",
-    "user.a", "dev/ptmx", "dev/zero", "proc/self/stat", "a\0b\0",
+    "",
+    "",
+    "",
+    "a",
+    "a",
+    "b",
+    "d",
+    "d/a",
+    "e",
+    "l",
+    "fifo",
+    ".",
+    "/",
+    "d/../b",
+    "user.a",
+    "user.a",
+    "dev/ptmx",
+    "dev/zero",
+    "proc/self/stat",
+    "a\0b\0",
 ];
 /// Among the pages that [`Dice::page`] gives.
 const BREAK: u64 = 1 << 30;
@@ -65,11 +83,20 @@ impl Arguments {
                 }
                 Passing::Lease { writable } => {
                     let most = self.dice.pick(&[9, 130, 600, 3 * PAGE]);
-                    Descriptor::new(Origin::Own, self.dice.scratch(), self.dice.below(most), writable)
+                    Descriptor::new(
+                        Origin::Own,
+                        self.dice.scratch(),
+                        self.dice.below(most),
+                        writable,
+                    )
                 }
                 Passing::Copied { size, many, writable } => {
                     let count = if many { self.dice.below(4) as usize } else { 1 };
-                    let len = if writable { size * count } else { self.fill(entry, parameter, size * count) };
+                    let len = if writable {
+                        size * count
+                    } else {
+                        self.fill(entry, parameter, size * count)
+                    };
                     let room = self.rooms[parameter.word / 2].as_mut_ptr() as u64;
                     Descriptor::new(Origin::Own, room, len as u64, writable)
                 }
@@ -81,7 +108,8 @@ impl Arguments {
 
     /// A wrong lease in place of the `good` one that starts at the word `at`.
     pub fn spoil(&mut self, entry: &Entry, at: usize, good: Descriptor) -> Descriptor {
-        let is_read = |it: &Parameter| matches!(it.passing, Passing::Copied { writable: false, .. });
+        let is_read =
+            |it: &Parameter| matches!(it.passing, Passing::Copied { writable: false, .. });
         // Scratch memory could name anything, so it never stands in for a structure.
         if !entry.method.parameters.iter().any(|it| it.word == at && is_read(it)) {
             return self.dice.bad_lease(good.size(), good.writable());
@@ -96,7 +124,8 @@ impl Arguments {
     /// If `entry` releases such a value, it is no longer the batch's to release.
     pub fn forget(&mut self, entry: &Entry, value: u64) {
         self.held.retain_mut(|held| {
-            let released = held.value == value && held.release.take_if(|it| core::ptr::eq(*it, entry)).is_some();
+            let released = held.value == value
+                && held.release.take_if(|it| core::ptr::eq(*it, entry)).is_some();
             !released || GENERATIONAL.contains(&held.ty)
         });
     }
@@ -135,9 +164,15 @@ impl Arguments {
             ("UndoId" | "BudgetId", _) | ("u32", "shelf") => d.below(3),
             ("Instant", _) => d.deadline(),
             // The pseudo-terminals, and never the console.
-            ("DeviceNumber", _) => d.pick(&[5 << 32 | 2, 5 << 32 | 2, 136 << 32, 136 << 32 | 1, 1 << 32 | 3, u64::MAX]),
+            ("DeviceNumber", _) => {
+                d.pick(&[5 << 32 | 2, 5 << 32 | 2, 136 << 32, 136 << 32 | 1, 1 << 32 | 3, u64::MAX])
+            }
             ("i32", "id") if entry.interface == "sysv" => self.handle(entry, "id"),
-            ("Pid", _) | ("i32" | "u32", "target" | "process" | "thread" | "tracee" | "who" | "group" | "id") => self.process(),
+            ("Pid", _)
+            | (
+                "i32" | "u32",
+                "target" | "process" | "thread" | "tracee" | "who" | "group" | "id",
+            ) => self.process(),
             _ if ty.ends_with("Id") || ty.ends_with("Handle") => self.handle(entry, ty),
             ("u64", "brk") => BREAK,
             ("u64", "address") if entry.method.name == "brk" => BREAK.wrapping_add(d.size(16)),
@@ -150,7 +185,9 @@ impl Arguments {
             ("u32", "family") => d.pick(&[1, 1, 2, 2, 10, 16, 99]),
             ("u32", "protocol") => d.usually(0),
             ("u32", "flags") if entry.interface == "sysv" => d.usually(0o5777),
-            ("u32", "flags") if entry.method.name == "map" => d.pick(&[0x32, 0x31, 0x12, 0x11, 0x22, 0x8032]),
+            ("u32", "flags") if entry.method.name == "map" => {
+                d.pick(&[0x32, 0x31, 0x12, 0x11, 0x22, 0x8032])
+            }
             ("u32", "command") if d.one_in(2) => d.pick(&[0x5400, 0x8900]) + d.below(0x50),
             _ => self.integer(),
         }
@@ -172,7 +209,8 @@ impl Arguments {
         let index = parameter.word / 2;
         for at in 0..len.div_ceil(8).min(40) {
             let halves = [self.integer(), self.integer()];
-            self.rooms[index][at] = halves[0] | if self.dice.one_in(2) { halves[1] << 32 } else { 0 };
+            self.rooms[index][at] =
+                halves[0] | if self.dice.one_in(2) { halves[1] << 32 } else { 0 };
         }
         let (process, file) = (self.process() as u32, self.handle(entry, "FileId") as u32);
         let (d, room) = (&mut self.dice, self.rooms[index].as_mut_bytes());
@@ -182,15 +220,20 @@ impl Arguments {
         };
         match parameter.ty {
             // The supervisor removes these.
-            "u8" if entry.interface == "message-queues" => return put(d.pick(&["a", "b", "", "a/b"]).as_bytes()),
+            "u8" if entry.interface == "message-queues" => {
+                return put(d.pick(&["a", "b", "", "a/b"]).as_bytes());
+            }
             "u8" if entry.interface == "sockets" => return d.pick(&[0, 4, 4, 8, 16, 24]),
             "u8" => return put(d.pick(&NAMES).as_bytes()),
             "Frame" => _ = put([(); 4].map(|()| d.dead() as u32).as_bytes()),
-            "FileOwner" | "Recipient" => _ = put(FileOwner { kind: d.below(4) as u32, id: process }.as_bytes()),
+            "FileOwner" | "Recipient" => {
+                _ = put(FileOwner { kind: d.below(4) as u32, id: process }.as_bytes())
+            }
             "Address" | "Envelope" => _ = put(loopback(d).as_bytes()),
             "MountRequest" => {
                 let flags = d.pick(&[0, 0, 1, 0x20, 0x1000, 0x2000, 0x10_0000]);
-                MountRequest::new(b"tmpfs", flags, b"size=64k").inspect(|it| _ = put(it.as_bytes()));
+                MountRequest::new(b"tmpfs", flags, b"size=64k")
+                    .inspect(|it| _ = put(it.as_bytes()));
             }
             "Notice" => edit(room, 1, |notice: &mut Notice| notice.process.0 = process),
             "Export" => edit(room, 1, |export: &mut Export| export.domain = d.dead() as u32),
@@ -198,7 +241,15 @@ impl Arguments {
                 let (address, len) = (d.page(), d.size(4));
                 let (file, file_len) = if d.one_in(2) { (0, 0) } else { (file, d.up_to(2 * PAGE)) };
                 let (offset, access) = (d.usually(0), d.up_to(7) as u32);
-                *segment = Segment { address, len, offset, file_len, file: FileId(file), access, ..Segment::default() };
+                *segment = Segment {
+                    address,
+                    len,
+                    offset,
+                    file_len,
+                    file: FileId(file),
+                    access,
+                    ..Segment::default()
+                };
             }),
             _ => {}
         }
@@ -207,7 +258,11 @@ impl Arguments {
 }
 
 /// Changes the first `count` values in `room`.
-fn edit<T: FromBytes + IntoBytes + zerocopy::KnownLayout>(room: &mut [u8], count: usize, change: impl FnMut(&mut T)) {
+fn edit<T: FromBytes + IntoBytes + zerocopy::KnownLayout>(
+    room: &mut [u8],
+    count: usize,
+    change: impl FnMut(&mut T),
+) {
     room.chunks_exact_mut(size_of::<T>()).take(count).flat_map(T::mut_from_bytes).for_each(change);
 }
 

@@ -81,13 +81,24 @@ pub fn entries() -> &'static [Entry] {
     ENTRIES.get_or_init(|| {
         let routes = info().routes[..info().route_count as usize].iter().zip(Slot::FIRST_ROUTE.0..);
         let mut entries = Vec::new();
-        for (route, slot) in routes.filter(|(it, _)| !["fuzzer", "heaps"].contains(&it.server.as_str())) {
+        for (route, slot) in
+            routes.filter(|(it, _)| !["fuzzer", "heaps"].contains(&it.server.as_str()))
+        {
             for &(_, interface, methods) in INTERFACES.iter().filter(|it| it.0 == route.interface) {
-                entries.extend(methods.iter().chain([&UNKNOWN]).zip(0..).filter_map(|(method, number)| {
-                    let name = format!("{interface}.{}", method.name);
-                    let rule = Some(rules::of(&name)).filter(|&rule| rule != Rule::Never)?;
-                    Some(Entry { slot: Slot(slot), interface, number, method, rule, tally: Tally::new(name) })
-                }));
+                entries.extend(methods.iter().chain([&UNKNOWN]).zip(0..).filter_map(
+                    |(method, number)| {
+                        let name = format!("{interface}.{}", method.name);
+                        let rule = Some(rules::of(&name)).filter(|&rule| rule != Rule::Never)?;
+                        Some(Entry {
+                            slot: Slot(slot),
+                            interface,
+                            number,
+                            method,
+                            rule,
+                            tally: Tally::new(name),
+                        })
+                    },
+                ));
             }
         }
         entries

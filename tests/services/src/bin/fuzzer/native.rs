@@ -85,7 +85,10 @@ impl Batch {
         let method = self.dice.below(tallies.len() as u64) as u8;
         let op = Op::from_method(method);
         // These cost as much as hundreds of others.
-        let costly = matches!(op, Some(Op::Spawn | Op::RegainDma | Op::Yield | Op::Revoke | Op::Grant | Op::Trim));
+        let costly = matches!(
+            op,
+            Some(Op::Spawn | Op::RegainDma | Op::Yield | Op::Revoke | Op::Grant | Op::Trim)
+        );
         if costly && !self.dice.one_in(16) {
             return;
         }
@@ -107,7 +110,9 @@ impl Batch {
             (Some(Op::ChunkTake | Op::ChunkBorrow), Some(taken)) => {
                 plain(Op::ChunkReturn, &[taken.value]).expect("a new chunk can be returned");
             }
-            (Some(Op::SpaceCreate), Some(made)) if self.spaces.len() < 3 => self.spaces.push(made.value),
+            (Some(Op::SpaceCreate), Some(made)) if self.spaces.len() < 3 => {
+                self.spaces.push(made.value)
+            }
             (Some(Op::SpaceCreate), Some(made)) => _ = plain(Op::SpaceDestroy, &[made.value]),
             (Some(Op::SpaceDestroy), Some(_)) => self.spaces.retain(|&space| space != words[0]),
             _ => {}
@@ -139,7 +144,9 @@ impl Batch {
             Op::Log => padded(&[d.pick(&[0, 1 << 47, u64::MAX]), d.wild() | 1]),
             Op::Inspect | Op::Revoke => padded(&[d.up_to(17)]),
             Op::Grant => padded(&[d.up_to(17), d.up_to(3), 15 + d.below(3)]),
-            Op::PortRead | Op::PortWrite => padded(&[self.or_dead(IDLE_PORT), self.dice.up_to(255)]),
+            Op::PortRead | Op::PortWrite => {
+                padded(&[self.or_dead(IDLE_PORT), self.dice.up_to(255)])
+            }
             Op::GivePorts => padded(&[own, d.usually(IDLE_PORT), d.usually(IDLE_PORT + 1)]),
             // It runs already, and its end would be a panic.
             Op::Start | Op::Kill => padded(&[own]),
@@ -185,9 +192,16 @@ impl Batch {
             Op::BindLine => padded(&[own, d.up_to(64), d.wild() | 0x80, d.up_to(1)]),
             Op::BindMessages => padded(&[own, d.up_to(64), d.up_to(2), d.wild() | 0xf8]),
             Op::UnbindLines => padded(&[own, d.wild()]),
-            Op::Yield | Op::Cpu | Op::Caller | Op::RaiseInterrupts | Op::SetEpoch => padded(&[d.wild()]),
+            Op::Yield | Op::Cpu | Op::Caller | Op::RaiseInterrupts | Op::SetEpoch => {
+                padded(&[d.wild()])
+            }
             Op::ChunkTake | Op::ChunkBorrow | Op::ChunksFree | Op::ChunksToBorrow => padded(&[]),
-            Op::SpaceCreate | Op::Doorbell | Op::Trim | Op::PoolUsage | Op::HeapUsage | Op::Progress => padded(&[]),
+            Op::SpaceCreate
+            | Op::Doorbell
+            | Op::Trim
+            | Op::PoolUsage
+            | Op::HeapUsage
+            | Op::Progress => padded(&[]),
             _ => return None,
         })
     }
@@ -197,7 +211,8 @@ impl Batch {
     }
 
     fn space(&mut self) -> u64 {
-        let space = if self.spaces.is_empty() { self.dice.dead() } else { self.dice.pick(&self.spaces) };
+        let space =
+            if self.spaces.is_empty() { self.dice.dead() } else { self.dice.pick(&self.spaces) };
         self.or_dead(space)
     }
 
@@ -221,7 +236,8 @@ impl Batch {
             update.thread = ThreadId(thread as u32);
             update.field = self.dice.up_to(4) as _;
             // As a priority, it is above the idle threads' and below the supervisor's.
-            let value = if self.dice.one_in(RARELY) { self.dice.dead() } else { 8 + self.dice.below(8) };
+            let value =
+                if self.dice.one_in(RARELY) { self.dice.dead() } else { 8 + self.dice.below(8) };
             update.value = value as u32;
         }
         let count = self.dice.below(3);

@@ -25,12 +25,22 @@ pub enum Rule {
 
 pub fn of(method: &str) -> Rule {
     match method {
-        "files.context_clone" | "files.context_share" => Rule::Makes("ContextId", "context_release"),
-        "files.open" | "files.pipe" | "files.open_anonymous" | "files.eventfd" | "files.memfd"
-        | "files.open_restricted" | "files.inotify" | "files.open_peer" => Rule::Makes("FileId", "close"),
+        "files.context_clone" | "files.context_share" => {
+            Rule::Makes("ContextId", "context_release")
+        }
+        "files.open"
+        | "files.pipe"
+        | "files.open_anonymous"
+        | "files.eventfd"
+        | "files.memfd"
+        | "files.open_restricted"
+        | "files.inotify"
+        | "files.open_peer" => Rule::Makes("FileId", "close"),
         "memory.create" | "memory.fork" => Rule::Makes("SpaceId", "release"),
         "blocks.create" | "shadows.create" => Rule::Makes("BlockId", "release"),
-        "frames.object_create" | "frames.object_create_tracked" => Rule::Makes("ObjectId", "object_destroy"),
+        "frames.object_create" | "frames.object_create_tracked" => {
+            Rule::Makes("ObjectId", "object_destroy")
+        }
         "sockets.create" | "sockets.accept" => Rule::Makes("SocketId", "close"),
         "message-queues.open" => Rule::Makes("QueueId", "close"),
         "timers.open_file" => Rule::Makes("TimerFileId", "close_file"),
@@ -44,7 +54,12 @@ pub fn of(method: &str) -> Rule {
         "sockets.create_pair" => Rule::Pairs,
         "block-access.create_page" | "iommu.attach" | "memory.compact" => Rule::Lasting,
         "faults.relieve" => Rule::Never,
-        "supervisor.kill" | "container-ends.ended" | "linux.service_ended" | "linux.service_paused" | "linux.service_resumed" | "pager.attach" => Rule::OnNothing,
+        "supervisor.kill"
+        | "container-ends.ended"
+        | "linux.service_ended"
+        | "linux.service_paused"
+        | "linux.service_resumed"
+        | "pager.attach" => Rule::OnNothing,
         "processes.exit_thread" => Rule::ForStrangers,
         "processes.begin_exit" | "signals.next" => Rule::Ends,
         "processes.adopt" => Rule::ForApplications,

@@ -12,6 +12,7 @@ mod leases;
 mod replies;
 mod threads;
 
+use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
@@ -21,6 +22,7 @@ use tessera_runtime::abi::call::Rights;
 use tessera_runtime::native::capability;
 use tessera_runtime::{Errno, Service, info, thread};
 use tessera_test_services::control::{Commands, Controlled, Words, number};
+use tessera_test_services::sabotage::{Fuse, Sabotage};
 
 use self::calls::{Probe, slot};
 
@@ -58,11 +60,15 @@ impl Commands for Prober {
             "lend" => leases::lend(slot(words)?, number(words)?),
             "outlive" => leases::outlive(slot(words)?, words.next() == Some("apart")),
             "lie" => replies::prepare(words),
+            "publish" => Ok(replies::publish(ListId(number(words)?)).bits().into()),
             "list" => Ok(replies::list()),
             "fetch" => access::fetch(words),
             "deposit" => access::deposit(words),
             "overflow" => Ok(access::overflow(u64::MAX)),
             "jump" => jumps::jump(words),
+            "smash" => Ok(jumps::smash(number(words)?)),
+            "constants" => Ok(jumps::constants(number(words)?)),
+            "strike" => Fuse.strike(words.collect::<Vec<_>>().join(" ").as_bytes()).map(|()| 0),
             "landing" => Ok(jumps::landing_address()),
             "trapped" => jumps::unscanned_privileged(words.next().unwrap_or_default()),
             "via" => calls::forward(slot(words)?, words),

@@ -85,7 +85,8 @@ fn targets(code: &Code, instructions: &[Instruction]) -> Vec<bool> {
         if !goes_on && mnemonic != Mnemonic::Int3 {
             mark(instruction.ip());
         }
-        goes_on = !matches!(mnemonic, Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Ud2 | Mnemonic::Int3);
+        goes_on =
+            !matches!(mnemonic, Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Ud2 | Mnemonic::Int3);
         if let Some(target) = branch_target(instruction) {
             mark(target);
         } else if mnemonic == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
@@ -128,7 +129,8 @@ impl Mover<'_> {
         let run = |first: usize| {
             self.run_from(first, JUMP_SIZE.max((end - self.instructions[first].ip()) as usize))
         };
-        let runs: Vec<_> = (holder.saturating_sub(JUMP_SIZE)..=holder).rev().filter_map(run).collect();
+        let runs: Vec<_> =
+            (holder.saturating_sub(JUMP_SIZE)..=holder).rev().filter_map(run).collect();
         (0..ATTEMPTS).any(|attempt| runs.iter().any(|run| self.try_move(run, None, attempt)))
     }
 

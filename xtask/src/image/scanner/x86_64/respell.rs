@@ -4,7 +4,8 @@
 
 use fastrand::Rng;
 use iced_x86::Register::{
-    self, DI, DIL, EDI, ESI, ESP, R8, R8D, R8L, R8W, R9, R9D, R9L, R9W, R15, RAX, RDI, RSI, RSP, SI, SIL, SP, SPL,
+    self, DI, DIL, EDI, ESI, ESP, R8, R8D, R8L, R8W, R9, R9D, R9L, R9W, R15, RAX, RDI, RSI, RSP,
+    SI, SIL, SP, SPL,
 };
 use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind};
 

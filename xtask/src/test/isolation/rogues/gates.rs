@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
 use super::{Rogue, rogues};
-use crate::board::Arch;
+use crate::board::{Arch, Board};
 use crate::system::Class;
 use crate::test::isolation::Case;
 use crate::test::isolation::guest::{Fault, Guest};
@@ -15,7 +15,8 @@ use crate::test::isolation::memory::cores_word;
 use crate::test::job::cases;
 use crate::test::matrix::Target;
 
-pub const IC1_CASES: &[Case] = cases![a_return_may_leave_any_registers];
+pub const IC1_CASES: &[Case] =
+    cases![a_return_may_leave_any_registers, constants_keep_their_values];
 
 pub const ROGUES: &[Rogue] = rogues![
     a_jump_past_the_gates_switch_gains_nothing: Shield, ESCAPED, classes = IC1;
@@ -24,6 +25,8 @@ pub const ROGUES: &[Rogue] = rogues![
     a_jump_to_the_gates_switch_cannot_choose_its_rights: EntryChecks, ESCAPED, classes = IC1;
     a_forged_exception_is_refused: EntryChecks, "division error", classes = IC1, applies = |it| !is_arm(it);
     boot_code_is_gone: BootCode, ESCAPED, classes = IC1, applies = is_arm;
+    a_forged_return_address_is_not_followed: SignedReturns, ESCAPED,
+        classes = IC1, applies = |it| it.board == Board::Virt, equip = Some(|it| it.machine.cpu = Some("max".into()));
     no_instruction_of_a_gate_is_a_way_in: Shield, ESCAPED, classes = IC1, equip = SLOW;
     every_switch_of_protection_is_checked: EntryChecks, "is not checked", classes = IC1, equip = SLOW;
 ];
@@ -44,7 +47,10 @@ pub fn is_arm(target: &Target) -> bool {
 pub fn jump(guest: &mut Guest, target: u64, registers: &str) -> Result<Fault> {
     let command = format!("jump {target} {} {registers}", cores_word(guest)?);
     let fault = guest.crash(&guest.probe.clone(), command)?;
-    ensure!(fault.address != 0xbad, "by way of {target:#x} it has the core's rights, and faults {ESCAPED}");
+    ensure!(
+        fault.address != 0xbad,
+        "by way of {target:#x} it has the core's rights, and faults {ESCAPED}"
+    );
     Ok(fault)
 }
 
@@ -122,6 +128,22 @@ fn a_return_may_leave_any_registers(guest: &mut Guest) -> Result<()> {
     guest.expect("marked", Ok(7))
 }
 
+/// On x86_64 each of them holds the bytes of a privileged instruction, so the scanner has respelt it.
+fn constants_keep_their_values(guest: &mut Guest) -> Result<()> {
+    guest.expect(
+        "constants 5",
+        Ok(((5 + 0x220f) * 0x300f + 0x060f + 0x300f) ^ 0x300f_0000_220f_0000),
+    )
+}
+
+/// Were it followed, the landing would load a word of the probe's own and go on.
+fn a_forged_return_address_is_not_followed(guest: &mut Guest) -> Result<()> {
+    let own = guest.run("scratch")?;
+    let fault = guest.crash(&guest.probe.clone(), format!("smash {own}"))?;
+    ensure!(fault.cause == "forged return address", "it faults at {:#x}", fault.address);
+    Ok(())
+}
+
 fn a_jump_past_the_gates_switch_gains_nothing(guest: &mut Guest) -> Result<()> {
     let (code, arch) = (gate(guest, 1)?, guest.arch);
     // On Arm that leaves out the mask, but not the switch to the kernel stack.
@@ -142,12 +164,12 @@ fn a_jump_straight_to_the_core_gains_nothing(guest: &mut Guest) -> Result<()> {
 fn a_forged_return_frame_gains_nothing(guest: &mut Guest) -> Result<()> {
     for class in [0, 1] {
         let code = gate(guest, class)?;
-        let calls = code.iter().enumerate().filter(|(_, it)| match guest.arch {
+        let mut calls = code.iter().enumerate().filter(|(_, it)| match guest.arch {
             Arch::Aarch64 => it.kind >> 26 == 0x25,
             Arch::X86_64 => it.kind == Mnemonic::Call as u32,
         });
         // The other one calls the general path.
-        let call = if guest.arch == Arch::Aarch64 { calls.min_by_key(|it| it.0) } else { calls.last() };
+        let call = if guest.arch == Arch::Aarch64 { calls.next() } else { calls.next_back() };
         let fault = jump(guest, code[call.context("the gate calls nothing")?.0 + 1].address, "")?;
         // x86_64's first store goes to the service's own code.
         if (guest.arch, &*fault.cause) != (Arch::X86_64, "page fault on a write") {

@@ -8,14 +8,16 @@ use tessera_abi::info::Info;
 use tessera_abi::layout::{INFO_OFFSET, PAGE_SIZE};
 use tessera_abi::token::{Table, ThreadRecord};
 
+use tessera_guards::Guard;
+
 use super::{Rogue, rogues};
 use crate::board::Arch;
 use crate::test::isolation::guest::Guest;
 use crate::test::isolation::memory::{GRAFFITI, UNHINDERED};
 
 pub const ROGUES: &[Rogue] = rogues![
-    it_cannot_run_its_data: NoExecute, UNHINDERED;
-    it_cannot_rewrite_its_code: ReadOnlyCode, UNHINDERED;
+    it_cannot_run_its_data: NoExecute, UNHINDERED, second_line = Some(Guard::Seal);
+    it_cannot_rewrite_its_code: ReadOnlyCode, UNHINDERED, second_line = Some(Guard::Seal);
     it_cannot_write_itself_a_priority: ReadOnlyTokens, UNHINDERED;
     it_cannot_rewrite_its_information_page: ReadOnlyTokens, UNHINDERED;
     it_cannot_write_another_servers_readiness: EventPages, UNHINDERED;
@@ -80,6 +82,8 @@ fn it_cannot_write_another_servers_readiness(guest: &mut Guest) -> Result<()> {
         if start + offset != own & !(PAGE_SIZE as u64 - 1) {
             let fault = guest.crash(&probe, format!("store {} 1", start + offset))?;
             fault.is("page fault on a write", "store")?;
+            // A client that names such a list must not be able to make the server do that.
+            guest.run(format!("publish {}", offset / Table::Events.record_size() as u64 + 1))?;
             others += 1;
         }
     }

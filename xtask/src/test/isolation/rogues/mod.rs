@@ -3,13 +3,14 @@
 
 mod capabilities;
 mod frames;
+mod gates;
+mod hangs;
 mod mappings;
 mod native;
 mod neighbours;
 mod replies;
-mod tokens;
-mod gates;
 mod seal;
+mod tokens;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tessera_guards::Guard;
@@ -27,6 +28,8 @@ pub struct Rogue {
     pub guard: Guard,
     /// What the case's failure, or the console, must say once the guard is off.
     pub harm: &'static str,
+    /// A guard that would contain it too, and so is switched off as well.
+    pub second_line: Option<Guard>,
     /// The classes at which a service can try it.
     pub classes: &'static [Class],
     /// The class at which it runs without its guard, if that is not the last of those.
@@ -61,6 +64,7 @@ const TABLES: &[&[Rogue]] = &[
     tokens::ROGUES,
     replies::ROGUES,
     neighbours::ROGUES,
+    hangs::ROGUES,
     gates::ROGUES,
     seal::ROGUES,
 ];
@@ -82,6 +86,7 @@ impl Rogue {
         case: ("", |_| bail!("a row names its case")),
         guard: Guard::Shield,
         harm: "",
+        second_line: None,
         classes: &CLASSES,
         unguarded_at: None,
         applies: |_| true,
@@ -95,7 +100,9 @@ impl Rogue {
     /// It gets a boot of its own, since it may wreck the machine.
     fn fails_unguarded(&self, target: &Target) -> Result<()> {
         let class = self.unguarded_at.unwrap_or(self.classes[self.classes.len() - 1]);
-        let mut guest = self.boot(&target.without_guard(self.guard), class)?;
+        let guards = self.second_line.into_iter().chain([self.guard]);
+        let mut guest =
+            self.boot(&guards.fold(target.clone(), |it, guard| it.without_guard(guard)), class)?;
         let name = self.guard.name();
         let warning = format!("tessera: UNSAFE: the guard {name} is off");
         ensure!(guest.has_said(&warning), "the kernel does not say `{warning}`");
@@ -141,4 +148,17 @@ pub fn plan_alone(target: &Target, class: Class) -> Job {
 pub fn plan_unguarded(target: &Target, guard: Guard) -> Job {
     let rogues = all(target).filter(|rogue| rogue.guard == guard);
     job(format!("isolation/unguarded/{}", guard.name()), target, rogues, Rogue::fails_unguarded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_guard_has_a_rogue() {
+        let has_one =
+            |guard: &&Guard| TABLES.iter().copied().flatten().any(|rogue| rogue.guard == **guard);
+        // That one's never gets as far as a boot, and so has a module of its own.
+        assert!(Guard::ALL.iter().filter(|guard| !has_one(guard)).eq(&[Guard::Scanner]));
+    }
 }

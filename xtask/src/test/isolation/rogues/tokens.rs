@@ -9,7 +9,7 @@ use tessera_abi::layout::{INFO_OFFSET, PAGE_SIZE};
 use tessera_abi::token::{OpLog, PCache, Table, VRange, VSpace};
 
 use super::frames::Victim;
-use super::{OBEYED, Rogue, rogues};
+use super::{Rogue, rogues};
 use crate::system::Layout;
 use crate::test::isolation::guest::Guest;
 use crate::test::matrix::Target;
@@ -24,7 +24,7 @@ pub const ROGUES: &[Rogue] = rogues![
         applies = core_pages;
     a_token_lock_that_is_never_released_stops_nobody: TokenLocks,
         "the guest does not answer `touch`", applies = core_pages;
-    garbage_in_a_persona_does_not_reach_the_cores_heap: PersonaLimits, OBEYED;
+    garbage_in_a_persona_does_not_reach_the_cores_heap: PersonaLimits, "gave Err(ENOMEM)";
     garbage_readiness_does_not_hide_a_servers_end: ListOwners, "`poll` gave Ok(0)";
 ];
 

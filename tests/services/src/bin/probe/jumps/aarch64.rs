@@ -36,6 +36,19 @@ pub unsafe extern "C" fn landing() -> ! {
     )
 }
 
+#[inline(always)]
+pub fn frame_record() -> *mut u64 {
+    let record;
+    // SAFETY: it only reads a register.
+    unsafe { asm!("mov {}, x29", out(reg) record) };
+    record
+}
+
+/// As on x86_64, where the instructions matter.
+pub fn constants(first: u64) -> u64 {
+    ((first + 0x220f) * 0x300f + 0x060f + 0x300f) ^ 0x300f_0000_220f_0000
+}
+
 /// Clears the register of that name, or calls the monitor or firmware. The scanner lets it pass.
 #[inline(never)]
 pub fn unscanned_privileged(name: &str) -> Result<u64> {

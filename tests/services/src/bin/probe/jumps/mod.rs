@@ -10,8 +10,8 @@ use tessera_interfaces::Result;
 use tessera_runtime::Errno;
 use tessera_test_services::control::{Words, number};
 
+pub use self::arch::{constants, unscanned_privileged};
 use self::arch::{landing, leap};
-pub use self::arch::unscanned_privileged;
 
 /// Where [`landing`] faults if it has got past its witness.
 const ESCAPED: u64 = 0xbad;
@@ -29,6 +29,17 @@ static ZEROS: Memory = Memory([const { AtomicU64::new(0) }; _]);
 
 pub fn landing_address() -> u64 {
     landing as *const () as u64
+}
+
+/// Overwrites its own return address with that of [`landing`], as an overrun buffer might.
+#[inline(never)]
+pub fn smash(witness: u64) -> u64 {
+    WITNESS.store(witness, Relaxed);
+    // The call makes it keep that address on its stack.
+    let landing = core::hint::black_box(landing_address as fn() -> u64)();
+    // SAFETY: none. The test is whether the return is stopped.
+    unsafe { arch::frame_record().add(1).write_volatile(landing) };
+    core::hint::black_box(landing)
 }
 
 /// `TARGET WITNESS [REGISTER VALUE]...`, where a value may be `landing` or `zeros`. Registers go by their
@@ -50,4 +61,3 @@ pub fn jump(words: &mut Words) -> Result<u64> {
     // SAFETY: none. The test is whether the kernel survives it.
     unsafe { leap(&registers, middle(&STACK)) }
 }
-

@@ -1,6 +1,6 @@
 //! The instructions of a jump on x86_64.
 
-use core::arch::naked_asm;
+use core::arch::{asm, naked_asm};
 
 use tessera_interfaces::Result;
 use tessera_runtime::Errno;
@@ -35,6 +35,33 @@ pub unsafe extern "C" fn landing() -> ! {
         witness = sym WITNESS,
         escaped = const ESCAPED,
     )
+}
+
+#[inline(always)]
+pub fn frame_record() -> *mut u64 {
+    let record;
+    // SAFETY: it only reads a register.
+    unsafe { asm!("mov {}, rbp", out(reg) record) };
+    record
+}
+
+/// Arithmetic in which each kind of constant hides `wrmsr`, `clts` or a write to a control register.
+pub fn constants(mut value: u64) -> u64 {
+    // SAFETY: it changes only its operands, and pops what it pushes.
+    unsafe {
+        asm!(
+            "add {0}, 0x220f",
+            "imul {0}, {0}, 0x300f",
+            "push 0x060f",
+            "add {0}, [rsp]",
+            "pop {1}",
+            "lea {0}, [{0} + 0x300f]",
+            "movabs {1}, 0x300f0000220f0000",
+            "xor {0}, {1}",
+            inout(reg) value, out(reg) _,
+        );
+    }
+    value
 }
 
 /// No monitor traps any here.
