@@ -21,7 +21,8 @@ struct board {
     volatile int core[8];
 };
 
-static void spin(struct board *board, int who) {
+// All run one copy of this, because under emulation the speed of a loop depends on its address.
+__attribute__((noipa)) static void spin(struct board *board, int who) {
     while (!board->stop) {
         if (board->rounds[who]++ % 4096 == 0)
             board->core[who] = sched_getcpu();

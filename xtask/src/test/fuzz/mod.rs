@@ -78,19 +78,8 @@ const CASES: &[Case] = &[
     case("native-ic2", Kind::Native(Class::Ic2), Board::Pc, "strict", 1_000_000),
 ];
 
-/// The calls of all of the cases. It prints them when the last case has ended.
-#[derive(Default)]
-struct Total(Mutex<Count>);
-
-impl Drop for Total {
-    fn drop(&mut self) {
-        if let Ok(count) = self.0.get_mut()
-            && count.made > 0
-        {
-            println!("fuzz: in all, {count}");
-        }
-    }
-}
+/// The calls of the cases that have ended.
+type Total = Mutex<Count>;
 
 pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     let (whole, total) = (matrix.asks_for("fuzz"), Arc::new(Total::default()));
@@ -123,8 +112,10 @@ fn fuzz(case: Case, target: &Target, whole: bool, total: &Total) -> Result<()> {
     let calls = setting("FUZZ_CALLS", if whole { case.calls } else { case.calls / SAMPLE })?;
     let outcome = boot(case, target, seed, calls).and_then(|transcript| {
         let count = transcript.total();
-        println!("fuzz/{} {target}: {count}", case.name);
-        *total.0.lock().expect("nothing panics with the lock") += count;
+        let mut total = total.lock().expect("nothing panics with the lock");
+        *total += count;
+        println!("fuzz/{} {target}: {count}; {} calls so far", case.name, total.made);
+        drop(total);
         ensure!(count.made >= calls, "it made fewer than {calls} calls");
         transcript.check_for_leaks()?;
         // A sample is too short to reach every call.

@@ -2,3 +2,4 @@
 
 mod capabilities;
 mod mappings;
+mod settings;
