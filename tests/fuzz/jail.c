@@ -46,8 +46,18 @@ static int note_path(const char *path, const struct stat *status, int kind, stru
     return FTW_CONTINUE;
 }
 
+// The wall clock's reading at boot.
+static time_t epoch;
+
+static time_t seconds(clockid_t clock) {
+    struct timespec now;
+    MUST(clock_gettime(clock, &now));
+    return now.tv_sec;
+}
+
 // Finds the files of procfs and sysfs.
 void survey_system(void) {
+    epoch = seconds(CLOCK_REALTIME) - seconds(CLOCK_MONOTONIC);
     MUST(nftw("/proc", note_path, 8, FTW_PHYS | FTW_ACTIONRETVAL));
     MUST(nftw("/sys", note_path, 8, FTW_PHYS | FTW_ACTIONRETVAL));
     MUST(mkdir("/fuzz", 0777));
@@ -159,6 +169,8 @@ static void remove_ipc_objects(void) {
 
 // Once every worker has gone.
 void clean_up(void) {
+    // e2fsck objects to a volume that was last written in the future.
+    MUST(clock_settime(CLOCK_REALTIME, &(struct timespec){epoch + seconds(CLOCK_MONOTONIC), 0}));
     for (int i = 0; i < system_path_count; i++) {
         int file = settings[i] ? MUST(open(system_paths[i], O_WRONLY)) : -1;
         if (file >= 0 && write(file, settings[i], strlen(settings[i])) < 0)
@@ -171,6 +183,8 @@ void clean_up(void) {
     while (umount2("/fuzz", MNT_DETACH) == 0)
         continue;
     remove_ipc_objects();
+    // As on Linux, a socket that only its own queue holds stays until another is closed.
+    close(MUST(socket(AF_UNIX, SOCK_DGRAM, 0)));
     int any = MUST(socket(AF_INET, SOCK_DGRAM, 0));
     struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     MUST(ioctl(any, SIOCSIFFLAGS, &up));

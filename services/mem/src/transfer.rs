@@ -2,6 +2,7 @@
 
 use tessera_interfaces::Result;
 use tessera_runtime::abi::layout::PAGE_SIZE;
+use tessera_runtime::transfer::Retries;
 use tessera_runtime::{Access, Errno, Frame, Lease, LeaseMut, SpaceId};
 
 use crate::{Mem, PAGE, kernel};
@@ -58,11 +59,11 @@ impl Mem {
         from: Lease<'_>,
         rights: Rights,
     ) -> Result<usize> {
-        let mut done = 0;
+        let (mut done, mut retries) = (0, Retries::default());
         while done < from.len() {
             let write = |frame, at, len| kernel::write_frame(frame, at, from.slice(done, len));
             match self.touch(space, address + done as u64, Access::WRITE, rights, write)? {
-                Some(0) => from.slice(done, 1).fault_in()?,
+                Some(0) => retries.fault(done, || from.slice(done, 1).fault_in())?,
                 Some(copied) => done += copied,
                 None => break,
             }
@@ -78,11 +79,11 @@ impl Mem {
         mut into: LeaseMut<'_>,
         rights: Rights,
     ) -> Result<usize> {
-        let mut done = 0;
+        let (mut done, mut retries) = (0, Retries::default());
         while done < into.len() {
             let read = |frame, at, len| kernel::read_frame(frame, at, into.slice(done, len));
             match self.touch(space, address + done as u64, Access::READ, rights, read)? {
-                Some(0) => into.slice(done, 1).fault_in()?,
+                Some(0) => retries.fault(done, || into.slice(done, 1).fault_in())?,
                 Some(copied) => done += copied,
                 None => break,
             }

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use linux_raw_sys::general::{SIGTTIN, SIGTTOU, TOSTOP, VMIN, VTIME};
 use tessera_interfaces::Result;
 use tessera_runtime::sync::MutexGuard;
+use tessera_runtime::transfer::Retries;
 use tessera_runtime::{Errno, Faults, Instant, Lease, LeaseMut, time};
 
 use crate::Tty;
@@ -22,8 +23,13 @@ fn counting(transfer: impl FnOnce(&mut usize) -> Result<()>) -> Result<usize> {
     if done > 0 { Ok(done) } else { result.map(|()| 0) }
 }
 
-fn fault_in(table: &mut MutexGuard<'_, Table>, into: LeaseMut<'_>) -> Result<()> {
-    MutexGuard::unlocked(table, || into.fault_in())
+fn fault_in(
+    table: &mut MutexGuard<'_, Table>,
+    retries: &mut Retries,
+    into: &mut LeaseMut<'_>,
+    at: usize,
+) -> Result<()> {
+    MutexGuard::unlocked(table, || retries.fault(at, || into.slice(at, 1).fault_in()))
 }
 
 impl Tty {
@@ -44,6 +50,7 @@ impl Tty {
         };
         let timer = || time::now().after(TENTH_NANOS * patience);
         let mut deadline = if minimum == 0 { timer() } else { Instant::NEVER };
+        let mut retries = Retries::default();
         counting(|done| {
             while *done < into.len() {
                 let terminal = table.get(end)?;
@@ -52,7 +59,7 @@ impl Tty {
                 } else if let Some(bytes) = terminal.discipline.peek() {
                     let copied = into.slice(*done, usize::MAX).write(bytes, Faults::Refuse);
                     if copied == 0 && !bytes.is_empty() {
-                        fault_in(&mut table, into.slice(*done, 1))?;
+                        fault_in(&mut table, &mut retries, &mut into, *done)?;
                         continue;
                     }
                     *done += copied;
@@ -90,7 +97,7 @@ impl Tty {
         mut into: LeaseMut<'_>,
         nonblocking: bool,
     ) -> Result<usize> {
-        let mut table = self.table.lock();
+        let (mut table, mut retries) = (self.table.lock(), Retries::default());
         counting(|done| {
             while *done < into.len() {
                 let terminal = table.get(end)?;
@@ -100,7 +107,7 @@ impl Tty {
                     // A status comes alone, and data after a zero.
                     *done = into.write(&[status], Faults::Refuse);
                     if *done == 0 {
-                        fault_in(&mut table, into.slice(0, 1))?;
+                        fault_in(&mut table, &mut retries, &mut into, 0)?;
                     } else if status != 0 {
                         output.status = 0;
                         terminal.settle();
@@ -112,7 +119,7 @@ impl Tty {
                     output.consume(copied);
                     *done += copied;
                     if copied == 0 {
-                        fault_in(&mut table, into.slice(*done, 1))?;
+                        fault_in(&mut table, &mut retries, &mut into, *done)?;
                     } else if was_full {
                         terminal.notify();
                     } else {

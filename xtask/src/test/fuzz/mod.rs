@@ -72,10 +72,10 @@ const CASES: &[Case] = &[
     case("central-ic2", Kind::Central(Class::Ic2), Board::Virt, "strict", 300_000),
     case("peripheral-ic1", Kind::Peripheral(Class::Ic1), Board::Pc, "phone", 700_000),
     case("peripheral-ic2", Kind::Peripheral(Class::Ic2), Board::Virt, "strict", 300_000),
-    case("native-ic1", Kind::Native(Class::Ic1), Board::Pc, "phone", 2_500_000),
-    case("native-ic1", Kind::Native(Class::Ic1), Board::Virt, "phone", 500_000),
-    sampled(case("native-ic2", Kind::Native(Class::Ic2), Board::Virt, "strict", 2_000_000)),
-    case("native-ic2", Kind::Native(Class::Ic2), Board::Pc, "strict", 1_000_000),
+    case("native-ic1", Kind::Native(Class::Ic1), Board::Pc, "phone", 700_000),
+    case("native-ic1", Kind::Native(Class::Ic1), Board::Virt, "phone", 1_500_000),
+    sampled(case("native-ic2", Kind::Native(Class::Ic2), Board::Virt, "strict", 3_500_000)),
+    case("native-ic2", Kind::Native(Class::Ic2), Board::Pc, "strict", 300_000),
 ];
 
 /// The calls of the cases that have ended.

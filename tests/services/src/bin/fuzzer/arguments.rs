@@ -81,6 +81,12 @@ impl Arguments {
                     }
                     continue;
                 }
+                // It starts in the command that is being served and runs past its end. No copy of it
+                // is allowed, though its first page is there: a server must not retry for ever.
+                Passing::Lease { writable } if self.dice.one_in(6) => {
+                    let command = Origin::Received(writable.into());
+                    Descriptor::new(command, 127, 2 + self.dice.below(600), writable)
+                }
                 Passing::Lease { writable } => {
                     let most = self.dice.pick(&[9, 130, 600, 3 * PAGE]);
                     Descriptor::new(

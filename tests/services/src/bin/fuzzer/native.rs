@@ -18,6 +18,8 @@ use crate::tally::Tally;
 const CALLS_IN_A_BATCH: usize = 4000;
 /// An I/O port that does nothing.
 const IDLE_PORT: u64 = 0x80;
+/// An ISA interrupt that no device has.
+const IDLE_LINE: u64 = 6;
 
 struct Shared {
     /// By method. The last is for numbers that are no method's.
@@ -189,7 +191,10 @@ impl Batch {
             }
             Op::ReleaseDma | Op::RegainDma => padded(&[own, d.up_to(8)]),
             // Lines and requesters that no device has.
-            Op::BindLine => padded(&[own, d.up_to(64), d.wild() | 0x80, d.up_to(1)]),
+            Op::BindLine => {
+                let line = if d.one_in(2) { IDLE_LINE } else { d.wild() | 0x80 };
+                padded(&[own, d.up_to(64), line, d.up_to(1)])
+            }
             Op::BindMessages => padded(&[own, d.up_to(64), d.up_to(2), d.wild() | 0xf8]),
             Op::UnbindLines => padded(&[own, d.wild()]),
             Op::Yield | Op::Cpu | Op::Caller | Op::RaiseInterrupts | Op::SetEpoch => {

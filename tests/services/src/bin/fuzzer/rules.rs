@@ -61,7 +61,7 @@ pub fn of(method: &str) -> Rule {
         | "linux.service_resumed"
         | "pager.attach" => Rule::OnNothing,
         "processes.exit_thread" => Rule::ForStrangers,
-        "processes.begin_exit" | "signals.next" => Rule::Ends,
+        "processes.begin_exit" | "signals.next" | "signals.force" => Rule::Ends,
         "processes.adopt" => Rule::ForApplications,
         _ => Rule::Free,
     }

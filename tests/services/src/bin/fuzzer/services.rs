@@ -98,6 +98,10 @@ impl Batch {
         }
         // SAFETY: the leases are of scratch memory and of rooms that only this call uses.
         let reply = unsafe { entry.tally.call(Header::new(entry.slot, number, leases), words) };
+        // Even if the call has failed, since that may have been in copying its answer out.
+        if entry.rule == Rule::Ends {
+            let _ = native::threads::interrupt(thread::current(), false);
+        }
         reply.inspect(|&reply| self.note(entry, &words, reply));
     }
 
@@ -122,7 +126,6 @@ impl Batch {
                     }
                 }
             }
-            Rule::Ends => _ = native::threads::interrupt(thread::current(), false),
             Rule::Pairs => {
                 let room = words[2] as *const [u64; 2];
                 // SAFETY: that lease is one of the rooms, and the call is over.
