@@ -12,5 +12,6 @@ fn main() {
     ] {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
-    println!("cargo::rerun-if-changed=build.rs");
+    // Other packages share this script. One that lacked the file named here would be built every time.
+    println!("cargo::rerun-if-changed=Cargo.toml");
 }
