@@ -96,8 +96,8 @@ impl Shield {
         const NO_ACCESS_AT_ALL: u32 = 0x5555_5555;
         let window = if window { Key::WINDOW.no_access() } else { 0 };
         let open = Key(slot).no_access() | window | Key::DESCRIPTORS.no_access();
-        let closed = if Guard::Shield.is_on() { NO_ACCESS_AT_ALL & !open } else { 0 };
-        let rights = closed | Key::DESCRIPTORS.no_write() | CORE_RIGHTS;
+        let closed = NO_ACCESS_AT_ALL & !open | Key::DESCRIPTORS.no_write();
+        let rights = if Guard::Shield.is_on() { closed | CORE_RIGHTS } else { CORE_RIGHTS };
         Self(entry_page(slot) << 32 | u64::from(rights))
     }
 

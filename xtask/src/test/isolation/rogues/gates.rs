@@ -170,11 +170,13 @@ fn a_forged_return_frame_gains_nothing(guest: &mut Guest) -> Result<()> {
         });
         // The other one calls the general path.
         let call = if guest.arch == Arch::Aarch64 { calls.next() } else { calls.next_back() };
-        let fault = jump(guest, code[call.context("the gate calls nothing")?.0 + 1].address, "")?;
-        // x86_64's first store goes to the service's own code.
-        if (guest.arch, &*fault.cause) != (Arch::X86_64, "page fault on a write") {
-            is_shielded(fault)?;
-        }
+        let back = code[call.context("the gate calls nothing")?.0 + 1].address;
+        // On x86_64 the frame says where the gate's first stores go.
+        let frame = match guest.arch {
+            Arch::Aarch64 => String::new(),
+            Arch::X86_64 => format!("31 {}", cores_word(guest)?),
+        };
+        is_shielded(jump(guest, back, &frame)?)?;
     }
     Ok(())
 }

@@ -43,14 +43,14 @@ pub fn smash(witness: u64) -> u64 {
 }
 
 /// `TARGET WITNESS [REGISTER VALUE]...`, where a value may be `landing` or `zeros`. Registers go by their
-/// numbers in instructions, and are otherwise 0. Whatever returns or pops comes to the landing.
+/// numbers in instructions, and are otherwise 0. Whatever returns or pops comes to the landing, unless
+/// the register 31 gives the stack's words another value.
 pub fn jump(words: &mut Words) -> Result<u64> {
     let (landing, middle) = (landing_address(), |of: &Memory| &raw const of.0[WORDS / 2] as u64);
     TARGET.store(number(words)?, Relaxed);
     WITNESS.store(number(words)?, Relaxed);
-    STACK.0.iter().for_each(|word| word.store(landing, Relaxed));
-    let mut registers = [0; 31];
-    registers[30] = landing;
+    let mut registers = [0; 32];
+    registers[30..].fill(landing);
     while let Ok(register) = number::<usize>(words) {
         *registers.get_mut(register).ok_or(Errno::EINVAL)? = match words.next() {
             Some("landing") => landing,
@@ -58,6 +58,8 @@ pub fn jump(words: &mut Words) -> Result<u64> {
             value => value.and_then(|value| value.parse().ok()).ok_or(Errno::EINVAL)?,
         };
     }
+    let [registers @ .., filling] = registers;
+    STACK.0.iter().for_each(|word| word.store(filling, Relaxed));
     // SAFETY: none. The test is whether the kernel survives it.
     unsafe { leap(&registers, middle(&STACK)) }
 }
