@@ -18,6 +18,13 @@ const PROPERTY_CHANNEL: u32 = 8;
 /// In a message's code and in each tag's: the firmware has answered it.
 const ANSWERED: u32 = 1 << 31;
 
+const GET_CLOCK_RATE: u32 = 0x0003_0002;
+const GET_MAX_CLOCK_RATE: u32 = 0x0003_0004;
+const GET_MIN_CLOCK_RATE: u32 = 0x0003_0007;
+const SET_CLOCK_RATE: u32 = 0x0003_8002;
+/// All four cores run on it.
+const ARM_CLOCK: u32 = 3;
+
 /// A property's number and its values, which the answer replaces.
 pub type Tag<'a> = (u32, &'a mut [u32]);
 
@@ -70,9 +77,24 @@ impl Mailbox {
     }
 
     pub fn clock_hz(&self, clock: u32) -> Option<u32> {
-        const GET_CLOCK_RATE: u32 = 0x0003_0002;
+        self.rate(GET_CLOCK_RATE, clock).ok()
+    }
+
+    fn rate(&self, tag: u32, clock: u32) -> Result<u32> {
         let mut values = [clock, 0];
-        self.ask(&mut [(GET_CLOCK_RATE, &mut values)]).ok()?;
-        Some(values[1]).filter(|&hz| hz != 0)
+        self.ask(&mut [(tag, &mut values)])?;
+        Some(values[1]).filter(|&hz| hz != 0).ok_or(Errno::ENODEV)
+    }
+
+    /// The lowest and the highest frequency of the cores, in hertz.
+    pub fn core_range(&self) -> Result<[u32; 2]> {
+        Ok([self.rate(GET_MIN_CLOCK_RATE, ARM_CLOCK)?, self.rate(GET_MAX_CLOCK_RATE, ARM_CLOCK)?])
+    }
+
+    /// Returns what the firmware has made of it.
+    pub fn set_core_hz(&self, hz: u32) -> Result<u32> {
+        // The last value lets the firmware raise the voltage to suit.
+        self.ask(&mut [(SET_CLOCK_RATE, &mut [ARM_CLOCK, hz, 0])])?;
+        self.rate(GET_CLOCK_RATE, ARM_CLOCK)
     }
 }

@@ -106,7 +106,7 @@ pub struct Devices {
     pub characters: ByUnit<dyn Character>,
     /// The number that devmgr gave each character device.
     pub numbers: Mutex<Vec<(DeviceNumber, u32)>>,
-    mailbox: Option<&'static Mailbox>,
+    pub mailbox: Option<&'static Mailbox>,
     working: Vec<(Kind, u32)>,
 }
 

@@ -5,6 +5,7 @@ use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
 use tessera_interfaces::links::{LinkState, Links};
+use tessera_interfaces::power::CoreClock;
 use tessera_interfaces::readiness::{ListId, PollEvents};
 use tessera_runtime::{Errno, Lease, LeaseMut, info};
 
@@ -62,6 +63,18 @@ impl Links for Drivers {
 
     fn receive(&self, link: u32, batch: LeaseMut<'_>) -> Result<usize> {
         self.link(link)?.receive(batch)
+    }
+}
+
+impl CoreClock for Drivers {
+    fn range(&self, _core: u32) -> Result<(u32, u32)> {
+        let [lowest, highest] = self.devices()?.mailbox.ok_or(Errno::ENODEV)?.core_range()?;
+        Ok((lowest / 1000, highest / 1000))
+    }
+
+    fn set(&self, _core: u32, kilohertz: u32) -> Result<u32> {
+        let mailbox = self.devices()?.mailbox.ok_or(Errno::ENODEV)?;
+        Ok(mailbox.set_core_hz(kilohertz.checked_mul(1000).ok_or(Errno::EINVAL)?)? / 1000)
     }
 }
 

@@ -114,7 +114,8 @@ pub struct Domain {
     pub symbols: Span,
     /// At most [`MAX_CONFIG`] bytes for the service itself. init's has a [`Policy`] for each domain, and then
     /// lists the programs to start, in as many bytes: each argument ends with a NUL byte, and each program with the byte [`PROGRAM_END`]. That of the holder
-    /// of the devices grant is an array of up to [`MAX_DEVICE_RULES`] [`DeviceRule`]s, which may be longer.
+    /// of the devices grant is an array of up to [`MAX_DEVICE_RULES`] [`DeviceRule`]s, which may be longer, and that
+    /// of the holder of the energy grant an array of [`Cluster`]s.
     pub config: Span,
     /// 1 if each thread keeps its stack here for as long as memory allows, and 0 if threads share a few.
     pub binds_stacks: u64,
@@ -170,6 +171,8 @@ bitflags::bitflags! {
         const DEVICES = 1 << 10;
         /// Charge callers for memory, in the accounts and budgets tokens, and recall threads.
         const ACCOUNTS = 1 << 11;
+        /// Write the energy token, and wait for work on any core.
+        const ENERGY = 1 << 12;
     }
 }
 
@@ -211,6 +214,35 @@ impl DeviceRule {
 
     pub fn is_named(&self, name: &[u8]) -> bool {
         self.name.strip_prefix(name).is_some_and(|rest| rest.first() == Some(&0))
+    }
+}
+
+/// A frequency at which cores can run.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Point {
+    pub kilohertz: u32,
+    /// What each core draws while it is busy, or 0 if that is not known.
+    pub microwatts: u32,
+}
+
+/// Cores that are alike, and run at one frequency.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Cluster {
+    /// A mask.
+    pub cores: u32,
+    /// The work that each does in a given time at its last point, in any unit that all clusters share.
+    pub capacity: u32,
+    /// By rising frequency, and then zeros.
+    pub points: [Point; Self::MAX_POINTS],
+}
+
+impl Cluster {
+    pub const MAX_POINTS: usize = 15;
+
+    pub fn points(&self) -> &[Point] {
+        &self.points[..self.points.iter().take_while(|point| point.kilohertz != 0).count()]
     }
 }
 
@@ -264,6 +296,8 @@ pub struct Route {
     pub domain: u32,
     /// The serving service's own name, which tells apart several servers of one interface.
     pub server: Name,
+    /// 0, or one more than the index of the channel that the client may create on it.
+    pub channel: u32,
 }
 
 /// A function, for backtraces.

@@ -7,8 +7,11 @@
 //! | aarch64 | `x8` | `x0` to `x7` | `x0`, `x1` |
 //! | x86_64 | `rax` | `rdi rsi rdx r10 r8 r9 r12 r13` | `rax`, `rdx` |
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::Error;
 use crate::bundle::interface_id;
+use crate::layout::{CHANNEL_SPAN, CHANNELS_OFFSET};
 
 pub const WORDS: usize = 8;
 pub const MAX_LEASES: usize = WORDS / 2;
@@ -43,6 +46,11 @@ impl Header {
     /// Lease `i` is the [`Descriptor`](crate::lease::Descriptor) in words `2 * i` and `2 * i + 1`.
     pub const fn leases(self) -> usize {
         (self.0 >> 16) as usize & 7
+    }
+
+    /// Whether the call came over a channel. The core delivers none on that slot.
+    pub const fn is_posted(self) -> bool {
+        self.0 % Slot::COUNT as u64 == Slot::NONE.0 as u64
     }
 
     pub const fn interface(self) -> u32 {
@@ -111,6 +119,7 @@ impl Slot {
     pub const CLOCK: Self = Self(9);
     pub const DEVICES: Self = Self(10);
     pub const ACCOUNTS: Self = Self(11);
+    pub const ENERGY: Self = Self(12);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -316,6 +325,36 @@ operations! {
         /// → how many bytes of the core's heap are in use, and how many more it has without growing.
         HeapUsage,
     }
+    SELF {
+        /// The slot of a route that has a channel, bytes → its [`ChannelId`]. Maps that many zeros into
+        /// both domains, and calls the server's [`CHANNEL`]. `Busy` while either has the last ones.
+        CreateChannel,
+        /// Channel, whether to unmap the caller's end too. Every `Wait` on its memory then fails.
+        CloseChannel,
+        /// Channel. The calling thread, which is the domain's own, is killed when that closes.
+        JoinChannel,
+        /// Core. Makes the calling thread, which is the domain's own, its one vTask there.
+        BindCore,
+        /// → the start of a new stack's span, at the end of the heap. Its lowest page is a guard.
+        GrowStack,
+        /// A lock's address, the address and length of a file's name, a line. The caller is taking it there.
+        NoteLock,
+    }
+    MEMORY {
+        /// As `Unmap`, but it also stops at a page that cannot be written.
+        UnmapWritable,
+    }
+    ENERGY {
+        /// Waits until a tick finds a core busy.
+        AwaitWork,
+    }
+    COUNTERS {
+        /// Whether to forget all locks and start counting, or to stop → how many found no room.
+        /// `Invalid` in a kernel without lock counters.
+        CountLocks,
+        /// Number, address of a [`LockUse`] to fill → 0 if fewer locks have been taken.
+        LockUse,
+    }
 }
 
 /// The interface through which the core itself enters a domain. No route leads to it.
@@ -324,6 +363,39 @@ pub const LIFECYCLE: u32 = 0;
 pub const START: u8 = 0;
 /// Its method that is the body of a spawned thread; word 0 is the argument.
 pub const THREAD: u8 = 1;
+/// Its method that says that a channel is mapped. The words are the [`ChannelId`], the interface, the
+/// length and the client's domain.
+pub const CHANNEL: u8 = 2;
+
+/// A channel's number in the system and a generation, so that a stale one is refused. Never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChannelId(pub u64);
+
+impl ChannelId {
+    pub const fn new(index: usize, generation: u64) -> Self {
+        Self(generation << 8 | index as u64)
+    }
+
+    pub const fn index(self) -> usize {
+        self.0 as u8 as usize
+    }
+
+    /// Where its memory lies in both domains' areas.
+    pub const fn offset(self) -> u64 {
+        CHANNELS_OFFSET + self.index() as u64 * CHANNEL_SPAN
+    }
+}
+
+/// How one lock has been used while locks were counted.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub struct LockUse {
+    /// Where it was first taken: the end of a file's name, padded with NUL bytes, and a line.
+    pub file: [u8; 48],
+    pub line: u32,
+    /// How often it was taken on each core.
+    pub counts: [u32; crate::layout::MAX_CPUS],
+}
 
 /// The interface that the core calls for a page fault that it cannot serve itself. Method 0 takes
 /// the space, the address, the access and the core.
@@ -336,11 +408,23 @@ pub const UNMAP_BATCH: usize = 512;
 
 /// Threads run at priorities below this; the higher goes first.
 pub const PRIORITIES: u8 = 128;
-/// Threads at this priority share a core by weight. At any other, they take turns.
+/// The three classes of service. Threads at these priorities share a core by weight, and at any other
+/// they take turns.
+pub const BACKGROUND_PRIORITY: u8 = 7;
 pub const DEFAULT_PRIORITY: u8 = 8;
+pub const INTERACTIVE_PRIORITY: u8 = 9;
+/// What the class multiplies a thread's weight by, and what it divides it by.
+pub const INTERACTIVE_BOOST: u32 = 16;
+pub const BACKGROUND_CUT: u32 = 8;
 /// This priority and those above it are left to services' own threads.
 pub const SERVICE_PRIORITY: u8 = 112;
 /// How often a busy core's scheduler looks at turns, shares and accounts.
 pub const TICK_NANOS: u64 = 4_000_000;
 pub const DEFAULT_WEIGHT: u32 = 1024;
 pub const MAX_WEIGHT: u32 = 128 * DEFAULT_WEIGHT;
+
+/// Whether threads at this priority share a core by weight.
+#[inline]
+pub const fn is_fair(priority: u8) -> bool {
+    matches!(priority, BACKGROUND_PRIORITY..=INTERACTIVE_PRIORITY)
+}

@@ -39,6 +39,10 @@ pub const IMAGE_OFFSET: u64 = 0x1_0000;
 pub const INFO_OFFSET: u64 = 32 << 20;
 /// Offset of the read-only bytes that the system file gives a service.
 pub const CONFIG_OFFSET: u64 = INFO_OFFSET + PAGE_SIZE as u64;
+/// Offset of the channels, which are [`CHANNEL_SPAN`] apart and no longer than that.
+pub const CHANNELS_OFFSET: u64 = 34 << 20;
+pub const CHANNEL_SPAN: u64 = 512 << 10;
+pub const MAX_CHANNELS: usize = 12;
 /// Offset of the token tables, which are [`TOKEN_SPAN`] apart.
 pub const TOKENS_OFFSET: u64 = 40 << 20;
 pub const TOKEN_SPAN: u64 = 2 << 20;
@@ -62,7 +66,9 @@ pub fn heap_ceiling(ram: u64) -> u64 {
 }
 
 /// Stacks are this far apart and aligned to it. The lowest page of each span is a guard, and the
-/// top 16 bytes hold the id of the thread that the stack is bound to.
+/// top 16 bytes are a header. It starts with the id of the thread that the stack is bound to.
 pub const STACK_SPAN: u64 = 32 << 10;
 /// Offset of that id, a `u32`, in the span.
 pub const STACK_HEADER: u64 = STACK_SPAN - 16;
+/// Offset of a `u32` that starts as 0. To the watchdog, each other value that it takes is progress.
+pub const STACK_PULSE: u64 = STACK_HEADER + 4;

@@ -22,10 +22,11 @@ pub enum Table {
     Events,
     Accounts,
     Budgets,
+    Energy,
 }
 
 impl Table {
-    pub const COUNT: usize = 9;
+    pub const COUNT: usize = 10;
     pub const ALL: [Self; Self::COUNT] = [
         Self::Thread,
         Self::Persona,
@@ -36,6 +37,7 @@ impl Table {
         Self::Events,
         Self::Accounts,
         Self::Budgets,
+        Self::Energy,
     ];
 
     /// Where the table lies in an area.
@@ -47,7 +49,7 @@ impl Table {
     pub const fn record_size(self) -> usize {
         match self {
             Self::Events => 8,
-            Self::Accounts => 64,
+            Self::Accounts | Self::Energy => 64,
             Self::Thread | Self::Counters | Self::Budgets => 128,
             Self::Persona => 256,
             Self::VSpace => 512,
@@ -67,6 +69,7 @@ impl Table {
             Self::Counters => Slot::COUNTERS,
             Self::Events => Slot::EVENTS,
             Self::Accounts | Self::Budgets => Slot::ACCOUNTS,
+            Self::Energy => Slot::ENERGY,
         }
     }
 }
@@ -97,6 +100,8 @@ pub struct ThreadRecord {
     pub preemptions: AtomicU64,
     /// Page faults in its application's memory.
     pub faults: AtomicU64,
+    /// Nanojoules that `run_time` took, by the [`Energy`] token.
+    pub energy: AtomicU64,
     pub priority: AtomicU32,
     /// A mask of the cores that it may run on.
     pub affinity: AtomicU32,
@@ -108,10 +113,12 @@ pub struct ThreadRecord {
     pub version: AtomicU32,
     /// 1 if the time since `running_since` counts as the system's.
     pub in_system: AtomicU32,
-    /// Its share at the default priority.
+    /// Its share at the fair priorities, before its class changes that.
     pub weight: AtomicU32,
     /// At other priorities, the nanoseconds after which it makes way for an equal; 0 for never.
     pub turn: AtomicU32,
+    /// The milliwatts at which the time since `running_since` counts.
+    pub power: AtomicU32,
 }
 
 /// One change to a [`ThreadRecord`].
@@ -151,6 +158,25 @@ pub struct Counters {
     pub system_time: AtomicU64,
     /// In record 0 only: chunks of RAM that nobody has taken.
     pub free_chunks: AtomicU64,
+    /// Nanojoules that `busy_time` took, by the [`Energy`] token.
+    pub energy: AtomicU64,
+    pub interrupts: AtomicU64,
+}
+
+/// Read-write, by core: what the holder's model says of it. The core goes by these numbers, whatever
+/// they are, and all zeros say nothing.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct Energy {
+    /// The work that it does in a given time at its highest frequency, and at its present one.
+    pub capacity: AtomicU32,
+    pub speed: AtomicU32,
+    /// The microwatts that it draws while it is busy.
+    pub power: AtomicU32,
+    /// Of the idle cores that can keep up with a thread, it gets one with the least of this.
+    pub cost: AtomicU32,
+    /// In record 0 only: 0 if threads are placed as if all cores were alike.
+    pub steers: AtomicU32,
 }
 
 /// Read-write, by [`SpaceId::index`](crate::SpaceId::index): the anonymous ranges that the core may fill alone.
@@ -225,4 +251,4 @@ macro_rules! records {
     )*};
 }
 
-records!(ThreadRecord in Thread, Counters in Counters, VSpace in VSpace, PCache in PCache, OpLog in OpLog);
+records!(ThreadRecord in Thread, Counters in Counters, VSpace in VSpace, PCache in PCache, OpLog in OpLog, Energy in Energy);

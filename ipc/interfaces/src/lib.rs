@@ -28,6 +28,7 @@ pub mod network_info;
 pub mod nvme_twin;
 pub mod page_cache;
 pub mod ping;
+pub mod power;
 pub mod process_handles;
 pub mod process_info;
 pub mod processes;

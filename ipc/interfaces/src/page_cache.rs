@@ -53,8 +53,9 @@ pub trait Frames {
         fill: bool,
         into: &mut [Frame],
     ) -> Result<()>;
-    /// Shared cache only: `count` consecutive frames become pages 0 on, and take fs's references along.
-    fn object_adopt(&self, object: ObjectId, first: Frame, count: u32) -> Result<()>;
+    /// Shared cache only: `count` consecutive frames fill the holes from `page` on, and take fs's
+    /// references along.
+    fn object_adopt(&self, object: ObjectId, page: u64, first: Frame, count: u32) -> Result<()>;
     /// How many pages the object's index holds.
     fn object_resident(&self, object: ObjectId) -> Result<u64>;
     /// The first page from `page` on that the index holds, or `u64::MAX`.

@@ -5,7 +5,7 @@ use tessera_runtime::{LeaseMut, SpaceId, ThreadId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capabilities::Capabilities;
-use crate::processes::{Census, Limit, Name, Policy, Usage};
+use crate::processes::{Census, Class, Limit, Name, Policy, Usage};
 use crate::{Pid, Result};
 
 /// What a lookup needs to know of a thread. The flags are 0 or 1.
@@ -69,6 +69,7 @@ pub struct Status {
     pub no_new_privileges: u32,
     pub oom_adjustment: i32,
     pub policy: Policy,
+    pub reserved: u32,
     /// In nanoseconds.
     pub started: u64,
     pub usage: Usage,
@@ -134,4 +135,6 @@ pub trait ProcessInfo {
     fn rename(&self, which: Name, id: Pid, name: &[u8]) -> Result<()>;
     /// Sets `oom_score_adj`.
     fn adjust_badness(&self, id: Pid, adjustment: i32) -> Result<()>;
+    /// Sets the class of a thread or, with `whole`, of all in its process. If one is refused, none changes.
+    fn set_class(&self, id: Pid, whole: bool, class: Class) -> Result<()>;
 }

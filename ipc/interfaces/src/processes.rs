@@ -118,6 +118,8 @@ pub struct Usage {
     pub faults: u64,
     /// In pages, as in the [`Persona`]: a space that is still in use does not count.
     pub peak_resident: u64,
+    /// The nanojoules that `cpu_time` took, by the energy model.
+    pub energy: u64,
 }
 
 /// Counts of the system's threads.
@@ -180,7 +182,25 @@ pub struct Policy {
     pub nice: i32,
     /// 0 or 1.
     pub reset_on_fork: u32,
+    /// A [`Class`]. The real-time kinds keep it, and it does nothing to them.
+    pub class: u32,
 }
+
+/// A class of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Default,
+    Interactive,
+    Background,
+}
+
+word!(
+    enum Class {
+        Default,
+        Interactive,
+        Background,
+    }
+);
 
 impl Policy {
     /// The nanoseconds after which it makes way for an equal; 0 for never.

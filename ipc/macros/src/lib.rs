@@ -5,8 +5,8 @@ use quote::{format_ident, quote};
 use syn::{Error, FnArg, ItemTrait, LitStr, Result, TraitItem, TraitItemFn, Type, parse_quote};
 
 const WORDS: usize = 8;
-/// The runtime answers this number itself, whatever the interface.
-const FIRST_COMMON_METHOD: u8 = 254;
+/// The runtime answers the numbers from this on itself, whatever the interface.
+const FIRST_COMMON_METHOD: u8 = 253;
 
 /// Makes a trait an RPC interface, known to system files by the name given.
 ///
@@ -34,7 +34,8 @@ pub fn interface(
 
 fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
     item.supertraits.push(parse_quote!(Sync));
-    let (mut stubs, mut arms, mut signatures) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut stubs, mut posts, mut arms, mut signatures] = [const { Vec::new() }; 4];
+    let mut has_leases = false;
     for (number, member) in item.items.iter().enumerate() {
         let TraitItem::Fn(method) = member else {
             return Err(Error::new_spanned(member, "an interface holds only methods"));
@@ -42,7 +43,9 @@ fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
         let number = u8::try_from(number).ok().filter(|&number| number < FIRST_COMMON_METHOD);
         let number = number.ok_or_else(|| Error::new_spanned(method, "too many methods"))?;
         let arguments = arguments(method)?;
-        stubs.push(stub(method, number, &arguments));
+        has_leases |= arguments.iter().any(|argument| argument.kind != Kind::Word);
+        stubs.push(stub(method, number, &arguments, false));
+        posts.push(stub(method, number, &arguments, true));
         signatures.push(signature(method, &arguments));
         arms.push(arm(&item.ident, method, number, &arguments));
     }
@@ -57,19 +60,24 @@ fn expand(name: &LitStr, mut item: ItemTrait) -> Result<TokenStream> {
             impl rt::Interface for dyn #ident {
                 const NAME: &'static str = #name;
                 const METHODS: &'static [rt::Method] = &[#(#signatures),*];
+                const HAS_LEASES: bool = #has_leases;
                 fn remote(endpoint: &'static rt::Endpoint) -> &'static Self {
                     endpoint
+                }
+                fn over(channel: &'static rt::Client) -> &'static Self {
+                    channel
                 }
             }
 
             impl #ident for rt::Endpoint { #(#stubs)* }
+            impl #ident for rt::Client { #(#posts)* }
 
             impl<S: #ident> rt::Dispatch<S> for dyn #ident {
                 #[inline(always)]
                 fn dispatch(server: &S, message: &rt::Message) -> rt::Reply {
                     match message.header.method() {
                         #(#arms)*
-                        other => rt::common_method(other),
+                        _ => rt::common_method(message),
                     }
                 }
             }
@@ -164,7 +172,7 @@ fn signature(method: &TraitItemFn, arguments: &[Argument]) -> TokenStream {
     quote!(rt::Method { name: stringify!(#name), parameters: &[#(#parameters),*] })
 }
 
-fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream {
+fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument], posts: bool) -> TokenStream {
     let signature = &method.sig;
     // Distinct from an argument of the same name.
     let request = Ident::new("request", Span::mixed_site());
@@ -176,12 +184,18 @@ fn stub(method: &TraitItemFn, number: u8, arguments: &[Argument]) -> TokenStream
             Kind::Out => quote!(#request.output(#word, #name);),
         });
     let leases = arguments.iter().filter(|a| a.kind != Kind::Word).count() as u8;
+    let words = arguments.len() + usize::from(leases);
+    let send = match posts {
+        // SAFETY: the arguments fill the first words, with no gap.
+        true => quote!(unsafe { #request.post::<_, #words>(self, #number, #leases) }),
+        false => quote!(#request.send(self, #number, #leases)),
+    };
     quote! {
         #signature {
             #[allow(unused_mut)]
             let mut #request = rt::Request::default();
             #(#puts)*
-            #request.send(self, #number, #leases)
+            #send
         }
     }
 }
@@ -203,7 +217,7 @@ fn arm(interface: &Ident, method: &TraitItemFn, number: u8, arguments: &[Argumen
         });
         passed.push(if kind == Kind::Out { quote!(&mut *#value) } else { quote!(#value) });
         if kind == Kind::Out {
-            after.push(quote!(rt::copy_out::<#ty>(#word, #value)?;));
+            after.push(quote!(rt::copy_out::<#ty>(message, #word, #value)?;));
         }
     }
     let name = &method.sig.ident;

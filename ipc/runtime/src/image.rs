@@ -37,6 +37,13 @@ pub fn panicked(info: &core::panic::PanicInfo) -> ! {
 #[macro_export]
 macro_rules! serve {
     ($($name:ident: $service:ty $(=> [$($interface:path),* $(,)?])?;)+) => {
+        $crate::serve!(@channels false; $($name: $service $(=> [$($interface),*])?;)+);
+    };
+    (@channels $channels:literal; $($name:ident: $service:ty $(=> [$($interface:path),* $(,)?])?;)+) => {
+        // SAFETY: the name is the runtime's own, and it declares the same type.
+        #[unsafe(no_mangle)]
+        static TESSERA_HAS_CHANNELS: bool = $channels;
+
         $(static $name: $crate::sync::Once<$service> = $crate::sync::Once::new();)+
 
         extern "C" fn dispatch(message: &$crate::rpc::Message) -> $crate::rpc::Reply {
@@ -53,6 +60,18 @@ macro_rules! serve {
                         )+
                         $($name.get_or_init($crate::image::build::<$service>).start()?;)+
                         Ok(())
+                    }
+                    ($crate::abi::call::LIFECYCLE, $crate::abi::call::CHANNEL) if $channels => {
+                        $($($(
+                            if message.words[1] == <dyn $interface as $crate::rpc::Interface>::ID.into()
+                                && let Some(server) = $name.get()
+                            {
+                                return $crate::channel::accept(message, move |message| {
+                                    <dyn $interface as $crate::rpc::Dispatch<$service>>::dispatch(server, message)
+                                });
+                            }
+                        )*)?)+
+                        Err($crate::Errno::EIO)
                     }
                     ($crate::abi::call::LIFECYCLE, _) => $crate::thread::run_spawned(message.words[0]),
                     // An interface that the image lacks, or a call before it has started.
@@ -83,7 +102,7 @@ macro_rules! serve {
 #[macro_export]
 macro_rules! image {
     ($($services:tt)+) => {
-        $crate::serve!($($services)+);
+        $crate::serve!(@channels true; $($services)+);
         $crate::entry!(dispatch);
         $crate::memcpy!();
 

@@ -24,12 +24,31 @@ pub struct Lease<'a>(pub(crate) Descriptor, PhantomData<&'a [u8]>);
 #[derive(Debug)]
 pub struct LeaseMut<'a>(pub(crate) Descriptor, PhantomData<&'a mut [u8]>);
 
+/// In a descriptor: it is a channel's buffer, and each write must go in that call's log. Its origin is
+/// one that the core refuses, so it cannot be passed on to a server that would not log.
+const LOGGED: u64 = LOGGED_BIT | Descriptor::new(Origin::Application, 0, 0, false).meta;
+const LOGGED_BIT: u64 = 1 << 62;
+
 macro_rules! common {
     ($lease:ident, $writable:literal) => {
         impl<'a> $lease<'a> {
             #[inline]
             pub(crate) fn at(origin: Origin, start: u64, len: usize) -> Self {
                 Self(Descriptor::new(origin, start, len as u64, $writable), PhantomData)
+            }
+
+            /// The caller answers for what it names.
+            #[inline]
+            pub(crate) fn of(descriptor: Descriptor) -> Self {
+                Self(descriptor, PhantomData)
+            }
+
+            /// A channel's buffer, in a call that has come over that.
+            #[inline]
+            pub(crate) fn posted(address: u64, len: usize) -> Self {
+                let mut lease = Self::at(Origin::Own, address, len);
+                lease.0.meta |= if $writable { LOGGED } else { 0 };
+                lease
             }
 
             /// Memory of the calling thread's application. The core honours this only from IC0.
@@ -81,10 +100,40 @@ common!(LeaseMut, true);
 /// If `to` is the domain's own memory, it must be writable and not otherwise borrowed.
 #[inline]
 unsafe fn transfer(to: Descriptor, from: Descriptor, mode: u64) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match crate::arch::has_channels() && to.meta & LOGGED_BIT != 0 {
+            true => transfer_logged(to, from, mode),
+            false => transfer_plain(to, from, mode),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`transfer`].
+#[cold]
+#[inline(never)]
+unsafe fn transfer_logged(to: Descriptor, from: Descriptor, mode: u64) -> usize {
+    if mode == COPY_PROBE {
+        return to.size() as usize;
+    }
+    // SAFETY: the caller's promise. Only the handler of a posted call has such a lease, which ends with that.
+    unsafe {
+        let len = transfer_plain(Descriptor { meta: to.meta & !LOGGED, ..to }, from, mode);
+        crate::channel::note_written(to.start, len);
+        len
+    }
+}
+
+/// # Safety
+/// As for [`transfer`].
+#[inline]
+unsafe fn transfer_plain(to: Descriptor, from: Descriptor, mode: u64) -> usize {
     if to.origin() == Origin::Own && from.origin() == Origin::Own {
         let len = to.size().min(from.size()) as usize;
         if mode != COPY_PROBE {
-            // SAFETY: descriptors of the domain's own memory come only from live borrows.
+            // SAFETY: descriptors of the domain's own memory come only from live borrows, or name a
+            // channel's buffers. A client may make two of those overlap, but no reference is made to them.
             unsafe {
                 core::ptr::copy_nonoverlapping(from.start as *const u8, to.start as *mut u8, len)
             };

@@ -5,11 +5,12 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::Deref;
 
+use tessera_abi::bundle::Route;
 use tessera_abi::call::Slot;
 
-use crate::info;
-use crate::rpc::{Endpoint, Interface};
+use crate::rpc::{Client, Endpoint, Interface};
 use crate::sync::{Mutex, Once};
+use crate::{arch, info};
 
 /// This image's own servers: a service's name and a `&'static dyn Interface`.
 static LOCAL: Mutex<Vec<(&str, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
@@ -39,9 +40,29 @@ impl<I: Interface + ?Sized> Peer<I> {
         let local = LOCAL.lock();
         let local =
             local.iter().filter_map(|(name, server)| Some((*name, *server.downcast_ref()?)));
-        local
-            .chain(Self::routes().map(|(name, slot)| (name, I::remote(Endpoint::at(slot)))))
-            .collect()
+        let remote = Self::own_routes().map(|it| (it.0.server.as_str(), Self::behind(it)));
+        local.chain(remote).collect()
+    }
+
+    fn own_routes() -> impl Iterator<Item = (&'static Route, Slot)> {
+        let routes = info().routes[..info().route_count as usize].iter();
+        routes.zip((Slot::FIRST_ROUTE.0..).map(Slot)).filter(|(route, _)| route.interface == I::ID)
+    }
+
+    /// Its calls go over the route's channel, if it has one.
+    fn behind((route, slot): (&Route, Slot)) -> &'static I {
+        if !arch::has_channels() || route.channel == 0 {
+            return I::remote(Endpoint::at(slot));
+        }
+        I::over(Client::of(slot, route.channel as usize - 1, I::HAS_LEASES))
+    }
+
+    /// Closes the channels to servers of `I`. Calls that a server has taken fail with `EIO`, and the
+    /// next call creates a new channel.
+    pub fn close_channels() {
+        for (route, slot) in Self::own_routes().filter(|(route, _)| route.channel != 0) {
+            Client::of(slot, route.channel as usize - 1, I::HAS_LEASES).close();
+        }
     }
 
     /// The server of `I` in a domain, which may be this one.
@@ -49,26 +70,18 @@ impl<I: Interface + ?Sized> Peer<I> {
         if domain == info().id {
             return LOCAL.lock().iter().find_map(|(_, server)| server.downcast_ref().copied());
         }
-        let routes = &info().routes[..info().route_count as usize];
-        (routes.iter().zip(Slot::FIRST_ROUTE.0..))
-            .find(|(route, _)| route.interface == I::ID && route.domain == domain)
-            .map(|(_, slot)| I::remote(Endpoint::at(Slot(slot))))
+        Self::own_routes().find(|(route, _)| route.domain == domain).map(Self::behind)
     }
 
     /// The domain of a server that is behind a route.
     pub fn domain_of(server: &I) -> Option<u32> {
-        let routes = &info().routes[..info().route_count as usize];
-        (routes.iter().zip(Slot::FIRST_ROUTE.0..))
-            .find(|&(_, slot)| core::ptr::addr_eq(Endpoint::at(Slot(slot)), server))
-            .map(|(route, _)| route.domain)
+        let found = Self::own_routes().find(|&it| core::ptr::addr_eq(Self::behind(it), server));
+        found.map(|(route, _)| route.domain)
     }
 
     /// The capabilities that this domain has for servers of `I` elsewhere.
     pub fn routes() -> impl Iterator<Item = (&'static str, Slot)> {
-        let routes = &info().routes[..info().route_count as usize];
-        (routes.iter().zip(Slot::FIRST_ROUTE.0..))
-            .filter(|(route, _)| route.interface == I::ID)
-            .map(|(route, slot)| (route.server.as_str(), Slot(slot)))
+        Self::own_routes().map(|(route, slot)| (route.server.as_str(), slot))
     }
 }
 

@@ -10,6 +10,7 @@ pub use tessera_abi::call::{Message, Reply};
 use tessera_abi::lease::{Descriptor, Origin};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+pub use crate::channel::Client;
 pub use crate::signature::{Method, Parameter, Passing};
 use crate::{Faults, Lease, LeaseMut, Word, arch};
 
@@ -22,7 +23,10 @@ pub trait Interface: Sync + 'static {
     const ID: u32 = interface_id(Self::NAME);
     /// In the order of their numbers.
     const METHODS: &'static [Method] = &[];
+    /// Whether any method has an argument that is not a word.
+    const HAS_LEASES: bool = true;
     fn remote(endpoint: &'static Endpoint) -> &'static Self;
+    fn over(channel: &'static Client) -> &'static Self;
 }
 
 /// Implemented for `dyn Trait`: decodes a call and makes it on `S`.
@@ -100,6 +104,7 @@ mod sealed {
     pub trait AnyLease {
         fn descriptor(&self) -> Descriptor;
         fn received(index: usize, len: usize) -> Self;
+        fn buffer(address: u64, len: usize) -> Self;
     }
 
     macro_rules! leases {
@@ -113,6 +118,11 @@ mod sealed {
                 #[inline]
                 fn received(index: usize, len: usize) -> Self {
                     Self::at(Origin::Received(index), 0, len)
+                }
+
+                #[inline]
+                fn buffer(address: u64, len: usize) -> Self {
+                    Self::posted(address, len)
                 }
             }
         )*};
@@ -158,11 +168,36 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn send<R: Output>(self, to: &Endpoint, method: u8, leases: u8) -> Result<R, Errno> {
         // SAFETY: the server can reach only the leases, whose memory is borrowed for `'a`.
-        let reply = unsafe { arch::invoke(Header::new(to.0, method, leases), self.0) };
-        match reply.status() {
-            0 => R::from_reply(reply).ok_or(Errno::EIO),
-            status => Err(Errno::from_status(status)),
-        }
+        outcome(unsafe { arch::invoke(Header::new(to.0, method, leases), self.0) })
+    }
+
+    /// The same over a channel.
+    ///
+    /// # Safety
+    /// The first `N` words must have been set.
+    #[inline(always)]
+    pub unsafe fn post<R: Output, const N: usize>(
+        self,
+        to: &Client,
+        method: u8,
+        leases: u8,
+    ) -> Result<R, Errno> {
+        // SAFETY: the caller's promise.
+        let word = |at: usize| if at < N { unsafe { self.0[at].assume_init() } } else { 0 };
+        let header = Header::new(Slot::SELF, method, leases);
+        outcome(match leases {
+            0 => to.call::<N>(header, core::array::from_fn(word)),
+            // SAFETY: as in `send`.
+            _ => unsafe { to.call_with_leases(header, &core::array::from_fn(word)) },
+        })
+    }
+}
+
+#[inline(always)]
+fn outcome<R: Output>(reply: Reply) -> Result<R, Errno> {
+    match reply.status() {
+        0 => R::from_reply(reply).ok_or(Errno::EIO),
+        status => Err(Errno::from_status(status)),
     }
 }
 
@@ -208,6 +243,10 @@ pub fn word<T: Word>(message: &Message, at: usize) -> Result<T, Errno> {
 
 #[inline(always)]
 pub fn lease<L: AnyLease>(message: &Message, at: usize) -> L {
+    // A channel's worker has checked as many leases as the header counts. The core refuses any other.
+    if arch::has_channels() && message.header.is_posted() && at / 2 < message.header.leases() {
+        return L::buffer(message.words[at], lease_len(message, at));
+    }
     L::received(at / 2, lease_len(message, at))
 }
 
@@ -243,8 +282,8 @@ pub fn zeroed<'r, T: Buffer + ?Sized>(
 }
 
 #[inline]
-pub fn copy_out<T: Buffer + ?Sized>(at: usize, value: &T) -> Result<(), Errno> {
-    LeaseMut::at(Origin::Received(at / 2), 0, size_of_val(value)).write_all(value.as_bytes())
+pub fn copy_out<T: Buffer + ?Sized>(message: &Message, at: usize, value: &T) -> Result<(), Errno> {
+    lease::<LeaseMut>(message, at).write_all(value.as_bytes())
 }
 
 #[inline(always)]
@@ -261,8 +300,9 @@ pub fn unknown_method() -> Reply {
 pub const HEAP_IN_USE: u8 = 254;
 
 #[cold]
-pub fn common_method(method: u8) -> Reply {
-    match method {
+pub fn common_method(message: &Message) -> Reply {
+    match message.header.method() {
+        crate::channel::VISIT if arch::has_channels() => reply(|| crate::channel::visit(message)),
         HEAP_IN_USE => {
             let (used, spare) = crate::heap_usage();
             Reply::ok(used as u64, spare as u32)

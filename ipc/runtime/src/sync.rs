@@ -11,6 +11,7 @@ use tessera_abi::call::Op;
 use tessera_abi::{Errno, Instant, ThreadId, Wait};
 
 use crate::native::simple;
+use crate::park::{self, Until};
 use crate::thread;
 
 /// 0 when free; otherwise `HELD` and the owner's id, with `CONTENDED` if someone may be waiting.
@@ -39,7 +40,10 @@ impl RawLock {
     }
 
     #[inline]
+    #[cfg_attr(feature = "lock-counters", track_caller)]
     fn lock(&self) {
+        #[cfg(feature = "lock-counters")]
+        crate::native::counters::note_lock(self.0.as_ptr() as u64, core::panic::Location::caller());
         if self.try_lock(HELD).is_err() {
             self.lock_contended();
         }
@@ -49,8 +53,12 @@ impl RawLock {
     fn lock_contended(&self) {
         while let Err(seen) = self.try_lock(HELD | CONTENDED) {
             let owner = seen & !(HELD | CONTENDED);
-            assert_ne!(owner, thread::current().0, "a thread took a lock that it already holds");
-            if self.0.compare_exchange(seen, seen | CONTENDED, Relaxed, Relaxed).is_ok() {
+            // User threads share their vTask's id.
+            let is_own = owner == thread::current().0 && park::scheduler().is_none();
+            assert!(!is_own, "a thread took a lock that it already holds");
+            if self.0.compare_exchange(seen, seen | CONTENDED, Relaxed, Relaxed).is_ok()
+                && !park::on(&Until::Change(&self.0, seen | CONTENDED), Instant::NEVER)
+            {
                 let (owner, mode) = (ThreadId(owner), Wait::Uninterruptible);
                 let _ = lend_and_wait(&self.0, seen | CONTENDED, owner, mode, Instant::NEVER);
             }
@@ -67,6 +75,7 @@ impl RawLock {
     #[cold]
     fn wake(&self) {
         let _ = simple(Op::LockWake, [self.0.as_ptr() as u64]);
+        park::poke();
     }
 }
 
@@ -92,6 +101,7 @@ impl<T> Mutex<T> {
 
 impl<T: ?Sized> Mutex<T> {
     #[inline]
+    #[cfg_attr(feature = "lock-counters", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.lock.lock();
         MutexGuard(self, PhantomData)
@@ -168,16 +178,16 @@ impl Condvar {
         deadline: Instant,
     ) -> Result<(), Errno> {
         self.waiters.fetch_add(1, Relaxed);
-        let words = [
-            self.generation.as_ptr() as u64,
-            self.generation.load(Relaxed).into(),
-            deadline.0,
-            mode as u64,
-        ];
+        let seen = self.generation.load(Relaxed);
         MutexGuard::unlocked(guard, || {
-            let result = simple(Op::Wait, words);
+            let result = if park::on(&Until::Change(&self.generation, seen), deadline) {
+                if self.generation.load(Relaxed) == seen { Err(Errno::ETIMEDOUT) } else { Ok(()) }
+            } else {
+                let address = self.generation.as_ptr() as u64;
+                simple(Op::Wait, [address, seen.into(), deadline.0, mode as u64]).map(drop)
+            };
             self.waiters.fetch_sub(1, Relaxed);
-            result.map(drop)
+            result
         })
     }
 
@@ -187,6 +197,7 @@ impl Condvar {
         if self.waiters.load(Relaxed) != 0 {
             self.generation.fetch_add(1, Relaxed);
             let _ = simple(Op::Wake, [self.generation.as_ptr() as u64, u64::MAX]);
+            park::poke();
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tessera_abi::call::Op;
 use tessera_abi::{Errno, Instant, ThreadId, Wait};
 
-pub use crate::arch::current_thread as current;
+pub use crate::arch::{current_thread as current, relax};
 use crate::native::simple;
+use crate::park::{self, Until};
 use crate::sync::Mutex;
 
 type Body = Box<dyn FnOnce() + Send>;
@@ -50,6 +51,9 @@ pub fn await_notification(mode: Wait, deadline: Instant) -> Result<(), Errno> {
 
 /// Sleeps until `deadline`, or fails with `EINTR`.
 pub fn sleep_until(mode: Wait, deadline: Instant) -> Result<(), Errno> {
+    if park::on(&Until::Deadline, deadline) {
+        return Ok(());
+    }
     let never_woken = 0u32;
     loop {
         match simple(Op::Wait, [&raw const never_woken as u64, 0, deadline.0, mode as u64]) {
@@ -65,8 +69,28 @@ pub fn progress() {
     let _ = simple(Op::Progress, []);
 }
 
+/// As [`progress`], without a call, for a loop on one of the core's threads.
+pub struct Pulse(&'static AtomicU32, u32, core::marker::PhantomData<*mut ()>);
+
+impl Pulse {
+    #[inline(always)]
+    #[expect(clippy::new_without_default, reason = "it belongs to the caller's stack")]
+    pub fn new() -> Self {
+        let word = crate::arch::stack_pulse();
+        Self(word, word.load(Relaxed) | 1, core::marker::PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn beat(&mut self) {
+        self.1 = self.1.wrapping_add(2);
+        self.0.store(self.1, Relaxed);
+    }
+}
+
 pub fn yield_now() {
-    let _ = simple(Op::Yield, []);
+    if !park::on(&Until::Turn, Instant::NEVER) {
+        let _ = simple(Op::Yield, []);
+    }
 }
 
 /// The core that the thread was on a moment ago.

@@ -39,7 +39,7 @@ pub enum Trap {
 
 /// A thread in no space, with the caller's scheduling settings, and FP/SIMD and TLS registers.
 pub fn create_thread() -> Result<Unstarted> {
-    Unstarted::new(sched::Settings::of(current().record)).inspect(Unstarted::inherit_registers)
+    Unstarted::new(sched::Settings::of(current())).inspect(Unstarted::inherit_registers)
 }
 
 impl Unstarted {

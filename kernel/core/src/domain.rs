@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tessera_abi::bundle::{self, Grants, Route, Segment};
 use tessera_abi::call::{Message, Reply, Rights, Slot};
@@ -68,6 +68,9 @@ pub struct Domain {
     pub devices: Holdings,
     pub dma: dma::Memory,
     pub interrupts: interrupts::Word,
+    /// Masks of the cores that it has a vTask on, and of the channels that it has mapped.
+    pub vtasks: AtomicU32,
+    pub channels: AtomicU32,
     /// At IC2; the others are in the kernel half.
     own_table: Option<SpinLock<PageTable>>,
     /// Changed under the page table's lock.
@@ -144,6 +147,8 @@ impl Domain {
             devices: Holdings::default(),
             dma: dma::Memory::default(),
             interrupts: interrupts::Word::default(),
+            vtasks: AtomicU32::new(0),
+            channels: AtomicU32::new(0),
             own_table: own_table.map(SpinLock::new),
             heap_len: AtomicU64::new(0),
         }));
@@ -331,6 +336,17 @@ impl Domain {
 
     /// Adds `len` bytes to the heap, and returns their address.
     pub fn grow(&self, len: u64) -> Result<u64> {
+        self.grow_after(len, |_| 0)
+    }
+
+    /// Adds a stack's span to the heap, and returns its address.
+    pub fn grow_stack(&self) -> Result<u64> {
+        let gap = |used: u64| used.next_multiple_of(STACK_SPAN) - used + PAGE;
+        self.grow_after(STACK_SPAN - PAGE, gap).map(|start| start - PAGE)
+    }
+
+    /// `gap` says how many bytes to leave unmapped, after a heap of some length.
+    fn grow_after(&self, len: u64, gap: impl Fn(u64) -> u64) -> Result<u64> {
         /// Nothing is reclaimed for more than this, or one request could have every process killed.
         const MOST_AWAITED: u64 = 2 << 20;
         if self.is_core() || !len.is_multiple_of(PAGE) {
@@ -338,14 +354,15 @@ impl Domain {
         }
         let attempt = |need| {
             let mut table = self.table();
-            let used = self.heap_len.load(Relaxed);
-            if len > self.heap_room() || !ceilings::admits_heap(self, used + len) {
+            let (used, room) = (self.heap_len.load(Relaxed), self.heap_room());
+            let added = len.saturating_add(gap(used));
+            if added > room || !ceilings::admits_heap(self, used + added) {
                 return Some(None);
             }
-            let start = self.base + HEAP_OFFSET + used;
+            let start = self.base + HEAP_OFFSET + used + gap(used);
             let make = |_| Page::take(Kind::Lasting, need);
             self.commit(&mut table, start..start + len, READ_WRITE, make)?;
-            self.heap_len.fetch_add(len, Relaxed);
+            self.heap_len.fetch_add(added, Relaxed);
             Some(Some(start))
         };
         let grown = match len {
@@ -364,7 +381,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 11] = [
+    const OBJECTS: [(Grants, Slot); 12] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -376,6 +393,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::CLOCK, Slot::CLOCK),
         (Grants::DEVICES, Slot::DEVICES),
         (Grants::ACCOUNTS, Slot::ACCOUNTS),
+        (Grants::ENERGY, Slot::ENERGY),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

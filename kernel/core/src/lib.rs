@@ -1,11 +1,11 @@
-//! The core: threads, address spaces, capabilities, address tokens, RPC, waits, interrupts, timers and
-//! the console.
+//! The core: threads, address spaces, capabilities, address tokens, RPC, channels, waits, interrupts,
+//! timers and the console.
 //! It knows nothing of files, processes, signals or Linux. [`app`] is what IC0 code builds those on.
 //!
 //! It runs with interrupts masked, so a thread changes core only where it calls the scheduler.
 //! Threads, spaces and domains are never freed but reused, which is why they are `&'static`.
 //!
-//! Spin locks nest in this order: interrupts, wait bucket or deadlines, run queue; and tokens, stacks, space,
+//! Spin locks nest in this order: interrupts or channel, wait bucket or deadlines, run queue; and tokens, stacks, space,
 //! domain's page table, pool, RAM.
 //!
 //! `unsafe` is allowed in four modules: `thread` and `sched` (contexts), `rpc` (the invocation
@@ -19,6 +19,7 @@ pub mod app;
 mod backtrace;
 mod boot;
 mod ceilings;
+mod channels;
 mod console;
 #[expect(unsafe_code)]
 mod copy;
@@ -32,6 +33,8 @@ mod interrupts;
 #[cfg(feature = "kernel-paging")]
 mod kernel_paging;
 mod lifecycle;
+#[cfg(feature = "lock-counters")]
+mod lock_counters;
 mod native;
 mod panic;
 mod reclaim;
@@ -80,6 +83,7 @@ impl<S: Ic0> Kernel for Core<S> {
 
     fn interrupt(source: Interrupt) {
         let mut ticked = false;
+        sched::begin_interrupt();
         match source {
             Interrupt::Timer => ticked = time::expire(),
             Interrupt::Kick => panic::stop_if_panicking(),

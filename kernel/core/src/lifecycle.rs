@@ -13,7 +13,7 @@ use crate::backtrace::{self, Place};
 use crate::domain::{self, Domain};
 use crate::thread::Thread;
 use crate::wait::{self, Key};
-use crate::{Result, console, panic, rpc, sched, thread, time};
+use crate::{Result, channels, console, panic, rpc, sched, thread, time};
 
 #[derive(Clone, Copy)]
 enum State {
@@ -88,8 +88,11 @@ pub fn run_thread(domain: &'static Domain, life_that_asked: u32, argument: u64) 
     if life(domain) == life_that_asked {
         rpc::upcall(domain, LIFECYCLE, THREAD, [argument, 0, 0, 0], 0);
     }
-    thread::current().owner.set(None);
-    wait::lock::reassess(thread::current());
+    let me = thread::current();
+    channels::leave(me);
+    domain.vtasks.fetch_and(!me.vtask.swap(0, SeqCst), SeqCst);
+    me.owner.set(None);
+    wait::lock::reassess(me);
 }
 
 /// Ends a domain. Calls that it has made finish, and every chain unwinds as it returns there.
@@ -140,6 +143,7 @@ fn end(domain: &Domain, culprit: Option<&'static Thread>, report: core::fmt::Arg
     ENDS[domain.id].1.set(culprit);
     console::log("tessera", report);
     domain.remove_code();
+    channels::close_all(domain);
     end_waits(domain);
     advance(domain, State::Changing, State::Dead);
     FAULTED.fetch_or(1 << domain.id, SeqCst);

@@ -183,9 +183,17 @@ impl Space {
     }
 
     /// Unmaps until `batch` holds `most`, and returns where it stopped.
-    pub fn unmap(&self, range: Range<u64>, most: usize, batch: &mut Batch) -> Result<u64> {
+    pub fn unmap<const ONLY_WRITABLE: bool>(
+        &self,
+        range: Range<u64>,
+        most: usize,
+        batch: &mut Batch,
+    ) -> Result<u64> {
         let mut inner = self.lock_live()?;
         let end = inner.table.walk(range.clone(), |_, entry| {
+            if ONLY_WRITABLE && !entry.access().contains(Access::WRITE) {
+                return ControlFlow::Break(());
+            }
             collect(batch, most, *entry)?;
             *entry = Pte::EMPTY;
             ControlFlow::Continue(())

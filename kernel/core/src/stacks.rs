@@ -119,11 +119,11 @@ fn unmake(domain: &Domain, place: u16) {
     COUNT.fetch_sub(1, Relaxed);
 }
 
-/// Puts a thread's id in a stack's header.
+/// Puts a thread's id in a stack's header, and no pulse.
 #[expect(unsafe_code)]
 fn sign(top: Frame, thread: u32) {
     // SAFETY: the page is the pool's, and no thread is on that stack.
-    unsafe { *((physical::pool_address(top) + STACK_HEADER % PAGE) as *mut u32) = thread }
+    unsafe { *((physical::pool_address(top) + STACK_HEADER % PAGE) as *mut [u32; 2]) = [thread, 0] }
 }
 
 /// Makes a thread's kernel stack, and returns its top.

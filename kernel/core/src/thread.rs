@@ -55,6 +55,9 @@ pub struct Thread {
     pub runs_application: AtomicBool,
     /// The service that spawned it, with which it dies.
     pub owner: StaticRef<Domain>,
+    /// For such a thread: a mask with the core whose vTask it is, and one with the channel that it dies with.
+    pub vtask: AtomicU32,
+    pub channel: AtomicU32,
     has_job: AtomicBool,
     space: StaticRef<Space>,
     pub record: &'static ThreadRecord,
@@ -158,6 +161,8 @@ impl Thread {
                 notified: AtomicBool::new(false),
                 runs_application: AtomicBool::new(false),
                 owner: StaticRef::none(),
+                vtask: AtomicU32::new(0),
+                channel: AtomicU32::new(0),
                 has_job: AtomicBool::new(false),
                 space: StaticRef::none(),
                 record,

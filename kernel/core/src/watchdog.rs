@@ -7,14 +7,14 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tessera_abi::call::TICK_NANOS;
-use tessera_abi::layout::MAX_DOMAINS;
+use tessera_abi::layout::{MAX_DOMAINS, STACK_HEADER, STACK_PULSE};
 use tessera_abi::{Error, Instant};
 use tessera_guards::Guard;
-use tessera_hal::{ServiceFault, StaticRef};
+use tessera_hal::{self as hal, ServiceFault, StaticRef};
 
 use crate::domain::Domain;
 use crate::thread::{Thread, current};
-use crate::{Result, lifecycle, rpc, time};
+use crate::{Result, lifecycle, rpc, stacks, time};
 
 /// How many looks in a row must find a lock's holder stuck. A leap of the clock counts as one.
 const LOOKS: u64 = 8;
@@ -30,6 +30,8 @@ pub struct State {
     /// The ticks that it has taken in each domain, in its present call there and since its last progress.
     ticks: [AtomicU32; MAX_DOMAINS],
     progressed: AtomicBool,
+    /// The last that it has shown in a stack's header.
+    pulse: AtomicU32,
     /// How often it had slept at the last tick, with the waits for locks that have come since.
     sleeps: AtomicU64,
     /// The holder of the lock that it waits for.
@@ -64,7 +66,9 @@ pub fn tick() {
         return;
     }
     let has_slept = me.watch.sleeps.swap(sleeps(me), Relaxed) != sleeps(me);
-    if me.watch.progressed.swap(false, Relaxed) || has_slept {
+    let pulse = hal::load_checked(stacks::of(me, domain).end + (STACK_PULSE - STACK_HEADER));
+    let has_pulse = pulse.is_some_and(|it| it != 0 && me.watch.pulse.swap(it, Relaxed) != it);
+    if me.watch.progressed.swap(false, Relaxed) || has_slept || has_pulse {
         me.watch.ticks.iter().for_each(|ticks| ticks.store(0, Relaxed));
     }
     let is_same_call = rpc::with_invocation(|serving| serving.is_some_and(|it| it.call.mark()));

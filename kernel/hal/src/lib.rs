@@ -8,6 +8,8 @@ extern crate alloc;
 
 mod arch;
 mod context;
+#[cfg(feature = "lock-counters")]
+pub mod counted;
 mod cpu;
 pub mod device;
 mod kernel;
@@ -18,10 +20,14 @@ pub mod ram;
 mod sync;
 
 pub use arch::public::*;
+#[cfg(feature = "lock-counters")]
+pub use counted::SpinLock;
 pub use cpu::{Cpu, cpu_count};
 pub use kernel::{
     Call, CallLayout, CopyFault, Exception, Interrupt, Kernel, Machine, ServiceFault, UserTrap,
 };
-pub use sync::{SpinGuard, SpinLock, StaticRef};
+#[cfg(not(feature = "lock-counters"))]
+pub use sync::SpinLock;
+pub use sync::{SpinGuard, StaticRef};
 #[doc(hidden)]
 pub use tessera_abi as abi;

@@ -155,6 +155,10 @@ impl Page {
         unsafe { &mut *(self.0 as *mut _) }
     }
 
+    pub fn frame(&self) -> Frame {
+        physical::pool_frame(self.0)
+    }
+
     /// Hands the page to a page table.
     pub fn into_frame(self) -> Frame {
         physical::pool_frame(core::mem::ManuallyDrop::new(self).0)

@@ -1,8 +1,8 @@
 //! One core's runnable threads: strict priorities, first in, first out within each, except that those
-//! at [`DEFAULT_PRIORITY`] leave in the order of their virtual times.
+//! at the fair priorities leave in the order of their virtual times. They all count as [`DEFAULT_PRIORITY`].
 
 use tessera_abi::ThreadId;
-use tessera_abi::call::{DEFAULT_PRIORITY, PRIORITIES};
+use tessera_abi::call::{DEFAULT_PRIORITY, PRIORITIES, is_fair};
 
 use crate::heap::Heap;
 use crate::list::{Links, List};
@@ -46,7 +46,7 @@ impl RunQueue {
         self.fair.insert(thread, time);
     }
 
-    /// For any priority but the default.
+    /// For any priority but the fair ones.
     pub fn push(&mut self, links: &Links, thread: ThreadId, priority: u8, position: Position) {
         let list = &mut self.lists[usize::from(priority % PRIORITIES)];
         list.insert(links, thread, list.first().filter(|_| matches!(position, Position::First)));
@@ -56,7 +56,7 @@ impl RunQueue {
     /// `thread` must have been pushed with this priority.
     #[inline]
     pub fn remove(&mut self, links: &Links, thread: ThreadId, priority: u8) {
-        if priority == DEFAULT_PRIORITY {
+        if is_fair(priority) {
             return self.fair.remove(thread);
         }
         let list = &mut self.lists[usize::from(priority % PRIORITIES)];

@@ -16,6 +16,7 @@ mod kernel;
 mod pc;
 mod pci;
 mod pressure;
+mod processors;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -27,6 +28,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::containers::{ContainerEnds, Relief};
 use tessera_interfaces::files::DeviceNumber;
 use tessera_interfaces::hardware::{Claim, Export, Hardware, LinkList, Nodes, Role, Unit};
+use tessera_interfaces::power::{Cluster, CoreModel};
 use tessera_runtime::abi::bundle::DeviceRule;
 use tessera_runtime::native::{self, devices};
 use tessera_runtime::sync::{Condvar, Mutex, MutexGuard, Once};
@@ -88,6 +90,13 @@ impl Service for Devmgr {
             self.containers.get_or_init(|| all.map(|it| (it.domain, Mutex::new(it))).collect());
         }
         Ok(())
+    }
+}
+
+impl CoreModel for Devmgr {
+    fn clusters(&self, into: &mut [Cluster]) -> Result<usize> {
+        let found = processors::survey(&devices::description()?).unwrap_or_default();
+        Ok(into.iter_mut().zip(found).map(|(place, cluster)| *place = cluster).count())
     }
 }
 

@@ -17,18 +17,18 @@ const PCI_HOST: &[u8] = b"pci-host-ecam-generic";
 const INTERRUPT_CELLS: usize = 3;
 const MAX_DEPTH: usize = 4;
 
-type Cells<'a> = &'a [[u8; 4]];
+pub type Cells<'a> = &'a [[u8; 4]];
 
-fn bytes<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a [u8]> {
+pub fn bytes<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a [u8]> {
     node.property(name)?.value_as().ok()
 }
 
-fn cells<'a>(node: FdtNode<'a>, name: &str) -> Cells<'a> {
+pub fn cells<'a>(node: FdtNode<'a>, name: &str) -> Cells<'a> {
     bytes(node, name).unwrap_or_default().as_chunks().0
 }
 
 /// The low 64 bits of a number.
-fn number(cells: Cells) -> u64 {
+pub fn number(cells: Cells) -> u64 {
     cells.iter().fold(0, |high, &cell| high << 32 | u64::from(u32::from_be_bytes(cell)))
 }
 

@@ -41,6 +41,7 @@ mod options;
 mod owner;
 mod pager;
 mod pipe;
+mod power;
 mod procfs;
 mod service;
 mod services;

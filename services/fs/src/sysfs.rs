@@ -1,5 +1,5 @@
-//! sysfs, which describes block devices, services, the cores and their one node of memory. To the
-//! scheduler all cores are alike, so each is shown as a core of its own in one package.
+//! sysfs, which describes block devices, services, the cores and their one node of memory. Each
+//! core is shown as one of its own in one package.
 
 use alloc::sync::Arc;
 use core::fmt;
@@ -41,6 +41,7 @@ static DEVICES: &[Item] = &[
 static SYSTEM: &[Item] = &[Item::family("cpu", CPU, &CORES), Item::directory("node", NODES)];
 
 static CPU: &[Item] = &[
+    Item::family("cpufreq", &[], &crate::power::POLICIES),
     Item::file("isolated", |_, _, text| writeln!(text)),
     Item::file("kernel_max", |_, _, text| writeln!(text, "{}", MAX_CPUS - 1)),
     Item::file("offline", |_, _, text| writeln!(text)),
@@ -58,6 +59,8 @@ static CORES: Family = Family {
     member: Item::directory(
         "cpu",
         &[
+            Item::file("cpu_capacity", crate::power::capacity),
+            Item::link("cpufreq", crate::power::policy_link),
             Item::file("online", |_, _, text| writeln!(text, "1")),
             Item::directory("topology", TOPOLOGY),
         ],

@@ -79,13 +79,16 @@ impl Mem {
             MADV_POPULATE_WRITE => return populate(Access::WRITE),
             _ => return Err(Errno::EINVAL),
         };
-        self.advise_parts(space, range, action)
+        let discards = matches!(action, Action::Discard { .. } | Action::Free);
+        let local = discards.then(|| self.local.discard(space, range.clone(), false)).flatten();
+        local.map_or_else(|| self.advise_parts(space, range, action), Ok)
     }
 
     /// Like Linux, it acts on all that is mapped before it complains of a hole.
     fn advise_parts(&self, space: SpaceId, range: Range<u64>, action: Action) -> Result<()> {
         let (mut state, mut next, mut covered) = (self.state.lock(), range.start, 0);
-        while let Some(part) = state.regions(space)?.first_in(next..range.end) {
+        loop {
+            let Some(part) = state.regions(space)?.first_in(next..range.end) else { break };
             if let Some(key) = state.apply(space, part, action)? {
                 drop(state);
                 let (start, end) = (part.offset, part.offset_of(part.end));

@@ -82,6 +82,7 @@ impl Space {
     #[cold]
     fn open_bill(&mut self) {
         let records = self.records();
+        self.is_paid_for = true;
         self.bill = Bill {
             budget: account::force(Kind::Mappings, records),
             records,
@@ -138,8 +139,9 @@ impl Editor<'_> {
 impl State {
     /// Takes back what has been paid in advance within a budget. Returns whether there was any.
     pub fn recount(&mut self, budget: BudgetId) -> bool {
-        let has_advance =
-            |space: &&Space| space.bill.advance != 0 && budget.contains(space.bill.budget);
+        let has_advance = |space: &crate::spaces::Locked| {
+            space.bill.advance != 0 && budget.contains(space.bill.budget)
+        };
         let next = |state: &Self, after: Option<SpaceId>| {
             state.spaces_after(after).find(has_advance).map(|space| space.id)
         };

@@ -104,8 +104,9 @@ impl Blocks for Mem {
         let (state, mut mappings) = (&mut *self.state.lock(), 0);
         for user in 0..state.objects.block(block, false)?.users.len() {
             let (space, _) = state.objects.block(block, false)?.users[user];
-            let regions = state.regions(space)?.iter();
-            mappings += regions.filter(|region| region.object == Some(object_of(block))).count();
+            let regions = state.regions(space)?;
+            mappings +=
+                regions.iter().filter(|region| region.object == Some(object_of(block))).count();
         }
         Ok((state.objects.block(block, false)?.index.len(), mappings as u32))
     }
@@ -140,7 +141,7 @@ impl BlockAccess for Mem {
             user_pages(address, len, Errno::ENOMEM)?;
             editor.reserve_regions()?;
             let request = Request { address, len, access, flags, file: FileId::NONE, offset: 0 };
-            let start = editor.choose_address(&request)?;
+            let start = editor.space.choose_address(&request)?;
             let mut region = Region::backed(start..start + len, access, object_of(block), 0);
             region.traits |= Traits::SHARED | editor.space.new_traits;
             region.traits.set(Traits::READ_ONLY, !access.contains(Access::WRITE));

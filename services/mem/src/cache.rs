@@ -76,25 +76,26 @@ impl Frames for Mem {
         Ok(())
     }
 
-    fn object_adopt(&self, id: ObjectId, first: Frame, count: u32) -> Result<()> {
+    fn object_adopt(&self, id: ObjectId, page: u64, first: Frame, count: u32) -> Result<()> {
         if !SHARED_CACHE {
             return Err(Errno::ENOSYS);
         }
+        page.checked_mul(PAGE).ok_or(Errno::EINVAL)?;
         let state = &mut *self.state.lock();
         let index = &mut state.objects.file(id)?.index;
         let frames = (first.0..first.0.checked_add(count).ok_or(Errno::EINVAL)?).map(Frame);
-        if index.iter(0..count.into()).next().is_some() {
+        if index.iter(page..page + u64::from(count)).next().is_some() {
             return Err(Errno::EEXIST);
         }
         state.frames.take_from_fs(frames.clone())?;
-        if let Err(errno) = index.reserve(0, count as usize) {
+        if let Err(errno) = index.reserve(page, count as usize) {
             frames.for_each(|frame| state.frames.give_to_fs(frame));
             return Err(errno);
         }
         const BATCH: usize = 64;
-        for page in (0..count).step_by(BATCH) {
-            let batch: [_; BATCH] = core::array::from_fn(|i| Frame(first.0 + page + i as u32));
-            index.fill(page.into(), &batch[..BATCH.min((count - page) as usize)], drop);
+        for done in (0..count).step_by(BATCH) {
+            let batch: [_; BATCH] = core::array::from_fn(|i| Frame(first.0 + done + i as u32));
+            index.fill(page + u64::from(done), &batch[..BATCH.min((count - done) as usize)], drop);
         }
         Ok(())
     }

@@ -53,6 +53,9 @@ pub type Attempt<T> = core::result::Result<T, Miss>;
 
 impl PageFaults for Mem {
     fn fault(&self, space: SpaceId, address: u64, access: Access, cpu: u32) -> Result<()> {
+        if self.local.resupply(space, cpu).is_some() {
+            return Ok(());
+        }
         let served = self.with_pages(space, |editor| {
             editor.bill_caller();
             let region = editor.reach(address, access)?;
@@ -60,7 +63,16 @@ impl PageFaults for Mem {
             if region.is_writable_anonymous() {
                 editor.published.insist(&region, &mut editor.space.turn);
                 editor.renew_allowance();
-                paging::refill(cpu, editor.frames);
+                // If memory is short the PCache stays low, and faults come here.
+                if let Some(mut stash) = self.local.lanes.lock(cpu) {
+                    paging::refill(cpu, |into| {
+                        let stashed = stash.take_zeroed(into);
+                        editor
+                            .frames
+                            .allocate_ahead(&mut into[stashed..])
+                            .map_or(stashed, |()| into.len())
+                    });
+                }
             }
             Ok(())
         });
@@ -89,6 +101,7 @@ impl Mem {
             let mut state = self.state.lock();
             let mut editor = state.edit(space)?;
             editor.permit = permit;
+            editor.space.is_paid_for |= account::budget() != account::BudgetId::ROOT;
             let outcome = attempt(&mut editor);
             drop(editor);
             match outcome {

@@ -10,6 +10,10 @@ pub fn cpus() -> u32 {
     info().cpus
 }
 
+pub fn cpu() -> u32 {
+    if cpus() == 1 { 0 } else { tessera_runtime::thread::cpu() as u32 }
+}
+
 pub fn ram_pages() -> u64 {
     info().ram / PAGE
 }

@@ -1,7 +1,7 @@
 //! mem: frames, mappings and copy-on-write.
 //!
-//! One sleeping lock covers all of its state. It is never held across a call to fs or a copy that
-//! may fault, and with kernel paging most anonymous faults never come here to take it.
+//! One sleeping lock covers all that spaces share. It is never held across a call to fs or a copy that
+//! may fault. The usual calls and faults on anonymous memory are `local`, and do not take it.
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
@@ -19,6 +19,7 @@ mod index;
 #[cfg_attr(test, path = "tests/kernel.rs")]
 mod kernel;
 mod limits;
+mod local;
 mod locking;
 mod mapping;
 mod memory;
@@ -30,6 +31,7 @@ mod relief;
 mod remap;
 mod shadows;
 mod space;
+mod spaces;
 mod stack;
 mod state;
 #[cfg(test)]
@@ -50,6 +52,7 @@ use tessera_runtime::abi::layout::{PAGE_SIZE, USER_END};
 use tessera_runtime::sync::{Condvar, Mutex};
 use tessera_runtime::{Errno, Peer, Service, SpaceId, info};
 
+use crate::local::Local;
 use crate::space::Editor;
 use crate::state::State;
 
@@ -59,6 +62,7 @@ const SHARED_CACHE: bool = cfg!(feature = "shared-page-cache");
 
 pub struct Mem {
     state: Mutex<State>,
+    local: &'static Local,
     /// A space has been released.
     released: Condvar,
     pager: Peer<dyn Pager>,
@@ -86,8 +90,10 @@ impl Mem {
         victims: Peer<dyn Victims>,
         relief: Peer<dyn Relief>,
     ) -> Self {
+        let state = State::new(borrower);
         Self {
-            state: Mutex::new(State::new(borrower)),
+            local: state.local,
+            state: Mutex::new(state),
             released: Condvar::new(),
             pager,
             victims,

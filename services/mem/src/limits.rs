@@ -9,7 +9,7 @@ use tessera_runtime::{Access, Errno, budget};
 use crate::frames::FramePool;
 use crate::objects::Objects;
 use crate::regions::{Region, Traits};
-use crate::space::Editor;
+use crate::space::{Editor, Space};
 use crate::{PAGE, kernel};
 
 /// In all spaces together.
@@ -157,13 +157,13 @@ impl Ledger {
     }
 }
 
-impl Editor<'_> {
-    /// Checks that the space may have regions that add up to `new` in place of `old`.
+impl Space {
+    /// Checks that its process may have regions that add up to `new` in place of `old`.
     #[inline]
-    pub fn admit(&self, new: Totals, old: Totals) -> Result<()> {
-        let (has, limits) = (self.space.regions.totals(), &self.space.settings);
+    pub fn check_limits(&self, new: Totals, old: Totals) -> Result<()> {
+        let (has, limits) = (self.regions.totals(), &self.settings);
         let exceeds = |has: u64, new: u64, old: u64, limit| new > old && has + new - old > limit;
-        if exceeds(has.locked, new.locked, old.locked, limits.locked) && !self.space.locks_freely {
+        if exceeds(has.locked, new.locked, old.locked, limits.locked) && !self.locks_freely {
             return Err(Errno::EAGAIN);
         }
         if exceeds(has.mapped, new.mapped, old.mapped, limits.mapped)
@@ -171,6 +171,15 @@ impl Editor<'_> {
         {
             return Err(Errno::ENOMEM);
         }
+        Ok(())
+    }
+}
+
+impl Editor<'_> {
+    /// Checks that, and that the system allows it.
+    #[inline]
+    pub fn admit(&self, new: Totals, old: Totals) -> Result<()> {
+        self.space.check_limits(new, old)?;
         let promised = new.reserved.saturating_sub(old.reserved);
         self.ledger.check_promise(promised, self.frames, self.objects)
     }

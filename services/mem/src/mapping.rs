@@ -17,7 +17,7 @@ use tessera_runtime::{Access, Errno, SpaceId};
 
 use crate::limits::{Overcommit, Totals};
 use crate::regions::{MMAP_BOTTOM, Region, Traits};
-use crate::space::Editor;
+use crate::space::{Editor, Space};
 use crate::{Mem, PAGE, kernel, page_up, user_pages};
 
 /// Only x86_64 has this flag. Elsewhere it means nothing, so a low address is as good as any.
@@ -68,7 +68,7 @@ impl Request {
     }
 
     #[inline]
-    fn traits(&self, overcommit: Overcommit) -> Traits {
+    pub fn traits(&self, overcommit: Overcommit) -> Traits {
         let mut traits = Traits::empty();
         traits.set(Traits::SHARED, self.is_shared());
         traits.set(Traits::NO_RESERVE, self.has(MAP_NORESERVE) && overcommit != Overcommit::Never);
@@ -129,6 +129,9 @@ impl Mem {
 
     pub(crate) fn mmap(&self, space: SpaceId, mut request: Request) -> Result<u64> {
         request.check()?;
+        if let Some(start) = self.local.map(space, &request) {
+            return Ok(start);
+        }
         let file = if request.has(MAP_ANONYMOUS) { FileId::NONE } else { request.file };
         let (attachment, is_shadow) = self.attach(file, request.access, request.is_shared())?;
         if is_shadow {
@@ -203,9 +206,9 @@ impl Mem {
     }
 }
 
-impl Editor<'_> {
+impl Space {
     pub fn choose_address(&mut self, request: &Request) -> Result<u64> {
-        let (regions, Request { address, len, .. }) = (&mut self.space.regions, *request);
+        let (regions, Request { address, len, .. }) = (&mut self.regions, *request);
         if request.has(MAP_FIXED_NOREPLACE) && !regions.is_free(address..address + len) {
             return Err(Errno::EEXIST);
         }
@@ -221,7 +224,9 @@ impl Editor<'_> {
             regions.find_gap(len).ok_or(Errno::ENOMEM)
         }
     }
+}
 
+impl Editor<'_> {
     fn mmap(&mut self, request: &Request, mut attachment: Attachment) -> Result<u64> {
         let (Request { len, access, .. }, shared) = (*request, request.is_shared());
         if shared
@@ -234,7 +239,7 @@ impl Editor<'_> {
             *bars |= Traits::READ_ONLY;
         }
         self.reserve_regions()?;
-        let start = self.choose_address(request)?;
+        let start = self.space.choose_address(request)?;
         let range = start..start + len;
         let mut region = match attachment {
             Some((object, _)) => {

@@ -54,7 +54,11 @@ impl Memory for Mem {
 
     fn unmap(&self, space: SpaceId, address: u64, len: u64) -> Result<()> {
         let range = user_pages(address, len, Errno::EINVAL)?;
-        if range.is_empty() { Err(Errno::EINVAL) } else { self.edit(space, |e| e.unmap(range)) }
+        if range.is_empty() {
+            return Err(Errno::EINVAL);
+        }
+        let local = self.local.discard(space, range.clone(), true);
+        local.map_or_else(|| self.edit(space, |editor| editor.unmap(range)), Ok)
     }
 
     fn protect(&self, space: SpaceId, address: u64, len: u64, access: Access) -> Result<()> {
@@ -93,6 +97,7 @@ impl Memory for Mem {
         }
         let covered = regions.covers(range.clone());
         drop(touched);
+        drop(regions);
         drop(state);
         if flags & MS_SYNC != 0 {
             self.sync_files(space, range)?;
@@ -161,13 +166,13 @@ impl Memory for Mem {
         if !(OOM_EXEMPT..=-OOM_EXEMPT).contains(&settings.adjustment) {
             return Err(Errno::EINVAL);
         }
-        self.state.lock().edit(space).map(|editor| editor.space.settings = *settings)
+        self.state.lock().edit(space).map(|mut editor| editor.space.settings = *settings)
     }
 
     fn tune(&self, which: Tunable, set: bool, value: u64) -> Result<u64> {
-        let ledger = &mut self.state.lock().ledger;
-        let old = ledger.tunable(which);
-        if set { ledger.tune(which, value).map(|()| old) } else { Ok(old) }
+        let mut state = self.state.lock();
+        let old = state.ledger.tunable(which);
+        if set { state.tune(which, value).map(|()| old) } else { Ok(old) }
     }
 
     fn lock(

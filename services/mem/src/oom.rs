@@ -40,7 +40,7 @@ impl Shortage {
 /// `held` is the bytes that services hold for its process, and `total` the pages that there are to share.
 fn badness(space: &Space, held: u64, total: u64) -> Option<i64> {
     let tables = kernel::count_tables(space.id).ok()?;
-    let pages = space.resident + tables + (space.records() + held) / PAGE;
+    let pages = space.resident.wrapping_add(tables + (space.records() + held) / PAGE);
     let adjustment = Some(space.settings.adjustment).filter(|&by| by != OOM_EXEMPT)?;
     (space.regions.count() != 0).then_some(pages as i64 + adjustment * total as i64 / -OOM_EXEMPT)
 }
@@ -55,7 +55,7 @@ impl State {
         // A system may keep no accounts.
         let others = self.spaces().take_while(move |_| budget == BudgetId::ROOT);
         (members.chain(others.map(|space| (space, 0))))
-            .filter_map(move |(space, held)| Some((badness(space, held, total)?, space.id)))
+            .filter_map(move |(space, held)| Some((badness(&space, held, total)?, space.id)))
     }
 
     pub fn has_victim(&self, budget: BudgetId) -> bool {

@@ -1,18 +1,19 @@
 //! Kernel paging: the tokens through which the core serves anonymous faults alone.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use tessera_runtime::abi::token::{OpLog, PCache, VRange, VSpace};
 use tessera_runtime::{Frame, SpaceId};
 
-use crate::frames::FramePool;
 use crate::regions::{Region, Regions};
 use crate::{PAGE, kernel};
 
-const ENABLED: bool = cfg!(feature = "kernel-paging");
+pub const ENABLED: bool = cfg!(feature = "kernel-paging");
 /// As many frames as an OPLog has entries, so that one call to mem renews both.
 const PCACHE_LEVEL: usize = 128;
+const FREE_ALLOWANCE: u32 = 2 * PCACHE_LEVEL as u32;
 
 /// A space's VSpace token, locked, so that the core leaves the space's page tables alone. Each range
 /// in it is one whole region. Without kernel paging there is none, and nothing is published.
@@ -55,7 +56,12 @@ impl Published {
     /// Lets the core map frames that nobody pays for. There is still a bound, for a process that is given a budget
     /// just after its space has been made.
     pub fn allow_freely(&self, zero: Frame) {
-        self.allow(zero, 2 * PCACHE_LEVEL as u32);
+        self.allow(zero, FREE_ALLOWANCE);
+    }
+
+    /// Renews that.
+    pub fn allow_more(&self) {
+        self.token().inspect(|token| token.allowance.store(FREE_ALLOWANCE, Relaxed));
     }
 
     /// Lets it map only this many. It gets no frame of zeros, with which it could make page tables without end.
@@ -118,29 +124,47 @@ impl Drop for Published {
     }
 }
 
-fn cpus() -> Range<u32> {
+pub fn cpus() -> Range<u32> {
     0..if ENABLED { kernel::cpus() } else { 0 }
 }
 
-/// Empties every core's OPLog, and tells `each` of every frame that the core has mapped, and its space.
 #[inline]
-pub fn drain_logs(mut each: impl FnMut(SpaceId, Frame)) {
-    for log in cpus().filter_map(kernel::record::<OpLog>) {
-        let (mut head, tail) = (log.head.load(Relaxed), log.tail.load(Acquire));
-        if tail.wrapping_sub(head) as usize > log.entries.len() {
-            // The core appends nothing to such a log, and no entry in it can be believed.
-            log.head.store(tail, Release);
-            continue;
-        }
-        while head != tail {
-            let entry = &log.entries[head as usize % log.entries.len()];
-            each(SpaceId(entry.space.load(Relaxed)), Frame(entry.frame.load(Relaxed)));
-            head = head.wrapping_add(1);
-            if head == tail {
-                log.head.store(tail, Release);
-            }
-        }
+pub fn has_logged(cpu: u32) -> bool {
+    kernel::record::<OpLog>(cpu).is_some_and(|log| log.head.load(Acquire) != log.tail.load(Relaxed))
+}
+
+/// Tells `each` of every frame in a core's OPLog, and its space, until it refuses one. Returns whether it has
+/// taken all. The caller has that core's lane.
+#[inline]
+pub fn drain_log(cpu: u32, mut each: impl FnMut(SpaceId, Frame) -> bool) -> bool {
+    let Some(log) = kernel::record::<OpLog>(cpu) else { return true };
+    let (mut head, tail) = (log.head.load(Relaxed), log.tail.load(Acquire));
+    if tail.wrapping_sub(head) as usize > log.entries.len() {
+        // The core appends nothing to such a log, and no entry in it can be believed.
+        head = tail;
     }
+    while head != tail {
+        let entry = &log.entries[head as usize % log.entries.len()];
+        if !each(SpaceId(entry.space.load(Relaxed)), Frame(entry.frame.load(Relaxed))) {
+            break;
+        }
+        head = head.wrapping_add(1);
+    }
+    log.head.store(head, Release);
+    head == tail
+}
+
+/// Whether the core has no frame, no room in its log or no allowance left, for a space's faults on `cpu`.
+#[inline]
+pub fn is_exhausted(space: SpaceId, cpu: u32) -> bool {
+    let held =
+        |head: &AtomicU32, tail: &AtomicU32| tail.load(Relaxed).wrapping_sub(head.load(Relaxed));
+    ENABLED
+        && (kernel::record::<PCache>(cpu).is_some_and(|it| held(&it.head, &it.tail) == 0)
+            || kernel::record::<OpLog>(cpu)
+                .is_some_and(|it| held(&it.head, &it.tail) as usize == it.entries.len())
+            || kernel::record::<VSpace>(space.index() as u32)
+                .is_some_and(|it| it.allowance.load(Relaxed) == 0))
 }
 
 /// A ring that claims more frames than it can hold, which the core takes none from, is emptied.
@@ -154,21 +178,22 @@ fn level(cache: &PCache) -> usize {
     level
 }
 
-/// Tops up a core's PCache if it is low. If memory is short it stays so, and faults come to mem.
-pub fn refill(cpu: u32, pool: &mut FramePool) {
-    let cache = if ENABLED { kernel::record::<PCache>(cpu) } else { None };
-    let low = cache.map(|cache| (cache, level(cache))).filter(|it| it.1 < PCACHE_LEVEL / 2);
-    let Some((cache, level)) = low else { return };
-    let mut frames = [Frame::NONE; PCACHE_LEVEL];
-    let frames = &mut frames[level..];
-    if pool.allocate_ahead(frames).is_ok() {
-        let mut tail = cache.tail.load(Relaxed);
-        for frame in frames {
-            cache.frames[tail as usize % cache.frames.len()].store(frame.0, Relaxed);
-            tail = tail.wrapping_add(1);
-        }
-        cache.tail.store(tail, Release);
+/// Tops up a core's PCache if it is low, with as many zeroed frames as `source` gives. Returns whether it has
+/// any now. The caller has that core's lane.
+pub fn refill(cpu: u32, source: impl FnOnce(&mut [Frame]) -> usize) -> bool {
+    let Some(cache) = kernel::record::<PCache>(cpu).filter(|_| ENABLED) else { return false };
+    let level = level(cache);
+    if level >= PCACHE_LEVEL / 2 {
+        return true;
     }
+    let mut frames = [Frame::NONE; PCACHE_LEVEL];
+    let (count, mut tail) = (source(&mut frames[level..]), cache.tail.load(Relaxed));
+    for frame in &frames[level..][..count] {
+        cache.frames[tail as usize % cache.frames.len()].store(frame.0, Relaxed);
+        tail = tail.wrapping_add(1);
+    }
+    cache.tail.store(tail, Release);
+    level + count != 0
 }
 
 /// How many frames wait in PCaches.

@@ -30,7 +30,7 @@ impl Editor<'_> {
             return Err(Errno::EINVAL);
         }
         self.reserve_regions()?;
-        let start = self.choose_address(request)?;
+        let start = self.space.choose_address(request)?;
         let mut region = Region::backed(start..start + len, access, object, offset);
         region.traits |= Traits::SHARED | bars | self.space.new_traits;
         self.admit(Totals::of(&region), Totals::default())?;

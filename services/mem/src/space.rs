@@ -13,6 +13,7 @@ use crate::limits::Ledger;
 use crate::objects::Objects;
 use crate::paging::Published;
 use crate::regions::{Region, Regions, Traits};
+use crate::spaces::Locked;
 use crate::tracking::Permit;
 
 /// The nodes that one change to a tree of regions may add.
@@ -21,7 +22,8 @@ pub const TREE_GROWTH_BYTES: usize = 8192;
 pub struct Space {
     pub id: SpaceId,
     pub regions: Regions,
-    /// Mapped frames other than the zero frame.
+    /// Mapped frames other than the zero frame. Outside an [`Editor`] it lacks those in OPLogs, and so may
+    /// have wrapped below 0.
     pub resident: u64,
     /// From the first program break to the present one.
     pub heap: Range<u64>,
@@ -39,8 +41,10 @@ pub struct Space {
     pub peak_resident: u64,
     pub peak_mapped: u64,
     pub bill: Bill,
+    /// A budget pays, or has paid, for some of its frames.
+    pub is_paid_for: bool,
     /// Its share of the ledger's regions and reserved bytes.
-    entered: (usize, u64),
+    pub entered: (usize, u64),
 }
 
 impl Space {
@@ -60,6 +64,7 @@ impl Space {
             peak_resident: 0,
             peak_mapped: 0,
             bill: Bill::default(),
+            is_paid_for: false,
             entered: (0, 0),
         }
     }
@@ -73,8 +78,14 @@ impl Space {
                 regions.insert(region.with(Traits::LOCKS, Traits::empty()));
             }
         }
-        let Self { settings, stack_end, has_seals, .. } = *self;
-        Self { settings, stack_end, has_seals, ..Self::new(regions, self.heap.clone()) }
+        let Self { settings, stack_end, has_seals, is_paid_for, .. } = *self;
+        Self {
+            settings,
+            stack_end,
+            has_seals,
+            is_paid_for,
+            ..Self::new(regions, self.heap.clone())
+        }
     }
 
     /// Brings the ledger up to date with its regions.
@@ -88,18 +99,19 @@ impl Space {
 
     #[inline]
     pub fn note_peaks(&mut self) {
-        self.peak_resident = self.peak_resident.max(self.resident);
+        self.peak_resident = (self.peak_resident as i64).max(self.resident as i64) as u64;
         self.peak_mapped = self.peak_mapped.max(self.regions.totals().mapped);
     }
 }
 
 /// A space that the core is kept out of, with what it takes to change it.
 pub struct Editor<'a> {
-    pub space: &'a mut Space,
+    /// First, so that the token is unlocked before the space is.
+    pub published: Published,
+    pub space: Locked<'static>,
     pub frames: &'a mut FramePool,
     pub objects: &'a mut Objects,
     pub ledger: &'a mut Ledger,
-    pub published: Published,
     /// Spans the locked regions that it has placed, whose pages may be missing.
     pub unfilled: Option<Range<u64>>,
     pub permit: Option<Permit>,
@@ -111,6 +123,7 @@ impl Drop for Editor<'_> {
         if self.space.bill.is_open() {
             self.space.update_bill();
         }
+        self.space.publish_billing();
     }
 }
 

@@ -1,22 +1,25 @@
 //! All that mem knows, and the changes that involve more than one space.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::Result;
+use tessera_interfaces::memory::Tunable;
 use tessera_interfaces::page_cache::ObjectId;
 use tessera_runtime::abi::call::Slot;
 use tessera_runtime::abi::layout::USER_END;
-use tessera_runtime::{Errno, Instant, SpaceId};
+use tessera_runtime::{Instant, SpaceId};
 
-use crate::frames::FramePool;
+use crate::frames::{FramePool, Lanes};
 use crate::limits::{Ledger, Overcommit};
+use crate::local::Local;
 use crate::objects::Objects;
 use crate::oom::Doomed;
 use crate::paging::{self, Published};
 use crate::regions::{Region, Regions, Traits};
 use crate::space::{Editor, Space, TREE_GROWTH_BYTES};
+use crate::spaces::{Locked, Spaces};
 use crate::{PAGE, kernel};
 
 pub const EVERYTHING: Range<u64> = 0..USER_END;
@@ -31,8 +34,7 @@ pub struct State {
     pub doomed: Option<Doomed>,
     /// When driver containers may be asked for memory again.
     pub next_relief: Instant,
-    /// By id.
-    spaces: Vec<Option<Box<Space>>>,
+    pub local: &'static Local,
 }
 
 /// What [`State::evict`] does with the private copies of the pages that go.
@@ -42,68 +44,107 @@ pub enum Copies {
     Discard,
 }
 
-#[inline]
-fn lookup(spaces: &mut [Option<Box<Space>>], id: SpaceId) -> Result<&mut Space> {
-    let space = spaces.get_mut(id.index()).and_then(Option::as_deref_mut);
-    space.filter(|space| space.id == id).ok_or(Errno::ESRCH)
+/// A locked space's regions.
+pub struct RegionsOf<'a>(Locked<'a>);
+
+impl core::ops::Deref for RegionsOf<'_> {
+    type Target = Regions;
+
+    fn deref(&self) -> &Regions {
+        &self.0.regions
+    }
 }
 
 impl State {
     pub fn new(borrower: Option<Slot>) -> Self {
+        let (spaces, lanes, ledger) = (Spaces::new(), Lanes::new(), Ledger::new());
+        let most_regions = ledger.regions_per_space.into();
+        let local = Box::leak(Box::new(Local { spaces, lanes, most_regions }));
         Self {
-            frames: FramePool::new(borrower),
+            frames: FramePool::new(borrower, &local.lanes),
             objects: Objects::default(),
-            ledger: Ledger::new(),
+            ledger,
             releases: 0,
             next_relief: Instant(0),
             kills: 0,
             doomed: None,
-            spaces: Vec::new(),
+            local,
         }
     }
 
-    pub fn spaces(&self) -> impl Iterator<Item = &Space> {
+    pub fn spaces(&self) -> impl Iterator<Item = Locked<'_>> {
         self.spaces_after(None)
     }
 
-    pub fn spaces_after(&self, id: Option<SpaceId>) -> impl Iterator<Item = &Space> {
-        self.spaces.iter().skip(id.map_or(0, |id| id.index() + 1)).flatten().map(Box::as_ref)
+    pub fn spaces_after(&self, id: Option<SpaceId>) -> impl Iterator<Item = Locked<'_>> {
+        self.local.spaces.from(id.map_or(0, |id| id.index() + 1))
     }
 
-    pub fn space(&self, id: SpaceId) -> Option<&Space> {
-        self.spaces.get(id.index())?.as_deref().filter(|space| space.id == id)
+    pub fn space(&self, id: SpaceId) -> Option<Locked<'_>> {
+        self.local.spaces.lock(id).ok()
     }
 
     /// For looking at a space's regions, which the core does not change.
-    pub fn regions(&mut self, id: SpaceId) -> Result<&Regions> {
-        Ok(&lookup(&mut self.spaces, id)?.regions)
+    pub fn regions(&mut self, id: SpaceId) -> Result<RegionsOf<'_>> {
+        self.local.spaces.lock(id).map(RegionsOf)
+    }
+
+    /// Has the ledger take in what has been mapped and unmapped without it.
+    pub fn update_ledger(&mut self) {
+        self.local.spaces.from(0).for_each(|mut space| space.enter_in(&mut self.ledger));
+    }
+
+    pub fn tune(&mut self, which: Tunable, value: u64) -> Result<()> {
+        self.ledger.tune(which, value)?;
+        let is_strict = self.ledger.overcommit == Overcommit::Never;
+        self.local
+            .most_regions
+            .store(if is_strict { 0 } else { self.ledger.regions_per_space }, Relaxed);
+        self.update_ledger();
+        Ok(())
     }
 
     /// Stops the core from paging a space, and catches up with what it has done.
     pub fn edit(&mut self, id: SpaceId) -> Result<Editor<'_>> {
-        lookup(&mut self.spaces, id)?;
-        let published = Published::lock(id);
-        paging::drain_logs(|filled, frame| {
-            if let Ok(space) = lookup(&mut self.spaces, filled) {
-                space.resident += 1;
+        self.local.spaces.lock(id).map(|space| self.editor(space))
+    }
+
+    fn editor(&mut self, mut space: Locked<'static>) -> Editor<'_> {
+        let published = Published::lock(space.id);
+        for cpu in paging::cpus().filter(|&cpu| paging::has_logged(cpu)) {
+            self.drain(cpu, &mut space);
+        }
+        space.catch_up();
+        let Self { frames, objects, ledger, .. } = self;
+        Editor { space, frames, objects, ledger, published, unfilled: None, permit: None }
+    }
+
+    /// Empties a core's OPLog. The caller holds the lock of `own`.
+    fn drain(&mut self, cpu: u32, own: &mut Space) {
+        let (_lane, spaces) = (self.local.lanes.lock(cpu), &self.local.spaces);
+        paging::drain_log(cpu, |filled, frame| {
+            let mut add = |space: &mut Space| {
+                space.resident = space.resident.wrapping_add(1);
                 space.bill.spend(frame, &mut self.frames);
+            };
+            match spaces.slot(filled.index()) {
+                _ if filled == own.id => add(own),
+                // An entry that has been scribbled on may name a space that has gone.
+                _ if filled.index() == own.id.index() => {}
+                Some(slot) if slot.is_billed.load(Relaxed) => {
+                    spaces.lock(filled).into_iter().for_each(|mut space| add(&mut space));
+                }
+                Some(slot) => _ = slot.filled.fetch_add(1, Relaxed),
+                None => {}
             }
+            true
         });
-        let Self { frames, objects, ledger, spaces, .. } = self;
-        let space = lookup(spaces, id)?;
-        Ok(Editor { space, frames, objects, ledger, published, unfilled: None, permit: None })
     }
 
     /// Gives a new space its id.
     pub fn create(&mut self, mut space: Box<Space>) -> Result<SpaceId> {
         space.regions.iter().try_for_each(|region| self.objects.reserve_use(region))?;
         let id = kernel::create_space()?;
-        let len = self.spaces.len().max(id.index() + 1);
-        if self.spaces.try_reserve(len - self.spaces.len()).is_err() {
-            kernel::destroy_space(id)?;
-            return Err(Errno::ENOMEM);
-        }
-        self.spaces.resize_with(len, || None);
         space.id = id;
         space.enter_in(&mut self.ledger);
         space.regions.iter().for_each(|region| self.objects.add_use(id, region));
@@ -114,7 +155,8 @@ impl State {
             published.allow_freely(self.frames.zero());
         }
         published.update(&space.regions, EVERYTHING);
-        self.spaces[id.index()] = Some(space);
+        drop(published);
+        self.local.spaces.insert(space);
         Ok(id)
     }
 
@@ -128,14 +170,15 @@ impl State {
         editor.publish(EVERYTHING);
         let peak = editor.space.peak_resident;
         drop(editor);
+        let space = self.local.spaces.lock(id)?;
         kernel::destroy_space(id)?;
-        self.spaces[id.index()] = None;
+        space.remove();
         self.note_release(id);
         Ok(peak)
     }
 
     pub fn fork(&mut self, parent: SpaceId) -> Result<SpaceId> {
-        let original = lookup(&mut self.spaces, parent)?;
+        let original = self.local.spaces.lock(parent)?;
         let (count, reserved) = (original.regions.count(), original.regions.totals().reserved);
         if self.ledger.overcommit == Overcommit::Never {
             self.ledger.check_promise(reserved, &self.frames, &self.objects)?;
@@ -143,9 +186,11 @@ impl State {
         self.ledger.admit_regions(0, count, TREE_GROWTH_BYTES + count * 4 * size_of::<Region>())?;
         let child = Box::new(original.offspring());
         let child = self.create(child)?;
-        match self.edit(parent).and_then(|mut editor| editor.share_private_pages(child)) {
+        // The parent stays locked from the copy of its regions to that of its pages.
+        let shared = self.editor(original).share_private_pages(child);
+        match shared {
             Ok(shared) => {
-                let child = lookup(&mut self.spaces, child)?;
+                let mut child = self.local.spaces.lock(child)?;
                 child.resident = shared;
                 if child.bill.is_open() {
                     child.update_bill();
@@ -153,7 +198,7 @@ impl State {
             }
             Err(errno) => {
                 // The count of what it got is lost, and is about to be of no use.
-                lookup(&mut self.spaces, child)?.resident = u64::MAX;
+                self.local.spaces.lock(child)?.resident = i64::MAX as u64;
                 self.release(child)?;
                 return Err(errno);
             }

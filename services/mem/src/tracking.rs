@@ -48,7 +48,8 @@ impl State {
     ) -> Result<()> {
         for user in 0..self.objects.file(id)?.users.len() {
             let (space, _) = self.objects.get(id)?.users[user];
-            let regions = self.regions(space)?.iter().filter(|region| region.object == Some(id));
+            let regions = self.regions(space)?;
+            let regions = regions.iter().filter(|region| region.object == Some(id));
             regions.filter_map(|region| region.showing(pages)).try_for_each(|it| f(space, it))?;
         }
         Ok(())

@@ -13,11 +13,13 @@ use crate::state::State;
 use crate::{Mem, PAGE, kernel, paging};
 
 impl State {
-    pub fn system_usage(&self) -> Result<SystemUsage> {
+    pub fn system_usage(&mut self) -> Result<SystemUsage> {
+        self.update_ledger();
         let untaken = u64::from(kernel::free_chunks()? + kernel::chunks_to_borrow()?)
             * FRAMES_PER_CHUNK as u64;
         let cached = self.frames.held_by_fs() + self.objects.lent_pages();
-        let (shared, parked) = (self.objects.anonymous_pages(), paging::parked());
+        let (shared, parked) =
+            (self.objects.anonymous_pages(), paging::parked() + self.frames.stashed());
         let (stacks, system) = kernel::pool_usage()?;
         Ok(SystemUsage {
             stacks,
@@ -98,7 +100,7 @@ impl Mem {
         let (end, mut next) = (start.saturating_add(into.len() as u64 * PAGE), start);
         while next < end {
             let mut state = self.state.lock();
-            let Some(region) = state.regions(space)?.find(next) else { break };
+            let Some(region) = state.regions(space)?.find(next).copied() else { break };
             let part = region.clipped(&(next..end));
             let flags =
                 &mut into[((next - start) / PAGE) as usize..][..(part.len() / PAGE) as usize];

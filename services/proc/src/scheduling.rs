@@ -1,4 +1,4 @@
-//! Linux's scheduling policies, nice values and affinity, in the core's terms.
+//! Linux's scheduling policies, nice values and affinity, and the classes of service, in the core's terms.
 
 use alloc::vec::Vec;
 
@@ -6,12 +6,14 @@ use linux_raw_sys::general::{
     CAP_SYS_NICE, PRIO_PGRP, PRIO_PROCESS, PRIO_USER, RLIMIT_NICE, RLIMIT_RTPRIO, SCHED_BATCH,
     SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR,
 };
-use tessera_interfaces::processes::Policy;
+use tessera_interfaces::processes::{Class, Policy};
 use tessera_interfaces::{Pid, Result};
-use tessera_runtime::abi::call::{DEFAULT_PRIORITY, DEFAULT_WEIGHT};
+use tessera_runtime::abi::call::{
+    BACKGROUND_PRIORITY, DEFAULT_PRIORITY, DEFAULT_WEIGHT, INTERACTIVE_PRIORITY,
+};
 use tessera_runtime::abi::token::ThreadUpdate;
 use tessera_runtime::native::threads;
-use tessera_runtime::{Errno, ThreadId, info};
+use tessera_runtime::{Errno, ThreadId, Word, info};
 
 use crate::table::Table;
 use crate::task::Traits;
@@ -33,12 +35,25 @@ fn weight(nice: i32) -> u32 {
     ((u64::from(DEFAULT_WEIGHT) * over + under / 2) / under) as u32
 }
 
+/// The core's priority for a class, and the nice value that gives about as large a share.
+fn rank(class: u32) -> Result<(u8, i32)> {
+    Ok(match Class::from_word(class.into()).ok_or(Errno::EINVAL)? {
+        Class::Interactive => (INTERACTIVE_PRIORITY, -12),
+        Class::Default => (DEFAULT_PRIORITY, 0),
+        Class::Background => (BACKGROUND_PRIORITY, 9),
+    })
+}
+
 fn apply(thread: ThreadId, policy: Policy) -> Result<()> {
     let weight = if policy.kind == SCHED_IDLE { IDLE_WEIGHT } else { weight(policy.nice) };
+    let priority = match policy.priority {
+        0 => rank(policy.class)?.0.into(),
+        real_time => u32::from(INTERACTIVE_PRIORITY) + real_time,
+    };
     let settings = [
         (ThreadUpdate::WEIGHT, weight),
         (ThreadUpdate::TURN, policy.turn()),
-        (ThreadUpdate::PRIORITY, u32::from(DEFAULT_PRIORITY) + policy.priority),
+        (ThreadUpdate::PRIORITY, priority),
     ];
     threads::update(&settings.map(|(field, value)| ThreadUpdate { thread, field, value }))
 }
@@ -47,12 +62,13 @@ fn apply(thread: ThreadId, policy: Policy) -> Result<()> {
 /// the creator's settings already, but they may have changed since.
 pub fn bequeath(traits: &mut Traits, thread: ThreadId) -> Result<()> {
     traits.affinity.map_or(Ok(()), |cores| confine(thread, cores))?;
-    let Policy { kind, priority, nice, reset_on_fork } = traits.policy;
+    let Policy { kind, priority, nice, reset_on_fork, class } = traits.policy;
     if traits.policy == Policy::default() {
         return Ok(());
     }
     if reset_on_fork != 0 {
-        let kept = Policy { kind, nice: nice.max(0), ..Policy::default() };
+        let class = if class == Class::Interactive as u32 { Class::Default as u32 } else { class };
+        let kept = Policy { kind, nice: nice.max(0), class, ..Policy::default() };
         traits.policy = if priority == 0 { kept } else { Policy::default() };
     }
     apply(thread, traits.policy)
@@ -60,7 +76,34 @@ pub fn bequeath(traits: &mut Traits, thread: ThreadId) -> Result<()> {
 
 impl Table {
     pub fn set_policy(&mut self, caller: ThreadId, target: i32, new: Policy) -> Result<()> {
-        let (thread, credentials) = (self.named_thread(caller, target)?, self.credentials(caller)?);
+        let id = self.named_thread(caller, target)?.id;
+        self.check_policy(caller, id, new)?;
+        apply(id, new).map(|()| self.threads[id].traits.policy = new)
+    }
+
+    pub fn set_class(
+        &mut self,
+        caller: ThreadId,
+        id: Pid,
+        whole: bool,
+        class: Class,
+    ) -> Result<()> {
+        let threads = match whole {
+            true => self.find_process(id)?.threads.clone(),
+            false => [self.threads.find(id)?.id].into(),
+        };
+        let changed =
+            |table: &Self, id| Policy { class: class as u32, ..table.threads[id].traits.policy };
+        threads.first().ok_or(Errno::ESRCH)?;
+        threads.iter().try_for_each(|&id| self.check_policy(caller, id, changed(self, id)))?;
+        threads.into_iter().try_for_each(|id| {
+            self.threads[id].traits.policy = changed(self, id);
+            apply(id, self.threads[id].traits.policy)
+        })
+    }
+
+    fn check_policy(&self, caller: ThreadId, id: ThreadId, new: Policy) -> Result<()> {
+        let (thread, credentials) = (&self.threads[id], self.credentials(caller)?);
         let priorities = match new.kind {
             SCHED_FIFO | SCHED_RR => 1..=99,
             SCHED_NORMAL | SCHED_BATCH | SCHED_IDLE => 0..=0,
@@ -72,11 +115,12 @@ impl Table {
         {
             return Err(Errno::EINVAL);
         }
-        let (id, old, limits) =
-            (thread.id, thread.traits.policy, &self.processes[thread.process].limits);
+        let (old, limits) = (thread.traits.policy, &self.processes[thread.process].limits);
+        let (class, old_class) = (rank(new.class)?, rank(old.class)?);
         let real_time_limit = limits[RLIMIT_RTPRIO].soft;
         let more_share = new.nice < old.nice || old.kind == SCHED_IDLE && new.kind != SCHED_IDLE;
         let needs_privilege = more_share && (20 - new.nice) as u64 > limits[RLIMIT_NICE].soft
+            || class > old_class && (20 - class.1) as u64 > limits[RLIMIT_NICE].soft
             || new.priority != 0 && new.kind != old.kind && real_time_limit == 0
             || new.priority > old.priority && u64::from(new.priority) > real_time_limit
             || new.reset_on_fork < old.reset_on_fork;
@@ -85,8 +129,6 @@ impl Table {
         {
             return Err(Errno::EPERM);
         }
-        apply(id, new)?;
-        self.threads[id].traits.policy = new;
         Ok(())
     }
 

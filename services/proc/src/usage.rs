@@ -18,6 +18,7 @@ pub const TICK_NANOS: u64 = SECOND / TICKS_PER_SECOND;
 pub fn add(total: &mut Usage, more: Usage) {
     total.cpu_time += more.cpu_time;
     total.system_time += more.system_time;
+    total.energy += more.energy;
     total.waits += more.waits;
     total.preemptions += more.preemptions;
     total.faults += more.faults;
@@ -26,7 +27,7 @@ pub fn add(total: &mut Usage, more: Usage) {
 
 pub fn of_thread(id: ThreadId) -> Usage {
     let Some(record) = token::record::<ThreadRecord>(id.0) else { return Usage::default() };
-    let (cpu_time, system_time) = loop {
+    let (cpu_time, system_time, energy) = loop {
         let version = record.version.load(Acquire);
         let since = record.running_since.load(Relaxed);
         let slice = if since == 0 { 0 } else { time::now().0.saturating_sub(since) };
@@ -34,6 +35,7 @@ pub fn of_thread(id: ThreadId) -> Usage {
         let times = (
             record.run_time.load(Relaxed) + slice,
             record.system_time.load(Relaxed) + system_slice,
+            record.energy.load(Relaxed) + slice * u64::from(record.power.load(Relaxed)) / 1_000_000,
         );
         fence(Acquire);
         if version % 2 == 0 && record.version.load(Relaxed) == version {
@@ -44,7 +46,7 @@ pub fn of_thread(id: ThreadId) -> Usage {
     let (waits, preemptions) = (record.waits.load(Relaxed), record.preemptions.load(Relaxed));
     let faults = record.faults.load(Relaxed);
     let peak = token::record::<Persona>(id.0).map_or(0, |own| own.peak_resident.load(Relaxed));
-    Usage { cpu_time, system_time, waits, preemptions, faults, peak_resident: peak.into() }
+    Usage { cpu_time, system_time, waits, preemptions, faults, peak_resident: peak.into(), energy }
 }
 
 /// Its letter in `/proc/PID/stat`, unless it is stopped. `D` is for a wait that a signal would not end.

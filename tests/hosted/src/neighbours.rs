@@ -26,21 +26,6 @@ pub mod room {
 
 pub const PAGE: u64 = 4096;
 
-pub mod frames {
-    use tessera_runtime::Frame;
-
-    /// It hands out the frames from this one on.
-    pub struct FramePool(pub Frame);
-
-    impl FramePool {
-        pub fn allocate_ahead(&mut self, frames: &mut [Frame]) -> crate::Result<()> {
-            frames.iter_mut().zip(self.0.0..).for_each(|(frame, number)| *frame = Frame(number));
-            self.0.0 += frames.len() as u32;
-            Ok(())
-        }
-    }
-}
-
 pub mod regions {
     use core::ops::Range;
 

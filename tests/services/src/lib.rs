@@ -4,3 +4,4 @@
 
 pub mod control;
 pub mod sabotage;
+pub mod workshop;

@@ -90,6 +90,7 @@ impl Bundle {
             let config = match index {
                 1 => &config[..],
                 _ if domain.grants.contains(bundle::Grants::DEVICES) => layout.devices.as_bytes(),
+                _ if domain.grants.contains(bundle::Grants::ENERGY) => layout.clusters.as_bytes(),
                 _ => domain.linux.as_ref().map_or(&[][..], |linux| linux.parameters.as_bytes()),
             };
             let linux = kernels.get(&domain.name).map(|it| Elf::parse(&it.elf)).transpose()?;
@@ -181,7 +182,8 @@ impl Bundle {
         let mut routes = Vec::new();
         for route in &domain.routes {
             let (interface, domain) = (bundle::interface_id(&route.interface), route.domain as u32);
-            routes.push(bundle::Route { interface, domain, server: name(&route.server)? });
+            let channel = route.channel.map_or(0, |index| index as u32 + 1);
+            routes.push(bundle::Route { interface, domain, server: name(&route.server)?, channel });
         }
         let mut symbols = Vec::new();
         for function in functions {

@@ -62,7 +62,12 @@ fn layout() -> Layout {
         grants: Grants::POWER,
         package: String::new(),
         image: image.into(),
-        routes: vec![Route { interface: "echo".into(), server: "other".into(), domain: 2 }],
+        routes: vec![Route {
+            interface: "echo".into(),
+            server: "other".into(),
+            domain: 2,
+            channel: None,
+        }],
         linux: None,
     };
     let domains = vec![
@@ -77,6 +82,7 @@ fn layout() -> Layout {
         features,
         domains,
         devices: Vec::new(),
+        clusters: Vec::new(),
         served: Default::default(),
         contents,
         programs,

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use tessera_abi::bundle::{Grants, MAX_CONFIG};
+use tessera_abi::bundle::{Cluster, Grants, MAX_CONFIG};
 use toml::Spanned;
 
 use super::policy::Period;
+use super::power::{self, ClusterTable};
 use super::{Class, Restart, Stacks, container, grant_name, locate, suggest, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
@@ -37,6 +38,7 @@ pub struct Description {
     pub services: Vec<Service>,
     pub contents: Contents,
     pub programs: Vec<Vec<String>>,
+    pub clusters: Vec<At<Cluster>>,
 }
 
 #[derive(Debug, Default)]
@@ -53,6 +55,7 @@ pub struct Service {
     pub image: Option<At<String>>,
     pub serves: Vec<At<String>>,
     pub uses: Vec<At<String>>,
+    pub channels: Vec<At<String>>,
     pub coalesce: Vec<At<String>>,
     pub grants: Grants,
     pub devices: Vec<At<String>>,
@@ -78,6 +81,7 @@ struct File {
     without: Names,
     programs: Option<Vec<Spanned<Vec<String>>>>,
     root: RootTable,
+    power: PowerTable,
     shim: ShimTable,
     services: BTreeMap<Spanned<String>, ServiceTable>,
 }
@@ -88,6 +92,12 @@ struct RootTable {
     rootfs: Option<Spanned<String>>,
     packages: Vec<String>,
     add: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct PowerTable {
+    clusters: Option<Vec<Spanned<ClusterTable>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,6 +121,7 @@ struct ServiceTable {
     image: Option<Spanned<String>>,
     serves: Names,
     uses: Names,
+    channels: Names,
     coalesce: Names,
     grants: Names,
     devices: Names,
@@ -136,6 +147,7 @@ pub fn load(path: &Path) -> Result<Description> {
         services: vec![Service { name: SHIM.to_owned(), ..Service::default() }],
         contents: Contents::default(),
         programs: Vec::new(),
+        clusters: Vec::new(),
     };
     Source::read(path)?.apply(&mut description, &mut Vec::new())?;
     description.services.iter_mut().for_each(container::complete);
@@ -241,6 +253,9 @@ impl Source {
                 programs.into_iter().map(|p| self.program(p)).collect::<Result<_>>()?;
         }
         system.contents.extend(self.contents(file.root)?);
+        if let Some(tables) = file.power.clusters {
+            system.clusters = power::clusters(tables.into_iter().map(|table| self.at(table)))?;
+        }
 
         let ShimTable { serves, uses } = file.shim;
         self.service(&mut system.services[0], ServiceTable { serves, uses, ..Default::default() })?;
@@ -305,6 +320,7 @@ impl Source {
         service.twin_of = table.twin_of.map(|v| self.at(v)).or(service.twin_of.take());
         service.devices.extend(self.all(table.devices));
         service.uses.extend(self.all(table.uses));
+        service.channels.extend(self.all(table.channels));
         service.stacks = table.stacks.or(service.stacks);
         service.coalesce.extend(self.all(table.coalesce));
         for At { value, origin } in self.all(table.grants) {

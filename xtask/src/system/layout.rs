@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use tessera_abi::bundle::{Grants, MAX_ROUTES, Name, interface_id};
-use tessera_abi::layout::{MAX_DOMAINS, MAX_IC1_DOMAINS};
+use tessera_abi::layout::{MAX_CHANNELS, MAX_DOMAINS, MAX_IC1_DOMAINS};
 
 use super::file::{At, Description, Service};
 use super::place::{self, Group};
@@ -26,6 +26,7 @@ pub fn resolve(
     groups.insert(0, Group(vec![&system.services[0]]));
     check_interface_ids(&system.services)?;
 
+    let mut channels = 0;
     let mut domains = vec![Domain {
         name: "core".to_owned(),
         class: Class::Ic0,
@@ -36,7 +37,7 @@ pub fn resolve(
         grants: Grants::empty(),
         package: KERNEL.0.to_owned(),
         image: KERNEL.1.to_owned(),
-        routes: routes(&groups, 0)?,
+        routes: routes(&groups, 0, &mut channels)?,
         linux: None,
     }];
     for (index, group) in groups.iter().enumerate().skip(1) {
@@ -74,20 +75,25 @@ pub fn resolve(
             grants: group.0.iter().map(|service| service.grants).collect(),
             package,
             image,
-            routes: routes(&groups, index)?,
+            routes: routes(&groups, index, &mut channels)?,
             linux: group.0[0].linux.clone().map(|table| table.value),
         });
     }
     let devices = devices::rules(&groups)?;
     let served = system.services.iter().flat_map(|service| &service.serves);
     let served = served.map(|interface| interface.value.clone()).collect();
-    let Description { contents, programs, .. } = system;
+    if let Some(At { origin, .. }) = system.clusters.first() {
+        let has_reader = domains.iter().any(|domain| domain.grants.contains(Grants::ENERGY));
+        ensure!(has_reader, "{origin}: an energy model needs a service with the grant `energy`");
+    }
+    let Description { contents, programs, clusters, .. } = system;
     Ok(Layout {
         name,
         features: features.into_keys().collect(),
         unguarded: options.unguard.clone(),
         domains,
         devices,
+        clusters: clusters.into_iter().map(|cluster| cluster.value).collect(),
         served,
         contents,
         programs,
@@ -121,8 +127,8 @@ fn image(group: &Group, packages: &[Package]) -> Result<(String, String)> {
     Ok((package.value, image.value))
 }
 
-/// What the domain `from` may call.
-fn routes(groups: &[Group], from: usize) -> Result<Vec<Route>> {
+/// What the domain `from` may call. `channels` counts those of the system.
+fn routes(groups: &[Group], from: usize, channels: &mut usize) -> Result<Vec<Route>> {
     let offers = || {
         groups.iter().enumerate().flat_map(|(domain, group)| {
             group.0.iter().flat_map(move |server| {
@@ -130,14 +136,18 @@ fn routes(groups: &[Group], from: usize) -> Result<Vec<Route>> {
                     interface: interface.value.clone(),
                     server: server.name.clone(),
                     domain,
+                    channel: None,
                 };
                 server.serves.iter().map(route)
             })
         })
     };
-    let mut routes = Vec::new();
+    let mut routes: Vec<Route> = Vec::new();
     for client in &groups[from].0 {
-        for At { value: wanted, origin } in &client.uses {
+        let uses = client.uses.iter().map(|wanted| (wanted, false));
+        for (At { value: wanted, origin }, by_channel) in
+            uses.chain(client.channels.iter().map(|wanted| (wanted, true)))
+        {
             let spelling = |offer: Route| match wanted.contains('.') {
                 true => format!("{}.{}", offer.server, offer.interface),
                 false => offer.interface,
@@ -149,9 +159,26 @@ fn routes(groups: &[Group], from: usize) -> Result<Vec<Route>> {
                 format!("{origin}: missing dependency: {client} uses `{wanted}`, which nothing serves; {hint}")
             })?;
             for (route, _) in servers {
+                let (client, server) = (&client.name, &route.server);
                 // Coalesced partners call each other directly.
-                if route.domain != from && !routes.contains(&route) {
-                    routes.push(route);
+                if route.domain == from {
+                    ensure!(
+                        !by_channel,
+                        "{origin}: {client} is in one domain with {server}, and a channel joins two"
+                    );
+                    continue;
+                }
+                ensure!(!by_channel || route.domain != 0, "{origin}: the shim serves no channel");
+                let is_same = |it: &Route| route == Route { channel: None, ..it.clone() };
+                let place = routes.iter().position(is_same).unwrap_or(routes.len());
+                routes.resize(routes.len().max(place + 1), route);
+                if by_channel && routes[place].channel.is_none() {
+                    ensure!(
+                        *channels < MAX_CHANNELS,
+                        "{origin}: a system has at most {MAX_CHANNELS} channels"
+                    );
+                    routes[place].channel = Some(*channels);
+                    *channels += 1;
                 }
             }
             ensure!(

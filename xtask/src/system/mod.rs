@@ -9,6 +9,7 @@ mod layout;
 mod overlay;
 mod place;
 mod policy;
+mod power;
 #[cfg(test)]
 mod tests;
 mod twin;
@@ -19,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
-use tessera_abi::bundle::{DeviceRule, Grants, Policy};
+use tessera_abi::bundle::{Cluster, DeviceRule, Grants, Policy};
 use tessera_guards::Guard;
 
 pub use self::features::{MONITOR, MONITOR_TRAPS};
@@ -85,6 +86,8 @@ pub struct Layout {
     pub domains: Vec<Domain>,
     /// For the holder of the devices grant.
     pub devices: Vec<DeviceRule>,
+    /// For the holder of the energy grant.
+    pub clusters: Vec<Cluster>,
     /// The interfaces that some service serves.
     pub served: BTreeSet<String>,
     pub contents: Contents,
@@ -116,6 +119,8 @@ pub struct Route {
     pub server: String,
     /// An index into [`Layout::domains`].
     pub domain: usize,
+    /// The index of its channel, if it has one.
+    pub channel: Option<usize>,
 }
 
 impl Layout {
@@ -134,12 +139,17 @@ impl Layout {
                 name, class, slot, restart, grants, package, image, routes, linux, ..
             } = domain;
             let grants: Vec<_> = grants.iter_names().map(|(name, _)| grant_name(name)).collect();
-            let routes: Vec<_> =
-                routes.iter().map(|r| format!("{}.{}", r.server, r.interface)).collect();
+            let spelling = |route: &Route| format!("{}.{}", route.server, route.interface);
+            let channels = routes.iter().filter(|route| route.channel.is_some());
+            let channels: Vec<_> = channels.map(spelling).collect();
+            let routes: Vec<_> = routes.iter().map(spelling).collect();
             text +=
                 &format!("{name}: {class}, slot {slot}, {package}/{image}, on a fault {restart}\n");
             text += &format!("  stacks: {:?}\n", domain.stacks).to_lowercase();
             text += &format!("  grants: {}\n  routes: {}\n", grants.join(" "), routes.join(" "));
+            if !channels.is_empty() {
+                text += &format!("  channels: {}\n", channels.join(" "));
+            }
             text += &format!("  {}\n", policy::describe(&domain.policy));
             if let Some(Recipe { config, sources, parameters }) = linux {
                 let config = list(config.iter().map(|setting| setting.value.to_string()));
@@ -149,7 +159,7 @@ impl Layout {
                 );
             }
         }
-        text
+        self.clusters.iter().fold(text, |text, cluster| text + &power::describe(cluster) + "\n")
     }
 }
 

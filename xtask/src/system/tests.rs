@@ -22,6 +22,7 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "fs",
         "tty",
         "net",
+        "power",
         "sysv",
         "devmgr",
         "iommu",
@@ -87,6 +88,7 @@ fn phone_coalesces_fs_and_mem_where_mem_would_start() {
             ("devmgr", "devmgr", 2, 0),
             ("iommu", "iommu", 2, 0),
             ("drivers+net", "drivers-net", 1, 3),
+            ("power", "power", 2, 0),
             ("sysv", "sysv", 2, 0)
         ]
     );
@@ -101,15 +103,15 @@ fn the_file_applies_first_then_features_then_placements() {
     let shown = |base, arguments| extend(base, "", arguments).unwrap().to_string();
     assert_eq!(
         shown("strict", ""),
-        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, iommu, drivers, net, sysv; features kernel-paging, monitor"
+        "IC0 shim; IC1 none; IC2 init, mem, tty, fs, proc, devmgr, iommu, drivers, net, power, sysv; features kernel-paging, monitor"
     );
     assert_eq!(
         shown("strict", "--features coalesce-fs-mm,extra --without kernel-paging --place mem=ic1"),
-        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, iommu, drivers, net, sysv; features coalesce-fs-mm, extra, monitor"
+        "IC0 shim; IC1 fs+mem; IC2 init, tty, proc, devmgr, iommu, drivers, net, power, sysv; features coalesce-fs-mm, extra, monitor"
     );
     assert_eq!(
         shown("phone", "--no-default-features --place fs=ic2"),
-        "IC0 shim; IC1 mem, proc, drivers+net; IC2 init, tty, fs, devmgr, iommu, sysv; features none"
+        "IC0 shim; IC1 mem, proc, drivers+net; IC2 init, tty, fs, devmgr, iommu, power, sysv; features none"
     );
 }
 
@@ -415,4 +417,51 @@ fn a_character_that_only_looks_like_syntax_is_named() {
     }
     let error = resolve("format = \"1\"", "").err().unwrap();
     assert!(error.ends_with("expected a whole number"), "{error}");
+}
+
+#[test]
+fn a_channel_is_a_route_between_two_domains() {
+    let channels_of_fs = |rest| {
+        let layout = extend("strict", rest, "").unwrap();
+        let fs = layout.domains.iter().find(|domain| domain.name == "fs").unwrap();
+        (fs.routes.len(), fs.routes.iter().filter_map(|route| route.channel).collect::<Vec<_>>())
+    };
+    let (routes, none) = channels_of_fs("");
+    assert!(none.is_empty());
+    let twice = "[services.fs]\nchannels = [\"disks\", \"drivers.disks\"]";
+    assert_eq!(channels_of_fs(twice), (routes, vec![0]));
+
+    let crowd = (0..13).map(|n| probe(&format!("p{n}"), "ic2", "channels = [\"disks\"]"));
+    for (rest, cause) in [
+        ("[services.net]\nchannels = [\"links\"]", "my.toml:4: net is in one domain with drivers"),
+        ("[services.fs]\nchannels = [\"linux\"]", "my.toml:4: the shim serves no channel"),
+        (&crowd.collect::<String>(), "a system has at most 12 channels"),
+    ] {
+        assert_refused(extend("phone", rest, ""), &[cause]);
+    }
+}
+
+#[test]
+fn an_energy_model_is_checked() {
+    let cluster = |cores: &str, points: &[(u32, u32)]| {
+        let points = points.iter().map(|(f, p)| format!("{{ megahertz = {f}, milliwatts = {p} }}"));
+        format!(
+            "[[power.clusters]]\ncores = [{cores}]\ncapacity = 9\npoints = [{}]\n",
+            list(points)
+        )
+    };
+    let one = cluster("0, 2", &[(600, 40), (900, 70)]);
+    assert_eq!(
+        power::describe(&extend("phone", &one, "").unwrap().clusters[0]),
+        "cores 0, 2: capacity 9; 600 MHz at 40 mW, 900 MHz at 70 mW"
+    );
+    for (rest, cause) in [
+        (one.clone() + &cluster("2", &[(1, 1)]), "my.toml:7: core 2 is named twice"),
+        (cluster("", &[(1, 1)]), "my.toml:3: a cluster has no `cores`"),
+        (cluster("99", &[(1, 1)]), "there is no core 99"),
+        (cluster("0", &[(9, 1), (8, 1)]), "rising frequency, but 8 follows 9"),
+        (cluster("0", &[(9, 0)]), "`milliwatts` is from 1 to"),
+    ] {
+        assert_refused(extend("phone", &rest, ""), &[cause]);
+    }
 }

@@ -19,6 +19,8 @@ use crate::{Result, room};
 
 /// How many watches are looked at between two chances to be preempted.
 const BATCH: usize = 64;
+/// A `poll` of this many needs no heap, whose lock all cores share.
+const FEW: usize = 16;
 
 /// `struct pollfd`.
 #[repr(C)]
@@ -114,9 +116,13 @@ pub fn poll_until(
     deadline: Instant,
 ) -> Result<usize> {
     require(count <= task.descriptor_limit())?;
-    let mut watches = place.read_vec(count as usize)?;
-    let outcome = wait(task, &mut watches, (PollEvents::ERR | PollEvents::HUP).bits(), deadline);
-    place.write_slice(&watches).and(outcome)
+    let (mut few, mut many) = ([Watch { fd: 0, wanted: 0, ready: 0 }; FEW], None);
+    let watches = match few.get_mut(..count as usize) {
+        Some(watches) => place.read_slice(watches).map(|()| watches)?,
+        None => many.insert(place.read_vec(count as usize)?),
+    };
+    let outcome = wait(task, watches, (PollEvents::ERR | PollEvents::HUP).bits(), deadline);
+    place.write_slice(watches).and(outcome)
 }
 
 /// Runs a wait, and leaves the time that remains in its timeout.

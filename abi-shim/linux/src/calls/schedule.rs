@@ -91,7 +91,7 @@ pub fn setparam(_: &mut Task, thread: i32, from: UserPtr<u32>) -> Result<()> {
 
 pub fn getattr(_: &mut Task, thread: i32, into: UserPtr<u8>, size: u32, flags: u32) -> Result<()> {
     require(!into.is_null() && flags == 0 && (FIRST_SIZE..=PAGE_SIZE).contains(&(size as usize)))?;
-    let Policy { kind, priority, nice, reset_on_fork } = policy_of(thread)?;
+    let Policy { kind, priority, nice, reset_on_fork, .. } = policy_of(thread)?;
     let size = size.min(size_of::<Attributes>() as u32);
     let nice = if priority == 0 { nice } else { 0 };
     let attributes = Attributes {

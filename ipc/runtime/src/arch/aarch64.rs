@@ -35,11 +35,62 @@ pub(super) unsafe extern "C" fn trap_gate() {
 }
 
 #[inline(always)]
-pub(super) fn stack_pointer() -> u64 {
+pub fn stack_pointer() -> u64 {
     let sp;
     // SAFETY: only reads a register.
     unsafe { asm!("mov {}, sp", out(reg) sp, options(pure, nomem, nostack, preserves_flags)) };
     sp
+}
+
+/// For each turn of a loop that polls. Under `-icount` it is also what lets another core run.
+#[inline(always)]
+pub fn relax() {
+    // SAFETY: it is only a hint.
+    unsafe { asm!("yield", options(nomem, nostack, preserves_flags)) };
+}
+
+/// Signs the return address, pushes what a call must keep, leaves the stack pointer at `x0`, and takes `x1`.
+macro_rules! leave_stack {
+    () => {
+        "hint #27
+        stp x29, x30, [sp, #-96]!
+        stp x19, x20, [sp, #16]
+        stp x21, x22, [sp, #32]
+        stp x23, x24, [sp, #48]
+        stp x25, x26, [sp, #64]
+        stp x27, x28, [sp, #80]
+        mov x9, sp
+        str x9, [x0]
+        mov sp, x1"
+    };
+}
+
+/// Leaves this stack, in a state that it puts in `save`, for one that has been left so.
+///
+/// # Safety
+/// `to` must have been saved by this or [`begin`], and not been used since.
+#[unsafe(naked)]
+pub unsafe extern "C" fn switch(save: *mut u64, to: u64) {
+    naked_asm!(
+        leave_stack!(),
+        "ldp x19, x20, [sp, #16]",
+        "ldp x21, x22, [sp, #32]",
+        "ldp x23, x24, [sp, #48]",
+        "ldp x25, x26, [sp, #64]",
+        "ldp x27, x28, [sp, #80]",
+        "ldp x29, x30, [sp], #96",
+        "hint #31",
+        "ret",
+    )
+}
+
+/// As [`switch`], to a new stack on which it calls `main`.
+///
+/// # Safety
+/// `top` must be the aligned end of a stack that nothing else uses.
+#[unsafe(naked)]
+pub unsafe extern "C" fn begin(save: *mut u64, top: u64, main: extern "C" fn() -> !) {
+    naked_asm!(leave_stack!(), "mov x29, xzr", "blr x2")
 }
 
 #[inline]

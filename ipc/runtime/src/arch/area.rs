@@ -1,10 +1,12 @@
 //! What the core has laid out in this domain's area.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tessera_abi::ThreadId;
 use tessera_abi::info::Info;
-use tessera_abi::layout::{AREA_SIZE, INFO_OFFSET, STACK_HEADER, STACK_SPAN};
+use tessera_abi::layout::{
+    AREA_SIZE, HEAP_OFFSET, INFO_OFFSET, STACK_HEADER, STACK_PULSE, STACK_SPAN,
+};
 
 /// The function that enters the core.
 pub(super) static GATE: AtomicU64 = AtomicU64::new(0);
@@ -30,7 +32,46 @@ pub fn attach() {
 
 #[inline]
 pub fn current_thread() -> ThreadId {
-    let span = super::stack_pointer() & !(STACK_SPAN - 1);
-    // SAFETY: code runs only on stacks that the core has bound, and it writes this header first.
-    unsafe { *((span + STACK_HEADER) as *const ThreadId) }
+    // SAFETY: whoever starts code on a stack writes this header first: the core, or a vTask.
+    unsafe { *(in_stack(STACK_HEADER) as *const ThreadId) }
+}
+
+#[inline(always)]
+fn in_stack(offset: u64) -> u64 {
+    (super::stack_pointer() & !(STACK_SPAN - 1)) + offset
+}
+
+#[inline(always)]
+pub fn stack_pulse() -> &'static AtomicU32 {
+    // SAFETY: it is part of the header, and callers keep it no longer than they are on this stack.
+    unsafe { &*(in_stack(STACK_PULSE) as *const AtomicU32) }
+}
+
+/// The half of the stack's header that the core leaves alone.
+#[inline(always)]
+pub fn stack_word() -> &'static AtomicU64 {
+    // SAFETY: as above.
+    unsafe { &*(in_stack(STACK_HEADER + 8) as *const AtomicU64) }
+}
+
+/// Threads that are in the domain together have different ones, and mostly close ones.
+#[inline(always)]
+pub fn stack_number() -> usize {
+    (super::stack_pointer() / STACK_SPAN) as usize
+}
+
+/// The stacks of the core's threads lie below the heap.
+#[inline(always)]
+pub fn is_user_thread() -> bool {
+    super::stack_pointer() % AREA_SIZE >= HEAP_OFFSET
+}
+
+/// False in the core's image, which then links none of their code.
+#[inline(always)]
+pub fn has_channels() -> bool {
+    // SAFETY: `serve!` defines it, with this type.
+    unsafe extern "Rust" {
+        safe static TESSERA_HAS_CHANNELS: bool;
+    }
+    TESSERA_HAS_CHANNELS
 }

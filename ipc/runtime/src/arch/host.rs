@@ -3,7 +3,7 @@
 extern crate std;
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tessera_abi::call::{Header, Op, Reply, Slot};
 use tessera_abi::info::Info;
@@ -41,6 +41,49 @@ pub fn current_thread() -> ThreadId {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     std::thread_local!(static ID: u32 = NEXT.fetch_add(1, Relaxed));
     ThreadId(ID.with(|id| *id))
+}
+
+pub fn relax() {
+    std::thread::yield_now();
+}
+
+pub fn has_channels() -> bool {
+    false
+}
+
+pub fn is_user_thread() -> bool {
+    false
+}
+
+pub fn stack_number() -> usize {
+    current_thread().0 as usize
+}
+
+/// The rest is for channels and user threads, neither of which can be made without a core.
+const NO_CORE: &str = "the host has no stacks of the core's";
+
+pub fn stack_pointer() -> u64 {
+    unreachable!("{NO_CORE}")
+}
+
+pub fn stack_pulse() -> &'static AtomicU32 {
+    unreachable!("{NO_CORE}")
+}
+
+pub fn stack_word() -> &'static AtomicU64 {
+    unreachable!("{NO_CORE}")
+}
+
+/// # Safety
+/// None here; it has the signature of the real one.
+pub unsafe fn switch(_: *mut u64, _: u64) {
+    unreachable!("{NO_CORE}")
+}
+
+/// # Safety
+/// As for [`switch`].
+pub unsafe fn begin(_: *mut u64, _: u64, _: extern "C" fn() -> !) {
+    unreachable!("{NO_CORE}")
 }
 
 pub fn ticks() -> u64 {

@@ -35,11 +35,52 @@ pub(super) unsafe extern "C" fn trap_gate() {
 }
 
 #[inline(always)]
-pub(super) fn stack_pointer() -> u64 {
+pub fn stack_pointer() -> u64 {
     let sp;
     // SAFETY: only reads a register.
     unsafe { asm!("mov {}, rsp", out(reg) sp, options(pure, nomem, nostack, preserves_flags)) };
     sp
+}
+
+/// For each turn of a loop that polls. Under `-icount` it is also what lets another core run.
+#[inline(always)]
+pub fn relax() {
+    core::hint::spin_loop();
+}
+
+/// Pushes what a call must keep, leaves the stack pointer at `rdi`, and takes `rsi`.
+macro_rules! leave_stack {
+    () => {
+        ".irp kept, rbp, rbx, r12, r13, r14, r15
+        push \\kept
+        .endr
+        mov [rdi], rsp
+        mov rsp, rsi"
+    };
+}
+
+/// Leaves this stack, in a state that it puts in `save`, for one that has been left so.
+///
+/// # Safety
+/// `to` must have been saved by this or [`begin`], and not been used since.
+#[unsafe(naked)]
+pub unsafe extern "C" fn switch(save: *mut u64, to: u64) {
+    naked_asm!(
+        leave_stack!(),
+        ".irp kept, r15, r14, r13, r12, rbx, rbp",
+        "pop \\kept",
+        ".endr",
+        "ret"
+    )
+}
+
+/// As [`switch`], to a new stack on which it calls `main`.
+///
+/// # Safety
+/// `top` must be the aligned end of a stack that nothing else uses.
+#[unsafe(naked)]
+pub unsafe extern "C" fn begin(save: *mut u64, top: u64, main: extern "C" fn() -> !) {
+    naked_asm!(leave_stack!(), "xor ebp, ebp", "call rdx")
 }
 
 #[inline]

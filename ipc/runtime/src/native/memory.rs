@@ -137,6 +137,19 @@ pub fn unmap(
     collect(Op::Unmap, space, range, [0, 0], |_, frames| each(frames))
 }
 
+/// Unmaps pages until one cannot be written, or `into` is full. Returns where it stopped, and how many
+/// frames it has put there.
+pub fn unmap_writable(
+    space: SpaceId,
+    range: Range<u64>,
+    into: &mut [Frame],
+) -> Result<(u64, usize), Errno> {
+    let words =
+        [space.0.into(), range.start, range.end, into.as_mut_ptr() as u64, into.len() as u64];
+    // SAFETY: the core writes only to `into`.
+    unsafe { call(Op::UnmapWritable, words) }.map(|reply| (reply.value, reply.extra() as usize))
+}
+
 /// Hands `each` stretches of a range that hold all of its mapped pages: an address, and the frames
 /// from there on, with [`Frame::NONE`] for gaps.
 pub fn survey(

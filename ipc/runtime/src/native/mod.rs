@@ -183,6 +183,41 @@ pub mod power {
     }
 }
 
+pub mod energy {
+    use super::{Errno, Op, simple};
+
+    /// Waits until a tick finds some core busy.
+    pub fn await_work() -> Result<(), Errno> {
+        simple(Op::AwaitWork, []).map(drop)
+    }
+}
+
+pub mod counters {
+    use tessera_abi::call::LockUse;
+
+    use super::{Errno, Op, call, simple};
+
+    /// Forgets all locks and starts counting, or stops. Returns how many uses have found no room.
+    /// `EINVAL` in a kernel without the feature `lock-counters`.
+    pub fn count_locks(on: bool) -> Result<u64, Errno> {
+        simple(Op::CountLocks, [on.into()]).map(|reply| reply.value)
+    }
+
+    /// One of the locks that have been taken meanwhile.
+    pub fn lock_use(nth: u64) -> Result<Option<LockUse>, Errno> {
+        let mut found: LockUse = zerocopy::FromZeros::new_zeroed();
+        // SAFETY: the core writes only to `found`.
+        let reply = unsafe { call(Op::LockUse, [nth, &raw mut found as u64]) }?;
+        Ok((reply.value != 0).then_some(found))
+    }
+
+    #[cfg(feature = "lock-counters")]
+    pub(crate) fn note_lock(address: u64, site: &core::panic::Location) {
+        let (file, line) = (site.file(), site.line().into());
+        let _ = simple(Op::NoteLock, [address, file.as_ptr() as u64, file.len() as u64, line]);
+    }
+}
+
 pub mod clock {
     use super::{Errno, Op, simple};
 

@@ -127,7 +127,11 @@ fn reporting(
 }
 
 pub fn unmap(request: Request) -> Result<Reply> {
-    reporting(request, space::Space::unmap)
+    reporting(request, space::Space::unmap::<false>)
+}
+
+pub fn unmap_writable(request: Request) -> Result<Reply> {
+    reporting(request, space::Space::unmap::<true>)
 }
 
 pub fn survey(request: Request) -> Result<Reply> {

@@ -1,6 +1,8 @@
 //! Calls on the core's own objects. Each checks all of its words before it changes anything.
 
 mod capabilities;
+mod channels;
+mod counters;
 mod devices;
 mod memory;
 mod system;
@@ -75,6 +77,14 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         UpdateThreads => threads::update,
         Recall => threads::recall,
         ExtendBudgets => threads::extend_budgets,
+        BindCore => threads::bind_core,
+        AwaitWork => threads::await_work,
+        CreateChannel => channels::create,
+        CloseChannel => channels::close,
+        JoinChannel => channels::join,
+        NoteLock => counters::note_lock,
+        CountLocks => counters::count_locks,
+        LockUse => counters::lock_use,
         Inspect => capabilities::inspect,
         Grant => capabilities::grant,
         Revoke => capabilities::revoke,
@@ -98,6 +108,7 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         Watch => system::watch,
         LastEnd => system::last_end,
         Grow => system::grow,
+        GrowStack => system::grow_stack,
         Log => system::log,
         Abort => system::abort,
         Start => system::start,
@@ -122,6 +133,7 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         SpaceDestroy => memory::destroy_space,
         Map => memory::map,
         Unmap => memory::unmap,
+        UnmapWritable => memory::unmap_writable,
         Share => memory::share,
         Protect => memory::protect,
         Move => memory::move_pages,

@@ -16,6 +16,10 @@ pub fn grow(request: Request) -> Result<Reply> {
     request.caller.grow(request.words()[0]).map(value)
 }
 
+pub fn grow_stack(request: Request) -> Result<Reply> {
+    request.caller.grow_stack().map(value)
+}
+
 /// The start of the bytes that a call's first two words name.
 fn bytes<'a>(
     request: Request,

@@ -13,7 +13,7 @@ use super::{DONE, Request, narrow, value};
 use crate::domain::Domain;
 use crate::thread::{self, Body, Thread, Unstarted, current};
 use crate::wait::{self, Key};
-use crate::{Result, ceilings, copy, lifecycle, sched, token, watchdog};
+use crate::{Result, ceilings, channels, copy, lifecycle, sched, token, watchdog};
 
 fn thread(word: u64) -> Result<&'static Thread> {
     thread::get(ThreadId(narrow(word)?))
@@ -43,6 +43,9 @@ fn word(domain: &Domain, address: u64, expected: u64) -> Result<(Key, impl Fn() 
 pub fn wait(request: Request) -> Result<Reply> {
     let &[address, expected, deadline, kind, ..] = request.words();
     let (mode, (key, check)) = (mode(kind)?, word(request.caller, address, expected)?);
+    let channel = channels::containing(request.caller, address);
+    let key = channel.map_or(key, |(_, key)| key);
+    let check = || channel.map_or(Ok(()), |(index, _)| channels::check_open(index)).and(check());
     let wait = || wait::wait(key, wait::ANY, mode, Instant(deadline), check);
     wait::unless_changed(watchdog::patiently(watchdog::is_near(Instant(deadline)), wait))
         .map(|()| DONE)
@@ -50,7 +53,9 @@ pub fn wait(request: Request) -> Result<Reply> {
 
 pub fn wake(request: Request) -> Result<Reply> {
     let &[address, count, ..] = request.words();
-    Ok(value(wait::wake(Key::in_domain(request.caller, address), count as usize, wait::ANY) as u64))
+    let shared = channels::containing(request.caller, address).map(|(_, key)| key);
+    let key = shared.unwrap_or_else(|| Key::in_domain(request.caller, address));
+    Ok(value(wait::wake(key, count as usize, wait::ANY) as u64))
 }
 
 /// Tags that tell a waiter for a worker from one for a lock.
@@ -121,6 +126,25 @@ pub fn spawn(request: Request) -> Result<Reply> {
     let id = thread.id();
     thread.launch(Body::Service(request.caller, lifecycle::life(request.caller), argument));
     Ok(value(id.0))
+}
+
+pub fn bind_core(request: Request) -> Result<Reply> {
+    let (me, domain, core) = (current(), request.caller, request.words()[0]);
+    let mask = (core < hal::cpu_count() as u64).then(|| 1 << core).ok_or(Error::Invalid)?;
+    if !me.belongs_to(domain) {
+        return Err(Error::Denied);
+    }
+    if me.vtask.load(Relaxed) != 0 || domain.vtasks.fetch_or(mask, SeqCst) & mask != 0 {
+        return Err(Error::Busy);
+    }
+    me.vtask.store(mask, Relaxed);
+    me.record.affinity.store(mask, Relaxed);
+    sched::reconsider(me);
+    Ok(DONE)
+}
+
+pub fn await_work(_: Request) -> Result<Reply> {
+    watchdog::patiently(true, sched::energy::await_work).map(|()| DONE)
 }
 
 pub fn interrupt(request: Request) -> Result<Reply> {

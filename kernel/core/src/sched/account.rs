@@ -1,4 +1,4 @@
-//! Charging time to the running thread.
+//! Charging time and energy to the running thread.
 //!
 //! Reading the clock at every trap would cost too much, so each tick samples whether the thread is in
 //! its application or in the system, and the time until the next tick counts as that.
@@ -10,7 +10,8 @@ use tessera_abi::call::DEFAULT_WEIGHT;
 use tessera_abi::token::ThreadRecord;
 use tessera_hal::Cpu;
 
-use super::queue::CORES;
+use super::priority;
+use super::queue::{self, CORES, Core};
 use crate::thread::{Thread, current};
 use crate::time;
 
@@ -30,6 +31,12 @@ fn revise(record: &ThreadRecord, change: impl FnOnce()) {
     record.version.store(version.wrapping_add(2), Release);
 }
 
+/// Sets the rate at which the running thread's energy counts from now on.
+#[inline(always)]
+pub fn meter(record: &ThreadRecord, core: &Core) {
+    record.power.store(core.energy.get().map_or(0, |model| model.power.load(Relaxed)), Relaxed);
+}
+
 /// Brings the running thread's accounts up to now. With `leaving`, its clock then stops.
 #[inline]
 pub fn charge(me: &Thread, cpu: &Cpu, leaving: bool) {
@@ -47,9 +54,17 @@ pub fn charge(me: &Thread, cpu: &Cpu, leaving: bool) {
             add(&record.system_time, ran);
             cpu.count(|counters| &counters.system_time, ran);
         }
+        if let power @ 1.. = record.power.load(Relaxed) {
+            let energy = ran.saturating_mul(power.into()) / 1_000_000;
+            add(&record.energy, energy);
+            cpu.count(|counters| &counters.energy, energy);
+        }
+        if !leaving {
+            meter(record, core);
+        }
     });
     add(&me.sched.turn_used, ran);
-    let weight = u64::from(record.weight.load(Relaxed).max(1));
+    let weight = u64::from(queue::load_of(me, priority(me)).max(1));
     add(&me.sched.virtual_time, ran * u64::from(DEFAULT_WEIGHT) / weight);
 }
 

@@ -5,6 +5,7 @@
 
 pub mod account;
 mod balance;
+pub mod energy;
 mod queue;
 
 use core::ptr;
@@ -39,6 +40,9 @@ pub struct State {
     /// On the scale of the core `home`.
     virtual_time: AtomicU64,
     home: AtomicU8,
+    /// The virtual time that it has skipped, while it is lent a class.
+    debt: AtomicU64,
+    demand: energy::Demand,
     /// Nanoseconds on a core since it last went to the back of a queue.
     turn_used: AtomicU64,
     idle: bool,
@@ -54,6 +58,8 @@ impl State {
             queued_load: AtomicU32::new(0),
             virtual_time: AtomicU64::new(0),
             home: AtomicU8::new(0),
+            debt: AtomicU64::new(0),
+            demand: energy::Demand::default(),
             turn_used: AtomicU64::new(0),
             idle,
         }
@@ -67,18 +73,21 @@ pub struct Settings {
     affinity: u32,
     weight: u32,
     turn: u32,
+    demand: u32,
 }
 
 impl Settings {
     pub fn at(priority: u8) -> Self {
         let turn = TICK_NANOS as u32;
-        Self { priority: priority.into(), affinity: all_cores(), weight: DEFAULT_WEIGHT, turn }
+        let (priority, affinity) = (priority.into(), all_cores());
+        Self { priority, affinity, weight: DEFAULT_WEIGHT, turn, demand: 0 }
     }
 
-    pub fn of(ThreadRecord { priority, affinity, weight, turn, .. }: &ThreadRecord) -> Self {
+    pub fn of(thread: &Thread) -> Self {
+        let ThreadRecord { priority, affinity, weight, turn, .. } = thread.record;
         let [priority, affinity, weight, turn] =
             [priority, affinity, weight, turn].map(|field| field.load(Relaxed));
-        Self { priority, affinity, weight, turn }
+        Self { priority, affinity, weight, turn, demand: thread.sched.demand.last() }
     }
 }
 
@@ -94,6 +103,7 @@ enum Reason {
 pub fn set_up() -> Option<()> {
     for (index, core) in CORES.iter().enumerate().take(hal::cpu_count()) {
         token::record::<tessera_abi::token::Counters>(index as u32)?;
+        core.energy.set(Some(token::record(index as u32)?));
         queue::lock(index).reserve();
         core.idle.set(Some(Thread::create(true)?));
     }
@@ -124,10 +134,13 @@ pub fn reset(thread: &Thread, settings: Settings) {
         &record.waits,
         &record.preemptions,
         &record.faults,
+        &record.energy,
         &thread.sched.turn_used,
+        &thread.sched.debt,
     ]
     .into_iter()
     .for_each(|account| account.store(0, Relaxed));
+    thread.sched.demand.start(settings.demand);
     queue::start_level(thread, Cpu::current().index());
 }
 
@@ -272,13 +285,22 @@ pub fn is_busy(cpu: usize) -> bool {
     CORES[cpu].running.load(Relaxed) != 0
 }
 
+/// Comes before the wake-ups of every interrupt.
+#[inline]
+pub fn begin_interrupt() {
+    CORES[Cpu::current().index()].is_interrupted.store(true, Relaxed);
+}
+
 /// Follows every interrupt: decides whether the running thread should make way.
 pub fn review(ticked: bool) {
     let cpu = Cpu::current();
     let (me, core) = (current(), &CORES[cpu.index()]);
     core.interrupts.fetch_add(1, SeqCst);
+    cpu.count(|counters| &counters.interrupts, 1);
+    core.is_interrupted.store(false, Relaxed);
     core.ticked.store(ticked, Relaxed);
-    if me.sched.idle {
+    // If a wake-up has decided that already, the switch comes next.
+    if me.sched.idle || !ticked && core.preempt.load(Relaxed) {
         return;
     }
     account::charge(me, cpu, false);
@@ -286,6 +308,7 @@ pub fn review(ticked: bool) {
         // If it was in its application after all, `account::interrupted_application` comes next.
         me.record.in_system.store(1, Relaxed);
         balance::shed(cpu.index());
+        energy::tick(me, cpu.index());
     }
     let mut queue = queue::lock(cpu.index());
     queue.set_running(Some(me));
@@ -318,12 +341,13 @@ fn schedule(me: &'static Thread, reason: Reason) {
     // Before it is queued, after which another core may charge it.
     account::charge(me, cpu, true);
     let runnable = reason != Reason::Sleep;
-    let stays = runnable && may_run_on(me, index);
+    let stays = runnable && may_run_on(me, index) && !core.evict.load(Relaxed);
     if runnable && !stays {
         enqueue(me);
     }
     let mut queue = queue::lock(index);
     core.preempt.store(false, Relaxed);
+    core.evict.store(false, Relaxed);
     if stays {
         if reason == Reason::Yield {
             queue.push_behind(me);
@@ -376,6 +400,7 @@ fn schedule(me: &'static Thread, reason: Reason) {
 pub fn resume(me: &Thread) {
     let cpu = Cpu::current();
     me.record.cpu.store(cpu.index() as u32, SeqCst);
+    account::meter(me.record, &CORES[cpu.index()]);
     me.record.running_since.store(CORES[cpu.index()].charged_at.load(Relaxed), Relaxed);
     me.record.blocked.store(0, Relaxed);
     me.domain().activate(me, cpu);

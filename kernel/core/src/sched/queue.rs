@@ -1,13 +1,18 @@
 //! A core's run queue, and the rules for whose turn it is.
 //!
-//! At the default priority, threads share the core by weight. Each has a *virtual time*, which grows
-//! with its time on a core divided by its weight, and the least goes first.
+//! At the fair priorities, threads share the core by weight. Each has a *virtual time*, which grows
+//! with its time on a core divided by its weight, and the least goes first. The priority is then a
+//! *class*, which scales the weight and says how far behind the others a thread may be when it wakes.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use tessera_abi::call::{DEFAULT_PRIORITY, DEFAULT_WEIGHT, TICK_NANOS};
+use tessera_abi::call::{
+    BACKGROUND_CUT, BACKGROUND_PRIORITY, DEFAULT_PRIORITY, DEFAULT_WEIGHT, INTERACTIVE_BOOST,
+    INTERACTIVE_PRIORITY, TICK_NANOS, is_fair,
+};
 use tessera_abi::layout::MAX_CPUS;
+use tessera_abi::token::Energy;
 use tessera_hal::{SpinGuard, SpinLock, StaticRef};
 use tessera_structures::list::Links;
 use tessera_structures::run_queue::{Position, RunQueue};
@@ -15,7 +20,8 @@ use tessera_structures::run_queue::{Position, RunQueue};
 use super::{NOT_QUEUED, priority};
 use crate::thread::{self, Thread};
 
-/// How far behind the others a thread may be when it wakes, which is what lets it run at once.
+/// How far behind the others a thread may be when it wakes, which is what lets it run at once. An
+/// interactive one may be twice as far, and one in the background not at all.
 const SLEEPER_CREDIT: u64 = 3_000_000;
 /// How far ahead a running thread must be to make way.
 const GRANULARITY: u64 = 1_000_000;
@@ -28,7 +34,6 @@ pub struct Queue {
     ready: RunQueue,
     /// The virtual time of the running thread, when it was last charged.
     running_time: u64,
-    running_load: u32,
 }
 
 /// Other cores read the atomics without the lock, as hints.
@@ -39,35 +44,87 @@ pub struct Core {
     pub running: AtomicU32,
     /// The sum of the weights of the threads that are queued or running.
     pub load: AtomicU32,
+    /// The running thread's part of that.
+    running_load: AtomicU32,
     /// Follows the least virtual time here, and never goes back.
     floor: AtomicU64,
     /// The running thread should make way at its next chance.
     pub preempt: AtomicBool,
+    /// It should then go to another core.
+    pub evict: AtomicBool,
+    /// An interrupt is waking threads.
+    pub is_interrupted: AtomicBool,
     /// The last interrupt was a tick.
     pub ticked: AtomicBool,
     pub interrupts: AtomicU32,
     /// When the running thread was last charged.
     pub charged_at: AtomicU64,
     pub idle: StaticRef<Thread>,
+    pub energy: StaticRef<Energy>,
 }
 
 pub static CORES: [Core; MAX_CPUS] = [const {
     Core {
-        queue: SpinLock::new(Queue { ready: RunQueue::EMPTY, running_time: 0, running_load: 0 }),
+        queue: SpinLock::new(Queue { ready: RunQueue::EMPTY, running_time: 0 }),
         running: AtomicU32::new(0),
         load: AtomicU32::new(0),
-        floor: AtomicU64::new(SLEEPER_CREDIT),
+        running_load: AtomicU32::new(0),
+        floor: AtomicU64::new(2 * SLEEPER_CREDIT),
         preempt: AtomicBool::new(false),
+        evict: AtomicBool::new(false),
+        is_interrupted: AtomicBool::new(false),
         ticked: AtomicBool::new(false),
         interrupts: AtomicU32::new(0),
         charged_at: AtomicU64::new(0),
         idle: StaticRef::none(),
+        energy: StaticRef::none(),
     }
 }; _];
 
+impl Core {
+    /// Whether threads wait here behind a running one. An idle core is about to run what it has.
+    #[inline]
+    pub fn has_spare(&self) -> bool {
+        self.running.load(Relaxed) != 0
+            && self.load.load(Relaxed) != self.running_load.load(Relaxed)
+    }
+}
+
+/// At a fair priority, this is its weight in that class. Never 0.
 #[inline]
 pub fn load_of(thread: &Thread, priority: u8) -> u32 {
-    if priority == DEFAULT_PRIORITY { thread.record.weight.load(Relaxed) } else { UNFAIR_LOAD }
+    let weight = thread.record.weight.load(Relaxed);
+    if priority == DEFAULT_PRIORITY { weight } else { unusual_load(weight, priority) }
+}
+
+#[cold]
+fn unusual_load(weight: u32, priority: u8) -> u32 {
+    match priority {
+        BACKGROUND_PRIORITY => weight.div_ceil(BACKGROUND_CUT),
+        INTERACTIVE_PRIORITY => weight * INTERACTIVE_BOOST,
+        _ => UNFAIR_LOAD,
+    }
+}
+
+/// The least virtual time that a thread of this class may have.
+#[inline]
+fn least_time(floor: u64, class: u8) -> u64 {
+    floor - u64::from(class - BACKGROUND_PRIORITY) * SLEEPER_CREDIT
+}
+
+/// The holder of a lock goes first like a sleeper of the class that it is lent, and owes the time that
+/// it skips until it has its own class again. Returns its virtual time.
+#[cold]
+fn settle_debt(thread: &Thread, class: u8, time: u64, floor: u64) -> u64 {
+    let debt = &thread.sched.debt;
+    if u32::from(class) == thread.record.priority.load(Relaxed) {
+        time + debt.swap(0, Relaxed)
+    } else if debt.load(Relaxed) == 0 {
+        debt.store(time.saturating_sub(least_time(floor, class)).max(1), Relaxed);
+        0
+    } else {
+        time
+    }
 }
 
 /// Gives a new thread no advantage, and no handicap.
@@ -101,7 +158,7 @@ impl Locked {
 
     /// The thread's virtual time, on this core's scale.
     #[inline]
-    fn adopt(&self, thread: &Thread) -> u64 {
+    fn adopt(&self, thread: &Thread, class: u8, weight: u32) -> u64 {
         let (state, floor) = (&thread.sched, self.core.floor.load(Relaxed));
         let (home, mut time) =
             (usize::from(state.home.load(Relaxed)), state.virtual_time.load(Relaxed));
@@ -109,10 +166,12 @@ impl Locked {
             time = (time + floor).saturating_sub(CORES[home % MAX_CPUS].floor.load(Relaxed));
             state.home.store(self.cpu as u8, Relaxed);
         }
+        if u64::from(state.inherited.load(Relaxed)) | state.debt.load(Relaxed) != 0 {
+            time = settle_debt(thread, class, time, floor);
+        }
         // Fair turns never take it further ahead than this, though time at another priority may.
-        let lead = 2 * TICK_NANOS * u64::from(DEFAULT_WEIGHT)
-            / u64::from(thread.record.weight.load(Relaxed).max(1));
-        time = time.max(floor - SLEEPER_CREDIT).min(floor + 2 * GRANULARITY + lead);
+        let lead = 2 * TICK_NANOS * u64::from(DEFAULT_WEIGHT) / u64::from(weight.max(1));
+        time = time.max(least_time(floor, class)).min(floor + 2 * GRANULARITY + lead);
         state.virtual_time.store(time, Relaxed);
         time
     }
@@ -121,13 +180,13 @@ impl Locked {
     #[inline]
     pub fn push(&mut self, thread: &Thread, position: Position) -> u8 {
         let (priority, state) = (priority(thread), &thread.sched);
-        if priority == DEFAULT_PRIORITY {
-            let time = self.adopt(thread);
+        let load = load_of(thread, priority);
+        if is_fair(priority) {
+            let time = self.adopt(thread, priority, load);
             self.queue.ready.push_fair(thread.id, time);
         } else {
             self.queue.ready.push(&LINKS, thread.id, priority, position);
         }
-        let load = load_of(thread, priority);
         self.add_load(load);
         state.queued_load.store(load, Relaxed);
         state.queued_priority.store(priority, Relaxed);
@@ -156,7 +215,7 @@ impl Locked {
 
     /// Lets a queued thread go next, once, whatever its virtual time.
     pub fn favour(&mut self, thread: &Thread) {
-        if self.holds(thread) && thread.sched.queued_priority.load(Relaxed) == DEFAULT_PRIORITY {
+        if self.holds(thread) && is_fair(thread.sched.queued_priority.load(Relaxed)) {
             self.queue.ready.remove(&LINKS, thread.id, DEFAULT_PRIORITY);
             self.queue.ready.push_fair(thread.id, 0);
         }
@@ -179,8 +238,8 @@ impl Locked {
         if let Some(thread) = thread {
             let priority = priority(thread);
             (running, load) = (u32::from(priority) + 1, load_of(thread, priority));
-            if priority == DEFAULT_PRIORITY {
-                let time = self.adopt(thread);
+            if is_fair(priority) {
+                let time = self.adopt(thread, priority, load);
                 self.queue.running_time = time;
                 let least = self.queue.ready.earliest().map_or(time, |other| other.min(time));
                 if least > self.core.floor.load(Relaxed) {
@@ -189,11 +248,11 @@ impl Locked {
             }
         }
         self.core.running.store(running, Relaxed);
-        self.add_load(load.wrapping_sub(self.queue.running_load));
-        self.queue.running_load = load;
+        self.add_load(load.wrapping_sub(self.core.running_load.load(Relaxed)));
+        self.core.running_load.store(load, Relaxed);
     }
 
-    /// Whether a thread of this priority goes before the running one, whatever their turns.
+    /// Whether the running thread is of a lower priority or class than this.
     #[inline]
     pub fn is_urgent(&self, priority: u8) -> bool {
         u32::from(priority) >= self.core.running.load(Relaxed)
@@ -202,14 +261,13 @@ impl Locked {
     /// Whether the running thread should make way. With `turn_over`, also for one that is its equal.
     pub fn is_outranked(&self, turn_over: bool) -> bool {
         let Some(highest) = self.queue.ready.highest() else { return false };
-        match (u32::from(highest) + 1).cmp(&self.core.running.load(Relaxed)) {
-            core::cmp::Ordering::Equal if highest == DEFAULT_PRIORITY => self
-                .queue
-                .ready
-                .earliest()
-                .is_some_and(|time| time + GRANULARITY < self.queue.running_time),
-            core::cmp::Ordering::Equal => turn_over,
-            order => order.is_gt(),
+        let Some(running) = (self.core.running.load(Relaxed) as u8).checked_sub(1) else {
+            return true;
+        };
+        if is_fair(highest) && is_fair(running) {
+            let earliest = self.queue.ready.earliest();
+            return earliest.is_some_and(|time| time + GRANULARITY < self.queue.running_time);
         }
+        highest > running || highest == running && turn_over
     }
 }

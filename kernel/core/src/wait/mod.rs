@@ -25,11 +25,16 @@ pub struct Key {
 impl Key {
     pub(crate) const CONSOLE: Self = Self { object: u64::MAX, offset: 0 };
     pub(crate) const FAULTS: Self = Self { object: u64::MAX, offset: 1 };
+    pub(crate) const WORK: Self = Self { object: u64::MAX, offset: 2 };
     pub(crate) const MEMORY: Self = Self { object: u64::MAX - 1, offset: 0 };
 
     pub(crate) fn in_domain(domain: &Domain, address: u64) -> Self {
         let id = if Guard::WaitKeys.is_on() { domain.id as u64 } else { 0 };
         Self { object: 1 << 63 | id, offset: address }
+    }
+
+    pub(crate) fn in_channel(index: usize, offset: u64) -> Self {
+        Self { object: 3 << 62 | index as u64, offset }
     }
 
     fn is_in_domain(self) -> bool {

@@ -54,6 +54,21 @@ fn no_device_tree_gives_two_containers_one_page() {
 }
 
 #[test]
+fn no_device_tree_puts_a_core_in_two_clusters() {
+    let tree = crate::processors::tests::big_and_little();
+    fuzz(1000, |mutator| {
+        let mut blob = tree.clone();
+        mutator.overwrite(&mut blob);
+        let clusters = crate::processors::survey(&blob).unwrap_or_default();
+        clusters.iter().fold(0, |taken, cluster| {
+            assert!(cluster.cores != 0 && cluster.cores & taken == 0);
+            assert!(cluster.points().is_sorted_by(|a, b| a.kilohertz < b.kilohertz));
+            taken | cluster.cores
+        }) != 0
+    });
+}
+
+#[test]
 fn no_acpi_table_gives_two_containers_one_page() {
     let host = [&0xb000_0000_u64.to_le_bytes()[..], &[0, 0, 0, 255, 0, 0, 0, 0]].concat();
     let (mcfg, bus) = ([&b"MCFG\x3c\0\0\0"[..], &[0; 36], &host].concat(), plain_bus());

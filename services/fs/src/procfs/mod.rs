@@ -4,6 +4,7 @@ mod maps;
 mod memory;
 mod mounts;
 mod process;
+mod scheduling;
 mod settings;
 mod status;
 pub mod system;
@@ -49,13 +50,19 @@ static SYSTEM: &[Item] = &[
     Item::file("stat", system::stat),
     Item::file("swaps", system::swaps),
     Item::directory("sys", settings::ALL),
-    Item::directory("tessera", &[Item::file("counters", system::counters)]),
+    Item::directory("tessera", OWN),
     Item::link("thread-self", |fs, _| {
         fs.processes.current().map(|(pid, tid)| path(format!("{}/task/{tid}", pid.0)))
     }),
     Item::file("uptime", system::uptime),
     Item::file("version", system::version),
     Item::file("vmstat", system::vmstat),
+];
+
+static OWN: &[Item] = &[
+    Item::file("cores", scheduling::cores),
+    Item::file("counters", system::counters),
+    Item::setting("locks", scheduling::locks, scheduling::count_locks).private(),
 ];
 
 static PROCESSES: Family = Family {
@@ -80,6 +87,7 @@ static TASK: &[Item] = &[
     Item::file("cmdline", process::cmdline),
     Item::setting("comm", process::comm, process::set_comm).open_to_insiders(),
     Item::link("cwd", process::cwd).guarded(inspection),
+    Item::file("energy", scheduling::energy),
     Item::file("environ", process::environ).private().guarded(inspection),
     Item::link("exe", process::exe).guarded(inspection),
     Item::family("fd", &[], &DESCRIPTORS).private().open_to_insiders(),
@@ -92,6 +100,7 @@ static TASK: &[Item] = &[
     Item::directory("net", crate::network::TABLES),
     Item::file("oom_score", status::oom_score),
     Item::setting("oom_score_adj", process::oom_score_adj, process::set_oom_score_adj),
+    Item::setting("qos", scheduling::class, scheduling::set_class),
     Item::link("root", process::root).guarded(inspection),
     Item::file("smaps", maps::smaps).guarded(inspection),
     Item::file("smaps_rollup", maps::smaps_rollup).guarded(inspection),

@@ -92,6 +92,7 @@ static KERNEL: &[Item] = &[
     constant!("pid_max", PID_LIMIT),
     Item::directory("random", RANDOM),
     constant!("randomize_va_space", 2),
+    Item::setting("sched_energy_aware", crate::power::steers, crate::power::set_steering),
     Item::file("sem", |_, _, text| {
         let (size, sets) = (sysv::MAX_SET_SIZE, sysv::MAX_SETS);
         writeln!(text, "{size}\t{}\t{}\t{sets}", size * sets, sysv::MAX_OPERATIONS)

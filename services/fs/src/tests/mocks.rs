@@ -26,7 +26,7 @@ pub struct Peers(Mutex<State>);
 pub struct State {
     pub allocated: u32,
     pub released: Vec<u32>,
-    pub adopted: Vec<(Frame, u32)>,
+    pub adopted: Vec<(u64, Frame, u32)>,
     pub objects: u32,
     /// The page cache's frames, and how many it may have unless that is 0.
     pub cached: BTreeSet<u32>,
@@ -129,8 +129,8 @@ impl Frames for Peers {
         Err(Errno::ENOSYS)
     }
 
-    fn object_adopt(&self, _: ObjectId, first: Frame, count: u32) -> Result<()> {
-        self.state().adopted.push((first, count));
+    fn object_adopt(&self, _: ObjectId, page: u64, first: Frame, count: u32) -> Result<()> {
+        self.state().adopted.push((page, first, count));
         Ok(())
     }
 
@@ -185,6 +185,10 @@ impl ProcessInfo for Peers {
     }
 
     fn rename(&self, _: Name, _: Pid, _: &[u8]) -> Result<()> {
+        Err(Errno::ENOSYS)
+    }
+
+    fn set_class(&self, _: Pid, _: bool, _: tessera_interfaces::processes::Class) -> Result<()> {
         Err(Errno::ENOSYS)
     }
 

@@ -77,10 +77,27 @@ fn an_archived_file_keeps_its_frames_until_its_last_use() {
     let state = c.peers.state();
     assert_eq!(state.objects, 0);
     if cfg!(feature = "shared-page-cache") {
-        assert_eq!((&state.released[..], &state.adopted[..]), (&[100][..], &[(Frame(101), 2)][..]));
+        assert_eq!(state.released, [100]);
+        assert_eq!(state.adopted, [(0, Frame(101), 2)]);
     } else {
         assert_eq!(state.released, [100, 101, 102]);
     }
+}
+
+#[test]
+#[cfg(feature = "shared-page-cache")]
+fn a_file_hands_its_frames_to_mem_when_it_is_first_mapped() {
+    let c = Client::new(&["f"]);
+    let file = c.open("f", OpenFlags::READ_WRITE).unwrap();
+    for (page, count) in [(14, 3), (1 << 20, 1), (17, 1)] {
+        c.fs.allocate(file, 0, page * 4096, count * 4096, u64::MAX).unwrap();
+    }
+    assert_eq!(c.stat("f").unwrap().blocks, 5 * 8);
+    assert_eq!(c.peers.state().objects, 0);
+    attach(c, "f");
+    let state = c.peers.state();
+    assert_eq!(state.adopted, [(14, Frame(1), 3), (17, Frame(5), 1), (1 << 20, Frame(4), 1)]);
+    assert_eq!(state.released, []);
 }
 
 #[test]

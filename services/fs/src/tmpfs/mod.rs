@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod directory;
+mod index;
 mod names;
 mod pages;
 mod regular;

@@ -1,7 +1,8 @@
 //! Which frame holds each page of a file.
 //!
 //! A file from the root archive starts as one run of frames, and stays so until that will not do.
-//! After that the index is fs's own, or with `shared-page-cache` mem's object.
+//! After that fs has an index of them. With `shared-page-cache`, mem's object takes them over when
+//! the file is first mapped: until then, reads and overwrites need nothing from mem.
 
 use alloc::sync::Arc;
 use core::ops::Range;
@@ -12,6 +13,7 @@ use tessera_runtime::abi::layout::PAGE_SIZE;
 use tessera_runtime::account::{self, Tally};
 use tessera_runtime::{Errno, Frame};
 
+use super::index::Index;
 use super::space::Space;
 use crate::{FrameSource, budget, pager};
 
@@ -54,8 +56,7 @@ pub struct Pages {
     /// Pages 0 on. While it has any, the index has none.
     run: Run,
     object: Option<ObjectId>,
-    #[cfg(not(feature = "shared-page-cache"))]
-    index: private::Index,
+    index: Index,
 }
 
 impl Pages {
@@ -71,8 +72,7 @@ impl Pages {
             size,
             run,
             object: None,
-            #[cfg(not(feature = "shared-page-cache"))]
-            index: private::Index::default(),
+            index: Index::default(),
         }
     }
 
@@ -85,7 +85,8 @@ impl Pages {
     }
 
     pub fn resident(&mut self) -> u64 {
-        let resident = u64::from(self.run.count) + self.indexed();
+        let shared = self.shared().and_then(|object| self.frames.object_resident(object).ok());
+        let resident = u64::from(self.run.count) + self.index.len() + shared.unwrap_or(0);
         if resident < self.charged {
             self.writers.shrink((self.charged - resident) * PAGE);
         }
@@ -106,10 +107,12 @@ impl Pages {
 
     /// The first page from `page` on that has a frame.
     pub fn next_present(&self, page: u64) -> Result<Option<u64>> {
-        match self.run.count {
-            0 => self.next_indexed(page),
-            count => Ok((page < count.into()).then_some(page)),
+        if self.run.count != 0 {
+            return Ok((page < self.run.count.into()).then_some(page));
         }
+        let shared = self.shared().map(|object| self.frames.object_next(object, page));
+        let shared = shared.transpose()?.filter(|&next| next != u64::MAX);
+        Ok(shared.into_iter().chain(self.index.next(page).map(|(next, _)| next)).min())
     }
 
     /// The object that mem maps.
@@ -118,12 +121,24 @@ impl Pages {
             Some(object) => object,
             None => *self.object.insert(self.frames.object_create(self.key, self.size)?),
         };
-        #[cfg(feature = "shared-page-cache")]
-        if self.run.count != 0 {
-            self.frames.object_adopt(object, self.run.first, self.run.count)?;
-            self.run.count = 0;
+        if self.shared().is_some() && u64::from(self.run.count) | self.index.len() != 0 {
+            self.hand_over(object)?;
         }
         Ok(object)
+    }
+
+    /// If this fails part of the way, the next use of the frames goes on with it.
+    #[cold]
+    fn hand_over(&mut self, object: ObjectId) -> Result<()> {
+        if self.run.count != 0 {
+            self.frames.object_adopt(object, 0, self.run.first, self.run.count)?;
+            self.run.count = 0;
+        }
+        while let Some((page, run)) = self.index.next(0) {
+            self.frames.object_adopt(object, page, run.first, run.count)?;
+            self.index.remove(page..page + u64::from(run.count), |_| Ok(()))?;
+        }
+        Ok(())
     }
 
     /// The frames from `page` on. A hole is `Frame::NONE`, or with `fill` gets a frame of zeros.
@@ -184,6 +199,36 @@ impl Pages {
         }
         self.forget(pages).map(|()| _ = self.resident())
     }
+
+    /// The object, if mem may have some of the frames.
+    fn shared(&self) -> Option<ObjectId> {
+        self.object.filter(|_| cfg!(feature = "shared-page-cache"))
+    }
+
+    fn index_run(&mut self) -> Result<()> {
+        if self.shared().is_some() {
+            return self.object().map(drop);
+        }
+        let run = core::mem::take(&mut self.run);
+        (0..run.count.into()).for_each(|page| self.index.set(page, run.get(page)));
+        Ok(())
+    }
+
+    fn forget(&mut self, pages: Range<u64>) -> Result<()> {
+        self.index.remove(pages, |frames| self.frames.release(frames))
+    }
+
+    /// With `fill`, `into` already holds what there is.
+    fn look_up(&mut self, page: u64, fill: bool, into: &mut [Frame]) -> Result<()> {
+        match self.shared() {
+            Some(_) => self.object().and_then(|it| self.frames.object_pages(it, page, fill, into)),
+            None if fill => self.index.fill(self.frames, page, into),
+            None => {
+                self.index.get(page, into);
+                Ok(())
+            }
+        }
+    }
 }
 
 impl Drop for Pages {
@@ -193,132 +238,6 @@ impl Drop for Pages {
         let freed = destroyed.and(self.run.release(self.frames)).and(self.forget(0..u64::MAX));
         if let Err(errno) = freed {
             tessera_runtime::log!("cannot free a file's frames: {errno:?}");
-        }
-    }
-}
-
-#[cfg(feature = "shared-page-cache")]
-impl Pages {
-    fn indexed(&self) -> u64 {
-        self.object.and_then(|object| self.frames.object_resident(object).ok()).unwrap_or(0)
-    }
-
-    fn next_indexed(&self, page: u64) -> Result<Option<u64>> {
-        let next = self.object.map(|object| self.frames.object_next(object, page)).transpose()?;
-        Ok(next.filter(|&next| next != u64::MAX))
-    }
-
-    fn index_run(&mut self) -> Result<()> {
-        self.object().map(drop)
-    }
-
-    fn look_up(&mut self, page: u64, fill: bool, into: &mut [Frame]) -> Result<()> {
-        if self.object.is_none() && !fill {
-            into.fill(Frame::NONE);
-            return Ok(());
-        }
-        let object = self.object()?;
-        self.frames.object_pages(object, page, fill, into)
-    }
-
-    /// The object has dropped the only references.
-    fn forget(&mut self, _: Range<u64>) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[cfg(not(feature = "shared-page-cache"))]
-mod private {
-    use alloc::collections::BTreeMap;
-
-    use super::{BATCH, Frame, Pages, Range, Result};
-
-    const GROUP: u64 = 16;
-
-    #[derive(Default)]
-    pub struct Index {
-        groups: BTreeMap<u64, [Frame; GROUP as usize]>,
-        resident: u64,
-    }
-
-    impl Index {
-        fn set(&mut self, page: u64, frame: Frame) {
-            self.groups.entry(page / GROUP).or_default()[(page % GROUP) as usize] = frame;
-            self.resident += 1;
-        }
-
-        #[inline]
-        fn get(&self, mut page: u64, mut into: &mut [Frame]) {
-            while !into.is_empty() {
-                let group = self.groups.get(&(page / GROUP)).unwrap_or(&[Frame::NONE; _]);
-                let from = &group[(page % GROUP) as usize..];
-                let (part, rest) = into.split_at_mut(from.len().min(into.len()));
-                part.copy_from_slice(&from[..part.len()]);
-                (page, into) = (page + part.len() as u64, rest);
-            }
-        }
-    }
-
-    impl Pages {
-        pub(super) fn indexed(&self) -> u64 {
-            self.index.resident
-        }
-
-        pub(super) fn next_indexed(&self, first: u64) -> Result<Option<u64>> {
-            let groups = self.index.groups.range(first / GROUP..);
-            let mut pages = groups.flat_map(|(number, group)| (number * GROUP..).zip(group));
-            Ok(pages.find(|&(page, &frame)| page >= first && frame != Frame::NONE).map(|it| it.0))
-        }
-
-        pub(super) fn index_run(&mut self) -> Result<()> {
-            let run = core::mem::take(&mut self.run);
-            (0..run.count.into()).for_each(|page| self.index.set(page, run.get(page)));
-            Ok(())
-        }
-
-        /// With `fill`, `into` already holds what there is.
-        pub(super) fn look_up(&mut self, page: u64, fill: bool, into: &mut [Frame]) -> Result<()> {
-            if !fill {
-                self.index.get(page, into);
-                return Ok(());
-            }
-            let mut at = 0;
-            while let Some(skip) = into[at..].iter().position(|&f| f == Frame::NONE) {
-                at += skip;
-                let len = into[at..].iter().take_while(|&&frame| frame == Frame::NONE).count();
-                let hole = &mut into[at..at + len];
-                self.frames.allocate(hole)?;
-                hole.iter().zip(page + at as u64..).for_each(|(&f, page)| self.index.set(page, f));
-                at += len;
-            }
-            Ok(())
-        }
-
-        pub(super) fn forget(&mut self, pages: Range<u64>) -> Result<()> {
-            if self.index.resident == 0 {
-                return Ok(());
-            }
-            let (mut batch, mut len) = ([Frame::NONE; BATCH], 0);
-            let mut next = pages.start / GROUP;
-            while let Some((&number, group)) = self.index.groups.range_mut(next..).next()
-                && number * GROUP < pages.end
-            {
-                for (frame, page) in group.iter_mut().zip(number * GROUP..) {
-                    if *frame != Frame::NONE && pages.contains(&page) {
-                        batch[len] = core::mem::take(frame);
-                        len += 1;
-                        self.index.resident -= 1;
-                    }
-                }
-                if group.iter().all(|&frame| frame == Frame::NONE) {
-                    self.index.groups.remove(&number);
-                }
-                if len + GROUP as usize > BATCH {
-                    self.frames.release(&batch[..core::mem::take(&mut len)])?;
-                }
-                next = number + 1;
-            }
-            if len == 0 { Ok(()) } else { self.frames.release(&batch[..len]) }
         }
     }
 }

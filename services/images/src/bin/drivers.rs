@@ -2,8 +2,8 @@
 #![no_std]
 #![no_main]
 
-use tessera_interfaces::{device::Device, disks::Disks, links::Links};
+use tessera_interfaces::{device::Device, disks::Disks, links::Links, power::CoreClock};
 
 tessera_runtime::image! {
-    DRIVERS: tessera_drivers::Drivers => [Disks, Links, Device];
+    DRIVERS: tessera_drivers::Drivers => [Disks, Links, Device, CoreClock];
 }

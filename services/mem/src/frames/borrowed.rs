@@ -28,7 +28,7 @@ impl FramePool {
         self.borrowed.insert(0, number);
         self.spare += 1;
         self.loans += 1;
-        self.outstanding += 1;
+        self.count_loans(self.outstanding + 1);
         true
     }
 
@@ -60,6 +60,7 @@ impl FramePool {
 
     /// Gives the core the chunks that are wholly free. Returns whether there were any.
     pub fn return_spare(&mut self) -> bool {
+        self.empty_stashes();
         let before = self.spare;
         for number in 0..self.chunks.len() {
             if self.chunks[number].as_ref().is_some_and(|it| it.free_count == FRAMES_PER_CHUNK) {
@@ -84,7 +85,7 @@ impl FramePool {
         self.open.remove(index);
         self.borrowed.insert(0, number);
         self.chunks[number].as_mut()?.is_borrowed = true;
-        self.outstanding += 1;
+        self.count_loans(self.outstanding + 1);
         Some(Frame((number * FRAMES_PER_CHUNK) as u32))
     }
 

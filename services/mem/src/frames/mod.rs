@@ -11,9 +11,11 @@ use tessera_runtime::account::Kind;
 use tessera_runtime::{Errno, Frame};
 
 mod borrowed;
+mod lanes;
 mod payers;
 mod reclaimable;
 
+pub use self::lanes::{Lanes, Stash};
 pub use self::payers::Payer;
 use crate::{kernel, reserve_heap};
 
@@ -44,8 +46,8 @@ struct Chunk {
     is_borrowed: bool,
 }
 
-#[derive(Default)]
 pub struct FramePool {
+    pub lanes: &'static Lanes,
     /// By physical chunk number.
     chunks: Vec<Option<Box<Chunk>>>,
     /// The chunks that have a free frame. It has room for every chunk.
@@ -73,8 +75,24 @@ fn locate(frame: Frame) -> (usize, usize) {
 }
 
 impl FramePool {
-    pub fn new(borrower: Option<Slot>) -> Self {
-        Self { borrower, ..Self::default() }
+    pub fn new(borrower: Option<Slot>, lanes: &'static Lanes) -> Self {
+        let (chunks, open, borrowed, loans, outstanding, has_drawn_on_loans) = Default::default();
+        let (spare, zero, held_by_fs, reclaimable, moving) = Default::default();
+        Self {
+            lanes,
+            chunks,
+            open,
+            borrowed,
+            loans,
+            outstanding,
+            has_drawn_on_loans,
+            spare,
+            borrower,
+            zero,
+            held_by_fs,
+            reclaimable,
+            moving,
+        }
     }
 
     /// Takes over the root archive's chunks, and sets the zero frame aside.
@@ -143,6 +161,13 @@ impl FramePool {
     fn find_chunk(&mut self, need: Need) -> Result<usize> {
         let own = self.grow(if need == Need::File { 0 } else { CHUNKS_FOR_FILES });
         own.or_else(|errno| {
+            // Whoever allocates ahead may have a lane.
+            if need != Need::Ahead
+                && self.empty_stashes()
+                && let Some(&number) = self.open.last()
+            {
+                return Ok(number);
+            }
             let number = self.borrowed.last().filter(|_| need != Need::Ahead).ok_or(errno)?;
             self.has_drawn_on_loans = true;
             Ok(*number)
@@ -287,7 +312,7 @@ impl FramePool {
         if let Some(chunk) = self.chunks[number].take_if(|_| taken) {
             let list = if chunk.is_borrowed { &mut self.borrowed } else { &mut self.open };
             list.retain(|&open| open != number);
-            self.outstanding -= u32::from(chunk.is_borrowed);
+            self.count_loans(self.outstanding - u32::from(chunk.is_borrowed));
         }
         taken
     }
@@ -342,7 +367,7 @@ mod tests {
 
     #[test]
     fn the_rest_of_the_root_archives_last_chunk_is_free() {
-        let mut pool = FramePool::new(None);
+        let mut pool = FramePool::new(None, Box::leak(Box::new(Lanes::new())));
         pool.start(Frame(512), 600).unwrap();
         assert_eq!((pool.zero(), pool.free(), pool.held_by_fs()), (Frame(1112), 423, 600));
         assert!(pool.is_held_by_fs(Frame(1111)) && !pool.is_held_by_fs(Frame(1112)));
@@ -352,7 +377,7 @@ mod tests {
 
     #[test]
     fn a_refused_allocation_keeps_only_the_spare_chunks() {
-        let mut pool = FramePool::new(None);
+        let mut pool = FramePool::new(None, Box::leak(Box::new(Lanes::new())));
         let before = kernel::free_chunks().unwrap();
         let mut frames =
             vec![Frame::NONE; (before - CHUNKS_FOR_FILES) as usize * FRAMES_PER_CHUNK + 1];

@@ -49,6 +49,28 @@ pub fn cpus() -> u32 {
     1
 }
 
+pub fn cpu() -> u32 {
+    0
+}
+
+pub fn unmap_writable(
+    space: SpaceId,
+    range: Range<u64>,
+    into: &mut [Frame],
+) -> Result<(u64, usize)> {
+    table(space, |table| {
+        let mut count = 0;
+        while let Some((&address, &(frame, access))) = table.range(range.clone()).next() {
+            let Some(place) = into.get_mut(count).filter(|_| access.contains(Access::WRITE)) else {
+                return (address, count);
+            };
+            (*place, count) = (frame, count + 1);
+            table.remove(&address);
+        }
+        (range.end, count)
+    })
+}
+
 pub fn ram_pages() -> u64 {
     CHUNKS.len() as u64 * 512
 }

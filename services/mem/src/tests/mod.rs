@@ -142,7 +142,7 @@ impl System {
         let create = if is_on_disk { Mem::object_create_tracked } else { Mem::object_create };
         let object = create(mem, 7, FILE_PAGES as u64 * PAGE).unwrap();
         if !is_on_disk {
-            let adopted = mem.object_adopt(object, frames[0], FILE_PAGES as u32);
+            let adopted = mem.object_adopt(object, 0, frames[0], FILE_PAGES as u32);
             assert_eq!(adopted.is_ok(), SHARED_CACHE);
         }
         fs.mem.get_or_init(|| mem);

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_interfaces::process_info::{ProcessInfo, Status, Summary, Text};
-use tessera_interfaces::processes::{Census, Name};
+use tessera_interfaces::processes::{Census, Class, Name};
 use tessera_interfaces::{Pid, Result};
 use tessera_runtime::abi::token::ThreadRecord;
 use tessera_runtime::thread::current;
@@ -123,6 +123,7 @@ impl ProcessInfo for Proc {
             no_new_privileges: traits.no_new_privileges.into(),
             oom_adjustment: process.oom_adjustment.value as i32,
             policy: traits.policy,
+            reserved: 0,
             started: process.started.0,
             usage: if whole { table.usage_of(process) } else { own_usage() },
             children_usage: process.children_usage,
@@ -197,5 +198,9 @@ impl ProcessInfo for Proc {
         let pid = self.table.lock().adjust_badness(current(), id, adjustment.into())?;
         self.configure_space(pid);
         Ok(())
+    }
+
+    fn set_class(&self, id: Pid, whole: bool, class: Class) -> Result<()> {
+        self.table.lock().set_class(current(), id, whole, class)
     }
 }

@@ -69,6 +69,10 @@ impl Page {
         unsafe { &mut *(pool_address(self.0) as *mut _) }
     }
 
+    pub fn frame(&self) -> Frame {
+        self.0
+    }
+
     pub fn into_frame(self) -> Frame {
         ManuallyDrop::new(self).0
     }

@@ -6,7 +6,7 @@ use tessera_abi::Access;
 use tessera_abi::call::{Header, Message, Reply, WORDS};
 use tessera_abi::info::Info;
 use tessera_abi::layout::{INFO_OFFSET, slot_base};
-pub use tessera_hal::{running_thread as current_thread, ticks};
+pub use tessera_hal::{relax, running_thread as current_thread, ticks};
 
 pub type Words = [MaybeUninit<u64>; WORDS];
 
@@ -22,6 +22,14 @@ pub unsafe fn invoke(header: Header, mut words: Words) -> Reply {
 }
 
 pub fn attach() {}
+
+pub fn has_channels() -> bool {
+    false
+}
+
+pub fn stack_pulse() -> &'static core::sync::atomic::AtomicU32 {
+    unreachable!("IC0 has no watchdog")
+}
 
 pub use tessera_hal::pool::heap_usage;
 

@@ -1,12 +1,14 @@
-//! `ipc/runtime`, as IC0 has it. All but `arch` and `token` are the real modules.
+//! `ipc/runtime`, as IC0 has it. All but `arch`, `token` and those of `absent` are the real modules.
 
 extern crate alloc;
 
+mod absent;
 #[path = "../../../../ipc/runtime/src/account/mod.rs"]
 pub mod account;
 mod arch;
 #[path = "../../../../ipc/runtime/src/image.rs"]
 pub mod image;
+#[expect(dead_code, reason = "only channels make a lease from a descriptor")]
 #[path = "../../../../ipc/runtime/src/lease.rs"]
 mod lease;
 #[path = "../../../../ipc/runtime/src/native/mod.rs"]
@@ -26,6 +28,8 @@ pub mod time;
 #[path = "../../../../ipc/runtime/src/word.rs"]
 mod word;
 
+pub use absent::channel;
+use absent::park;
 pub use arch::{heap_usage, info, token};
 pub use image::Service;
 pub use lease::{Faults, Lease, LeaseMut};

@@ -29,6 +29,12 @@ dma = "32M"
 linux = { config = ["BLK_DEV_NVME", "NR_CPUS=1"], parameters = "quiet" }
 [services.fast]
 twin-of = "disks"
+[services.fs]
+channels = ["fast.disks"]
+[[power.clusters]]
+cores = [0, 1]
+capacity = 400
+points = [{ megahertz = 600, milliwatts = 45 }]
 "#;
 
 fn assert_sound(layout: &Layout) {

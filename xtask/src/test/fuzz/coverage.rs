@@ -24,6 +24,12 @@ const ONLY_REFUSED: &[&str] = &[
     "ChunkReturn",
     "PortRead",
     "PortWrite",
+    // These need a thread of the service's own, and a kernel with lock counters.
+    "JoinChannel",
+    "BindCore",
+    "NoteLock",
+    "CountLocks",
+    "LockUse",
 ];
 
 pub fn check(kind: Kind, target: &Target, transcript: &Transcript) -> Result<()> {

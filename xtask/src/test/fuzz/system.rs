@@ -41,8 +41,10 @@ serves = ["nvme-twin", "disks"]
 uses = ["hardware"]
 "#;
 /// Every grant but `console` and `power`, with which one call could end the run.
-const GRANTS: &[&str] =
-    &["services", "threads", "memory", "counters", "clock", "devices", "accounts", "delegate"];
+const GRANTS: &[&str] = &[
+    "services", "threads", "memory", "counters", "clock", "devices", "accounts", "energy",
+    "delegate",
+];
 
 fn service(name: &str, class: &str, uses: &[String], grants: &[&str]) -> String {
     format!(
@@ -70,7 +72,7 @@ pub fn with_fuzzer(kind: Kind, target: &Target) -> Result<Target> {
     tables += &match kind {
         Kind::Linux | Kind::LinuxOnDisk => String::new(),
         Kind::Native(class) => {
-            service("fuzzer", &class.to_string(), &["heaps.device".into()], GRANTS)
+            service("fuzzer", &class.to_string(), &[], GRANTS) + "channels = [\"heaps.device\"]\n"
         }
         Kind::Central(class) | Kind::Peripheral(class) => {
             let mut uses = Vec::from_iter(layout.served.iter().cloned());

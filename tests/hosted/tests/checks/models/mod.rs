@@ -4,11 +4,12 @@ mod clocks;
 mod devices;
 mod locks;
 mod paging;
+mod ring;
 mod wakeups;
 
 use core::model::{self, Bounds, UnsafeCell};
 
-const USUAL: Bounds = Bounds { preemptions: 2, atomics: 100 };
+const USUAL: Bounds = Bounds { preemptions: 2, atomics: 130 };
 
 /// Runs `second` on the second core while `first` runs on this one.
 fn together<A, B: Send + 'static>(

@@ -3,7 +3,6 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use tessera_core::app;
-use tessera_hosted::frames::FramePool;
 use tessera_hosted::paging::{self, Published};
 use tessera_hosted::regions::{Region, Regions};
 use tessera_hosted::{PAGE, kernel, machine};
@@ -31,6 +30,19 @@ fn space() -> (SpaceId, Frame) {
     (space, Frame(zero.0 + 1))
 }
 
+fn refill_from(first: Frame) {
+    paging::refill(0, |into| {
+        into.iter_mut().zip(first.0..).map(|(it, number)| it.0 = number).count()
+    });
+}
+
+fn drain_log(mut each: impl FnMut(SpaceId)) {
+    paging::drain_log(0, |space, _| {
+        each(space);
+        true
+    });
+}
+
 fn store(address: u64) -> bool {
     app::write(address, &[1]) == 1
 }
@@ -50,7 +62,7 @@ fn the_core_takes_from_the_pcache_only_what_mem_has_just_put_there() {
         // As the last lap of the ring would have left it.
         kernel::record::<PCache>(0).unwrap().frames[0].store(used.0, Relaxed);
         model::explore(Bounds { preemptions: 2, atomics: 200 }, move || {
-            let refill = move || paging::refill(0, &mut FramePool(fresh));
+            let refill = move || refill_from(fresh);
             // Were the fault first, mem's own load of the tail would hide the race from loom.
             let fault = || {
                 core::hint::spin_loop();
@@ -68,10 +80,10 @@ fn mem_finds_each_fault_in_the_oplog_once() {
     let sites = [(CORE, "log.tail.store("), (MEM, "log.tail.load(Acquire)")];
     machine::run(2, &sites, || {
         let (space, frames) = space();
-        paging::refill(0, &mut FramePool(frames));
+        refill_from(frames);
         model::explore(Bounds { preemptions: 3, ..USUAL }, move || {
             let drain = |mut found: Vec<_>| {
-                paging::drain_logs(|space, _| found.push(space));
+                drain_log(|space| found.push(space));
                 found
             };
             let (served, found) =
@@ -86,13 +98,13 @@ fn the_vspace_lock_keeps_the_core_from_a_range_that_is_changing_or_gone() {
     let sites = [(CORE, "lock.compare_exchange(0, "), (MEM, "token.lock.store(0, Release)")];
     machine::run(2, &sites, || {
         let (space, frames) = space();
-        paging::refill(0, &mut FramePool(frames));
+        refill_from(frames);
         model::explore(Bounds { preemptions: 3, ..USUAL }, move || {
             let move_region = move || {
                 let published = Published::lock(space);
                 published.update(&two_pages(3 * START), EVERYWHERE);
                 let mut logged = 0;
-                paging::drain_logs(|_, _| logged += 1);
+                drain_log(|_| logged += 1);
                 // Without the unmapping, no other lock orders what follows.
                 (logged, if logged == 0 { 0 } else { unmap(space).len() })
             };

@@ -3,6 +3,7 @@
 
 use alloc::format;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tessera_interfaces::Result;
 use tessera_runtime::abi::call::{Header, MAP_BATCH, Op, SERVICE_PRIORITY, Slot, WORDS};
@@ -20,6 +21,10 @@ const CALLS_IN_A_BATCH: usize = 4000;
 const IDLE_PORT: u64 = 0x80;
 /// An ISA interrupt that no device has.
 const IDLE_LINE: u64 = 6;
+
+/// The last that has been created, and how often a stack has been asked for.
+static CHANNEL: AtomicU64 = AtomicU64::new(0);
+static STACKS: AtomicU64 = AtomicU64::new(0);
 
 struct Shared {
     /// By method. The last is for numbers that are no method's.
@@ -89,9 +94,17 @@ impl Batch {
         // These cost as much as hundreds of others.
         let costly = matches!(
             op,
-            Some(Op::Spawn | Op::RegainDma | Op::Yield | Op::Revoke | Op::Grant | Op::Trim)
+            Some(
+                Op::Spawn
+                    | Op::RegainDma
+                    | Op::Yield
+                    | Op::Revoke
+                    | Op::Grant
+                    | Op::Trim
+                    | Op::CreateChannel
+            )
         );
-        if costly && !self.dice.one_in(16) {
+        if costly && !self.dice.one_in(16) || op == Some(Op::AwaitWork) && !self.dice.one_in(256) {
             return;
         }
         let described = op.and_then(|op| Some((op.slot(), self.words(op)?)));
@@ -116,6 +129,7 @@ impl Batch {
                 self.spaces.push(made.value)
             }
             (Some(Op::SpaceCreate), Some(made)) => _ = plain(Op::SpaceDestroy, &[made.value]),
+            (Some(Op::CreateChannel), Some(made)) => CHANNEL.store(made.value, Relaxed),
             (Some(Op::SpaceDestroy), Some(_)) => self.spaces.retain(|&space| space != words[0]),
             _ => {}
         }
@@ -177,7 +191,7 @@ impl Batch {
                 let (address, count) = self.frames();
                 padded(&[space, start, address, count, self.dice.up_to(7), self.dice.up_to(1)])
             }
-            Op::Unmap | Op::Survey | Op::Share => {
+            Op::Unmap | Op::UnmapWritable | Op::Survey | Op::Share => {
                 let (capacity, protect) = (d.up_to(32), d.up_to(1));
                 padded(&[space, start, end, pointer, capacity, self.space(), protect])
             }
@@ -196,6 +210,17 @@ impl Batch {
                 padded(&[own, d.up_to(64), line, d.up_to(1)])
             }
             Op::BindMessages => padded(&[own, d.up_to(64), d.up_to(2), d.wild() | 0xf8]),
+            // Its one route has a channel, which a batch may hold for a while.
+            Op::CreateChannel => padded(&[15 + d.below(3), d.up_to(8).wrapping_mul(PAGE)]),
+            Op::CloseChannel | Op::JoinChannel => {
+                let (channel, leaves) = (CHANNEL.load(Relaxed), d.up_to(3));
+                padded(&[self.or_dead(channel), leaves])
+            }
+            Op::BindCore | Op::CountLocks | Op::LockUse => padded(&[d.up_to(4), pointer]),
+            Op::NoteLock => padded(&[d.wild(), pointer, d.up_to(300), d.wild()]),
+            // It cannot be undone.
+            Op::GrowStack if STACKS.fetch_add(1, Relaxed) < 4 => padded(&[]),
+            Op::AwaitWork => padded(&[]),
             Op::UnbindLines => padded(&[own, d.wild()]),
             Op::Yield | Op::Cpu | Op::Caller | Op::RaiseInterrupts | Op::SetEpoch => {
                 padded(&[d.wild()])
