@@ -77,7 +77,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
     let mut command = vec!["/bench".to_owned(), settle.to_string()];
     for operation in operations {
         match operation {
-            Operation::Boot | Operation::Workload(_) => {}
+            Operation::Boot | Operation::Workload(_) | Operation::Latency(_) => {}
             Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
             Operation::Restart => command.extend([RESTARTS.to_string(), "restart".into()]),
             Operation::Native(class, words, count) => {
@@ -91,6 +91,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
         command: command.into_iter().map(Into::into).collect(),
         ..Options::default()
     };
+    options.machine.smp = operations.iter().map(Operation::cores).max().unwrap_or(1);
     options.contents.add.push(Addition { host: program, guest: "/bench".into() });
     let folder = tempfile::tempdir()?;
     if operations.contains(&Operation::Restart) {
@@ -129,7 +130,9 @@ fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<C
     };
     let cost = |operation: &Operation| match *operation {
         Operation::Boot => total(first, "boot", *arrival),
-        Operation::Workload(_) => bail!("{operation:?} needs a boot of its own"),
+        Operation::Workload(_) | Operation::Latency(_) => {
+            bail!("{operation:?} needs a boot of its own")
+        }
         Operation::Linux(_, count) | Operation::Native(.., count) => each_of(count),
         Operation::Restart => each_of(RESTARTS),
     };

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: counts instructions on Tessera and on Linux. `docs/performance.md` has the
 //! method.
 
+mod latency;
 mod measure;
 mod report;
 mod rows;
@@ -51,12 +52,12 @@ struct Plan(Vec<Boot>);
 impl Plan {
     /// Returns the boot that will measure `operation`, and its place there.
     fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
-        let disk = |operation: &Operation| match operation {
-            Operation::Workload(workload) => Some(workload.controller),
-            _ => None,
+        let machine = |operation: &Operation| match operation {
+            Operation::Workload(workload) => (Some(workload.controller), 1, false),
+            _ => (None, operation.cores(), matches!(operation, Operation::Latency(_))),
         };
         let suits =
-            |boot: &Boot| boot.build == build && disk(&boot.operations[0]) == disk(operation);
+            |boot: &Boot| boot.build == build && machine(&boot.operations[0]) == machine(operation);
         let boot = self.0.iter().position(suits).unwrap_or_else(|| {
             self.0.push(Boot { build, system, operations: Vec::new() });
             self.0.len() - 1
@@ -83,6 +84,13 @@ impl Boot {
             Operation::Workload(workload) => Some(workload.clone()),
             _ => None,
         };
+        let latency = |operation: &Operation| match *operation {
+            Operation::Latency(latency) => Some(latency),
+            _ => None,
+        };
+        if let Some(rows) = self.operations.iter().map(latency).collect::<Option<Vec<_>>>() {
+            return latency::boot(kernel, self.system, &rows);
+        }
         match self.operations.iter().map(workload).collect::<Option<Vec<_>>>() {
             Some(workloads) => workloads::boot(kernel, self.system, &workloads),
             None => measure::boot(kernel, self.system, &self.operations),

@@ -7,7 +7,8 @@ use super::rows::{Row, Target};
 
 pub const CAVEAT: &str = "These are guest instructions under QEMU's -icount on one core, not \
     hardware cycles.\nWall times are QEMU's, on this host. Only the empty loop's own cost is \
-    subtracted,\nor for a real program that of a shorter run.";
+    subtracted,\nor for a real program that of a shorter run. A channel has two cores, and \
+    latency/frames counts missed frames.";
 const HEADINGS: [&str; 9] =
     ["", "instructions", "traps", "switches", "wall", "Linux", "Linux wall", "ratio", "target"];
 const UNMEASURED: &str = "-";
@@ -30,6 +31,8 @@ impl Measured {
         let most = match *self.row.target.as_ref()? {
             Target::Instructions(most) => most.into(),
             Target::Linux => self.linux?.instructions.round(),
+            Target::HalfOfLinux => (self.linux?.instructions / 2.0).floor(),
+            Target::LessThanLinux => self.linux?.instructions.round() - 1.0,
             Target::LinuxAndHalfOf(_) => {
                 self.linux?.instructions.min(self.rival?.instructions / 2.0).floor()
             }

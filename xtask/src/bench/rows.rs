@@ -17,6 +17,8 @@ const CACHES: [(&str, Features); 3] = [
 ];
 const TRAPS: Features = (&[MONITOR, MONITOR_TRAPS], &[]);
 const TWINNED: &[&str] = &["linux-nvme", "nvme-twin"];
+/// How the names start of the servers that are called over channels.
+const POLLED: &str = "polled";
 const PAGES: u32 = 8192;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +32,23 @@ pub enum Operation {
     Workload(Workload),
     /// From the kill of the container for NVMe to the next request that it serves.
     Restart,
+    Latency(Latency),
+}
+
+impl Operation {
+    /// A channel's two ends each have a core.
+    pub fn cores(&self) -> usize {
+        if matches!(self, Self::Native(_, command, _) if command.contains(POLLED)) { 2 } else { 1 }
+    }
+}
+
+/// What is measured beside hogs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Latency {
+    /// The worst, in nanoseconds.
+    Cyclictest,
+    /// How many of 120 are missed.
+    Frames,
 }
 
 /// A real program's work, from `tests/bench/workloads.sh`.
@@ -60,6 +79,8 @@ pub enum Target {
     Linux,
     /// That, and at most half as many as the row of this name.
     LinuxAndHalfOf(String),
+    HalfOfLinux,
+    LessThanLinux,
 }
 
 pub struct Row {
@@ -98,6 +119,10 @@ pub fn all(board: Board) -> Vec<Row> {
         if has_traps && from == to && to != 0 {
             add(format!("monitor-traps/rpc-ic{from}"), operation, TRAPS);
         }
+    }
+    for class in [1, 2] {
+        let operation = Operation::Native(class, format!("ping {POLLED}-ic{class}"), 50_000);
+        add(format!("channel/ic{class}"), operation, UNCHANGED);
     }
     for class in [1, 2] {
         for (name, command, count) in [
@@ -143,6 +168,8 @@ pub fn all(board: Board) -> Vec<Row> {
             add(format!("monitor-traps/{name}"), Operation::Linux(name, count), TRAPS);
         }
     }
+    add("latency/cyclictest".to_owned(), Operation::Latency(Latency::Cyclictest), UNCHANGED);
+    add("latency/frames".to_owned(), Operation::Latency(Latency::Frames), UNCHANGED);
     add("boot".to_owned(), Operation::Boot, UNCHANGED);
     if board != Board::Pi4 {
         add("restart/nvme".to_owned(), Operation::Restart, UNCHANGED);
@@ -212,7 +239,9 @@ fn target(row: &str, board: Board) -> Option<Target> {
     Some(match (row, board) {
         ("boot", _) => Target::Instructions(100_000_000),
         ("restart/nvme" | "restart/nvme-with-twin", _) => Target::Instructions(500_000_000),
-        ("rpc/ic1-ic1", Board::Virt) => Target::Instructions(150),
+        ("latency/cyclictest", _) => Target::HalfOfLinux,
+        ("latency/frames", _) => Target::LessThanLinux,
+        ("rpc/ic1-ic1" | "channel/ic1" | "channel/ic2", Board::Virt) => Target::Instructions(150),
         ("rpc/ic2-ic2", Board::Virt) => Target::Instructions(350),
         ("linux/getppid", Board::Virt) => Target::Instructions(120),
         ("linux/pipe" | "linux/anonymous-page", Board::Virt) => Target::Linux,

@@ -138,16 +138,26 @@ impl Target {
     }
 
     pub fn on_one_core(&self) -> Self {
-        Self { smp: 1, ..self.clone() }
+        self.on_cores(1)
+    }
+
+    pub fn on_cores(&self, smp: usize) -> Self {
+        Self { smp, ..self.clone() }
+    }
+
+    /// The same, with more Cargo features.
+    pub fn with_features(&self, features: &str) -> Self {
+        self.with_option(format!("--features={features}"))
     }
 
     /// The same, with `guard` switched off.
     pub fn without_guard(&self, guard: Guard) -> Self {
+        self.with_option(format!("--unguard={}", guard.name()))
+    }
+
+    fn with_option(&self, option: String) -> Self {
         let mut target = self.clone();
-        target
-            .system
-            .iter_mut()
-            .for_each(|words| words.push(format!("--unguard={}", guard.name())));
+        target.system.iter_mut().for_each(|words| words.push(option.clone()));
         target
     }
 

@@ -3,6 +3,7 @@
 
 mod abi;
 mod apps;
+mod channels;
 mod contract;
 mod devices;
 mod disk;
@@ -20,6 +21,7 @@ mod network;
 mod python;
 mod report;
 mod roster;
+mod scheduling;
 mod shell;
 mod stress;
 mod terminal;
@@ -51,6 +53,8 @@ const SUITES: &[(&str, Plan)] = &[
     ("cli", contract::plan),
     ("placement", placement),
     ("exhaustion", exhaustion::plan),
+    ("scheduling", scheduling::plan),
+    ("channels", channels::plan),
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),
