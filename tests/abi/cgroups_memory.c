@@ -96,12 +96,21 @@ GUEST_TEST(each_use_meets_a_limit_above) {
     remove_group();
 }
 
+// Linux chooses a second victim if it looks again while the first is half gone. On one core, this one
+// is wholly gone before anything else runs.
+static void occupy_and_hurry(long bytes) {
+    occupy(bytes);
+    OK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}));
+}
+
 GUEST_TEST(the_largest_within_the_full_group_is_killed) {
+    pin_to_core(0);
     make_group();
     make_children();
     SET("a/memory.max", "10M");
     pid_t outsider = start_member("b", occupy, 8 * MIB), small = start_member("a", occupy, MIB);
-    pid_t large = start_member("a", occupy, 7 * MIB), needy = start_member("a", occupy, 3 * MIB);
+    pid_t large = start_member("a", occupy_and_hurry, 7 * MIB);
+    pid_t needy = start_member("a", occupy_and_hurry, 3 * MIB);
     KILLED(large, SIGKILL);
     // A lower limit has the same effect.
     SET("a/memory.max", "3M");
@@ -113,10 +122,11 @@ GUEST_TEST(the_largest_within_the_full_group_is_killed) {
 
 static void volunteer(long bytes) {
     SET("/proc/self/oom_score_adj", "900");
-    occupy(bytes);
+    occupy_and_hurry(bytes);
 }
 
 GUEST_TEST(an_adjustment_outweighs_size) {
+    pin_to_core(0);
     make_group();
     SET("memory.max", "10M");
     pid_t large = start_member(".", occupy, 5 * MIB), willing = start_member(".", volunteer, 3 * MIB);
