@@ -87,6 +87,12 @@ impl<'a> Pending<'a> {
 
     /// After a failure, the entry is no longer the caller's.
     pub(super) fn wait(self) -> Result<Reply, Miss> {
+        // Closing kills the workers, which is no interruption of the caller's.
+        let was_cut_off = |it: Reply| it.status() == Errno::EINTR.0 && self.client.has_hung_up();
+        self.await_reply().map(|it| if was_cut_off(it) { Error::ServerDied.into() } else { it })
+    }
+
+    fn await_reply(self) -> Result<Reply, Miss> {
         let (region, entry) = (self.client.region, self.entry());
         if park::scheduler().is_none() {
             if region.bell.is_wanted.load(Relaxed) != 0 {
