@@ -59,7 +59,8 @@ pub fn arm(target: &Target, has_short_watchdog: bool) -> Result<(Target, Vec<Vic
     );
     let mut victims: Vec<Victim> = Vec::new();
     for domain in Layout::resolve(&target.options()?.system)?.domains {
-        if domain.restart != Restart::Restart || domain.image == "saboteur" {
+        // No workload needs power. The scheduling suite restarts it.
+        if domain.restart != Restart::Restart || ["saboteur", "power"].contains(&&*domain.image) {
             continue;
         }
         let (is_linux, mut handle) = (domain.linux.is_some(), String::new());
