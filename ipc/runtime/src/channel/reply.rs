@@ -87,9 +87,13 @@ impl<'a> Pending<'a> {
 
     /// After a failure, the entry is no longer the caller's.
     pub(super) fn wait(self) -> Result<Reply, Miss> {
+        let reply = self.await_reply()?;
         // Closing kills the workers, which is no interruption of the caller's.
-        let was_cut_off = |it: Reply| it.status() == Errno::EINTR.0 && self.client.has_hung_up();
-        self.await_reply().map(|it| if was_cut_off(it) { Error::ServerDied.into() } else { it })
+        if reply.status() == Errno::EINTR.0 && self.client.has_hung_up() {
+            self.client.retire(self.index);
+            return Err(Miss::Failed(Error::ServerDied.into()));
+        }
+        Ok(reply)
     }
 
     fn await_reply(self) -> Result<Reply, Miss> {
