@@ -119,9 +119,14 @@ TEST(fifo_keeps_the_core_from_equals_until_it_yields) {
     struct board *board = new_board();
     pin_to_core(0);
     OK(set_policy(0, SCHED_FIFO, 10));
+    struct rusage before, after;
+    OK(getrusage(RUSAGE_SELF, &before));
     IN_CHILD(child) { board->rounds[0] = 1; }
-    for (long end = now(CLOCK_MONOTONIC) + 20 * MILLISECOND; now(CLOCK_MONOTONIC) < end;)
-        EQ(board->rounds[0], 0);
+    for (long end = now(CLOCK_MONOTONIC) + 20 * MILLISECOND; now(CLOCK_MONOTONIC) < end;) {}
+    // A fault may have had to wait for a lock, which gives the core up too.
+    long has_run = board->rounds[0];
+    OK(getrusage(RUSAGE_SELF, &after));
+    CHECK(!has_run || after.ru_nvcsw > before.ru_nvcsw);
     while (board->rounds[0] == 0)
         OK(sched_yield());
     EXITS(child, 0);
