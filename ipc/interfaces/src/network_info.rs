@@ -34,6 +34,10 @@ pub enum Setting {
     /// The ends of `ping_group_range`.
     FirstEchoGroup,
     LastEchoGroup,
+    /// The index of the interface whose address forwarded IPv4 packets leave with, or 0.
+    Masquerade,
+    /// How many flows that is translating. It cannot be set.
+    Flows,
 }
 
 word!(
@@ -59,6 +63,8 @@ word!(
         Forwarding6,
         FirstEchoGroup,
         LastEchoGroup,
+        Masquerade,
+        Flows,
     }
 );
 

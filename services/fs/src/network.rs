@@ -62,6 +62,8 @@ pub static SETTINGS: &[Item] = &[
                 &[Item::directory("all", &[switch!("forwarding", Forwarding)])],
             ),
             switch!("ip_forward", Forwarding),
+            switch!("masquerade", Masquerade),
+            switch!("masquerade_flows", Flows),
             Item::setting("ping_group_range", echo_groups, set_echo_groups),
         ],
     ),

@@ -276,6 +276,8 @@ impl NetworkInfo for Net {
         Ok(match which {
             Setting::Forwarding => self.ip.is_forwarding(false).into(),
             Setting::Forwarding6 => self.ip.is_forwarding(true).into(),
+            Setting::Masquerade => self.ip.outside(),
+            Setting::Flows => self.ip.translated_flows() as u32,
             Setting::FirstEchoGroup => self.echo_groups.0[0].load(Relaxed),
             Setting::LastEchoGroup => self.echo_groups.0[1].load(Relaxed),
         })
@@ -285,6 +287,8 @@ impl NetworkInfo for Net {
         match which {
             Setting::Forwarding => self.ip.set_forwarding(false, value != 0),
             Setting::Forwarding6 => self.ip.set_forwarding(true, value != 0),
+            Setting::Masquerade => self.ip.set_outside(value)?,
+            Setting::Flows => return Err(Errno::EPERM),
             _ if value == u32::MAX => return Err(Errno::EINVAL),
             Setting::FirstEchoGroup => self.echo_groups.0[0].store(value, Relaxed),
             Setting::LastEchoGroup => self.echo_groups.0[1].store(value, Relaxed),

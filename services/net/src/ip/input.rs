@@ -146,12 +146,14 @@ impl Net {
             return self.receive_v6(packet, arrival, false);
         }
         match Fragment::of_v4(&packet) {
+            None if self.pass_inside(&packet) => Some(()),
             None => self.deliver(&packet, arrival),
             Some(fragment) => {
                 let Some(whole) = self.ip.reassemble(&packet, fragment) else { return Some(()) };
                 arrival.is_checked = false;
                 let whole = Packet::whole_v4(packet.interface, &whole)?;
-                self.deliver(&Packet { to_many: packet.to_many, ..whole }, arrival)
+                let whole = Packet { to_many: packet.to_many, ..whole };
+                if self.pass_inside(&whole) { Some(()) } else { self.deliver(&whole, arrival) }
             }
         }
     }

@@ -12,6 +12,7 @@ mod autoconf;
 pub mod checksum;
 mod config;
 mod dhcp;
+mod flows;
 mod forward;
 mod fragments;
 mod groups;
@@ -28,6 +29,7 @@ mod path;
 pub mod routes;
 #[cfg(test)]
 pub mod tests;
+mod translate;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -62,6 +64,7 @@ pub struct Stack {
     /// For IPv4 and IPv6: loopback is up with its usual address, which then needs no lookup.
     plain_loopback: [AtomicBool; 2],
     forwarding: [AtomicBool; 2],
+    translator: translate::Translator,
     /// The links that have frames queued.
     unflushed: AtomicU32,
     next_ident: AtomicU32,
@@ -82,6 +85,7 @@ impl Default for Stack {
             generation: 0.into(),
             plain_loopback: Default::default(),
             forwarding: Default::default(),
+            translator: Default::default(),
             unflushed: 0.into(),
             next_ident: 0.into(),
             reassembly: Mutex::default(),

@@ -9,3 +9,4 @@ mod neighbours;
 mod packets;
 mod rig;
 mod routing;
+mod translation;
