@@ -22,12 +22,14 @@ pub fn ceiling() -> usize {
 #[inline]
 fn fits(bytes: usize, limit: usize) -> bool {
     let (used, spare) = heap_usage();
-    used + bytes <= limit && (spare >= bytes + SLACK || grow(bytes + 2 * SLACK))
+    used + bytes <= limit && (spare >= bytes + SLACK || grow(bytes, spare))
 }
 
 #[cold]
-fn grow(bytes: usize) -> bool {
-    core::hint::black_box(room_for::<u8>(bytes)).is_ok()
+fn grow(bytes: usize, spare: usize) -> bool {
+    // A small machine has few calls in progress.
+    let slack = (info().ram as usize / 1024).clamp(SLACK / 8, SLACK);
+    spare >= bytes + slack || core::hint::black_box(room_for::<u8>(bytes + 2 * slack)).is_ok()
 }
 
 /// Whether half of the budget has gone, so that buffers which can stay small should.

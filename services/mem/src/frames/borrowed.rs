@@ -4,7 +4,7 @@
 use tessera_runtime::Frame;
 use tessera_runtime::abi::layout::FRAMES_PER_CHUNK;
 
-use super::{CHUNKS_FOR_FILES, FramePool, locate};
+use super::{FramePool, chunks_for_files, locate};
 use crate::kernel;
 
 impl FramePool {
@@ -43,7 +43,7 @@ impl FramePool {
 
     /// How many more chunks of its own it could take for programs.
     fn own_chunks(&self) -> u32 {
-        kernel::free_chunks().unwrap_or(0).saturating_sub(CHUNKS_FOR_FILES + self.headroom())
+        kernel::free_chunks().unwrap_or(0).saturating_sub(chunks_for_files() + self.headroom())
     }
 
     pub fn has_own_to_spare(&self) -> bool {

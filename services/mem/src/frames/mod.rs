@@ -23,8 +23,13 @@ use crate::{kernel, reserve_heap};
 const HELD_BY_FS: u32 = 1 << 31;
 /// Wholly free chunks that are kept, so that a program that frees and allocates costs the core nothing.
 const SPARE_CHUNKS: u32 = 4;
+
 /// Chunks that only files get, so that they can be written while a process is killed for its memory.
-const CHUNKS_FOR_FILES: u32 = 2;
+/// In 32 MiB they would be nearly all that there is.
+fn chunks_for_files() -> u32 {
+    if (1..=32 << 20).contains(&tessera_runtime::info().ram) { 0 } else { 2 }
+}
+
 const WORD_BITS: usize = u64::BITS as usize;
 
 /// How much frames are needed, which decides the chunks that they may come from.
@@ -159,7 +164,7 @@ impl FramePool {
     /// A chunk with a free frame, when none is open.
     #[cold]
     fn find_chunk(&mut self, need: Need) -> Result<usize> {
-        let own = self.grow(if need == Need::File { 0 } else { CHUNKS_FOR_FILES });
+        let own = self.grow(if need == Need::File { 0 } else { chunks_for_files() });
         own.or_else(|errno| {
             // Whoever allocates ahead may have a lane.
             if need != Need::Ahead
@@ -380,7 +385,7 @@ mod tests {
         let mut pool = FramePool::new(None, Box::leak(Box::new(Lanes::new())));
         let before = kernel::free_chunks().unwrap();
         let mut frames =
-            vec![Frame::NONE; (before - CHUNKS_FOR_FILES) as usize * FRAMES_PER_CHUNK + 1];
+            vec![Frame::NONE; (before - chunks_for_files()) as usize * FRAMES_PER_CHUNK + 1];
         assert_eq!(pool.allocate(&mut frames), Err(Errno::ENOMEM));
         assert_eq!(kernel::free_chunks(), Ok(before - SPARE_CHUNKS));
         assert_eq!(pool.allocate(&mut frames[1..]), Ok(()));
