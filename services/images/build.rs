@@ -2,14 +2,7 @@
 
 fn main() {
     // `notext`, because the prebuilt `core` has pointers in read-only data.
-    for argument in [
-        "--pie",
-        "--no-dynamic-linker",
-        "-znotext",
-        "-znorelro",
-        "-zmax-page-size=4096",
-        "-zseparate-loadable-segments",
-    ] {
+    for argument in include_str!("link-arguments").lines() {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
     // Other packages share this script. One that lacked the file named here would be built every time.

@@ -15,6 +15,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// For the POSIX library.
+#ifndef __GLIBC__
+#define strerrorname_np strerror
+#define W_EXITCODE(code, signal) ((code) << 8 | (signal))
+#define W_STOPCODE(signal) ((signal) << 8 | 0x7f)
+#define WCOREFLAG 0x80
+#define TEMP_FAILURE_RETRY(call)                                                                   \
+    ({                                                                                             \
+        long outcome_;                                                                             \
+        while ((outcome_ = (call)) == -1 && errno == EINTR) {}                                     \
+        outcome_;                                                                                  \
+    })
+#endif
+
 enum kind { ANYWHERE, GUEST_ONLY, PROGRAM };
 void declare(enum kind kind, const char *file, const char *name, void (*body)(void));
 

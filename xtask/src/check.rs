@@ -1,30 +1,47 @@
 //! `cargo xtask check`: formatting and lints, for every crate on every target that it builds for.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::board::Arch;
-use crate::cargo::{self, Package};
+use crate::cargo::{Package, Workspace};
 use crate::{host, tools};
 
 /// Runs every step, even after one fails. Returns the exit status.
 pub fn command() -> Result<u8> {
-    let mut format = cargo::command();
-    format.args(["fmt", "--all", "--check"]);
-    let mut steps = vec![("rustfmt".to_owned(), format), ("shellcheck".to_owned(), shellcheck()?)];
+    let project = Workspace::around(Path::new("."))?;
+    let workspace = project.map_or_else(Workspace::own, Ok)?;
+    let mut format = workspace.host("fmt");
+    format.args(selection(workspace, |_| true)).arg("--check");
+    let mut steps = vec![("rustfmt".to_owned(), format)];
+    if project.is_none() {
+        steps.push(("shellcheck".to_owned(), shellcheck()?));
+    }
     for (features, flag) in [("default", None), ("all", Some("--all-features"))] {
-        let mut on_host = cargo::command();
-        on_host.args(["clippy", "--all-targets"]).args(flag);
-        steps
-            .push((format!("clippy, host, {features} features"), lint(on_host, Package::is_host)?));
+        let mut lint = |side: String, mut clippy: Command, packages: Vec<&str>| {
+            clippy.args(flag).args(&packages).args([
+                "--quiet",
+                "--keep-going",
+                "--",
+                "-D",
+                "warnings",
+            ]);
+            steps.extend(
+                (!packages.is_empty())
+                    .then(|| (format!("clippy, {side}, {features} features"), clippy)),
+            );
+        };
+        let mut on_host = workspace.host("clippy");
+        on_host.arg("--all-targets");
+        lint("host".into(), on_host, selection(workspace, Package::is_host));
         for arch in Arch::ALL {
-            let mut in_guest = cargo::guest(arch, "clippy")?;
-            in_guest.args(flag);
-            steps.push((
-                format!("clippy, {arch}, {features} features"),
-                lint(in_guest, Package::is_guest)?,
-            ));
+            lint(
+                arch.to_string(),
+                workspace.guest(arch, "clippy")?,
+                selection(workspace, Package::is_guest),
+            );
         }
     }
 
@@ -43,12 +60,13 @@ pub fn command() -> Result<u8> {
     Ok(1)
 }
 
-fn lint(mut clippy: Command, chosen: fn(&Package) -> bool) -> Result<Command> {
-    for package in cargo::packages()?.iter().filter(|package| chosen(package)) {
-        clippy.args(["--package", &package.name]);
-    }
-    clippy.args(["--quiet", "--keep-going", "--", "-D", "warnings"]);
-    Ok(clippy)
+fn selection(workspace: &Workspace, chosen: fn(&Package) -> bool) -> Vec<&str> {
+    workspace
+        .packages
+        .iter()
+        .filter(|it| chosen(it))
+        .flat_map(|it| ["--package", &it.name])
+        .collect()
 }
 
 fn shellcheck() -> Result<Command> {

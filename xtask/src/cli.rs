@@ -5,21 +5,20 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
-use clap::Parser;
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::board::Board;
 use crate::image::{Image, Streams};
 use crate::options::{Contents, Options, SystemOptions};
-use crate::system::Layout;
-use crate::{bench, cargo, check, doctor, host, linux, linux_abi, run, size, test, tools};
+use crate::system::{Abi, Layout};
+use crate::{bench, cargo, check, doctor, host, linux, linux_abi, project, run, size, test, tools};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
 
 /// Builds, runs, tests and measures Tessera
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask")]
 enum Cli {
     /// Boot a system and run a command, or a shell
     Run(Box<Options>),
@@ -39,11 +38,30 @@ enum Cli {
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    /// Compile C against the POSIX library, for a system that has no shim
+    Cc {
+        #[arg(long, value_enum, default_value_t)]
+        board: Board,
+        /// The system that it is for, to have that checked
+        #[arg(long, value_name = "NAME|FILE")]
+        system: Option<String>,
+        /// GCC's arguments
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, required = true)]
+        args: Vec<OsString>,
+    },
+    /// Start a project of your own: a service, or a trusted application
+    New(project::skeleton::Arguments),
+    /// Write a package from which `cargo tessera` installs, and print its path
+    Dist {
+        /// Where to write it
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// Run the tests, on the host and on every board
     Test(test::Arguments),
     /// Count instructions per operation, beside Linux
     Bench(bench::Arguments),
-    /// Check formatting and lints on every crate and target
+    /// Check formatting and lints on every crate and target; in a project, on its own
     Check,
     /// Count lines of code, and the bytes of a system's images
     Size(SystemOptions),
@@ -86,6 +104,19 @@ impl Cli {
                 out,
                 linux_source,
             ),
+            Self::Cc { board, system, args } => {
+                if let Some(name) = system.clone() {
+                    let abi =
+                        Layout::resolve(&SystemOptions { board, system, ..Default::default() })?
+                            .abi;
+                    ensure!(abi == Abi::Posix, "--system {name}: its `abi` is not \"posix\"");
+                }
+                exec(tools::musl::command(board.arch())?, &args)
+            }
+            Self::New(arguments) => project::skeleton::command(&arguments).map(|()| 0),
+            Self::Dist { out } => {
+                project::package(out).map(|path| println!("{}", path.display())).map(|()| 0)
+            }
             Self::Test(arguments) => test::command(&arguments),
             Self::Bench(arguments) => bench::command(&arguments),
             Self::Check => check::command(),
@@ -99,7 +130,7 @@ impl Cli {
             Self::LinuxAbi => linux_abi::write_page().map(|()| 0),
             Self::GuestCc(Tool { board, args }) => exec(tools::cc::command(board.arch())?, &args),
             Self::Cargo(Tool { board, args }) => {
-                exec(cargo::guest(board.arch(), &args[0])?, &args[1..])
+                exec(cargo::Workspace::own()?.guest(board.arch(), &args[0])?, &args[1..])
             }
             Self::Qemu(Tool { board, args }) => exec(tools::qemu::command(board.arch())?, &args),
         }
@@ -123,16 +154,26 @@ fn exec(mut tool: Command, args: &[OsString]) -> Result<u8> {
         .with_context(|| format!("cannot run {}", tool.get_program().display()))
 }
 
-pub fn main() -> ExitCode {
-    let status = match Cli::try_parse() {
+/// `name` is what the user has typed before `arguments`. Returns the exit status.
+pub fn execute(name: &'static str, arguments: impl IntoIterator<Item = OsString>) -> Result<u8> {
+    let matches =
+        Cli::command().bin_name(name).no_binary_name(true).try_get_matches_from(arguments);
+    match matches.and_then(|it| Cli::from_arg_matches(&it)) {
         Ok(cli) => cli.execute(),
         Err(usage) => {
             let status = if usage.use_stderr() { FAILED } else { 0 };
             usage.print().map(|()| status).map_err(Into::into)
         }
-    };
+    }
+}
+
+pub fn finish(status: Result<u8>) -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|error| {
         host::note(format_args!("error: {error:#}"));
         FAILED
     }))
+}
+
+pub fn main() -> ExitCode {
+    finish(execute("cargo xtask", std::env::args_os().skip(1)))
 }

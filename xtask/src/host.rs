@@ -5,12 +5,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
-/// The top of the source tree.
+static WORKSPACE: OnceLock<PathBuf> = OnceLock::new();
+
+/// The top of Tessera's source tree.
 pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+    WORKSPACE.get_or_init(|| built_in.expect("xtask lies inside the workspace").into())
+}
+
+/// For a program that may outlive the tree that it was built in. It comes before any other call.
+pub fn use_workspace(top: PathBuf) {
+    WORKSPACE.set(top).expect("no tree is in use yet");
 }
 
 /// Tells the user what is going on. Standard output is kept for results.
@@ -50,4 +59,15 @@ pub fn shell_status(status: ExitStatus) -> u8 {
 /// An empty file that has no name and lives in memory.
 pub fn memory_file() -> Result<std::fs::File> {
     Ok(rustix::fs::memfd_create("xtask", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+/// The files of `folder` that have this extension, sorted.
+pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder).with_context(|| format!("cannot list {folder:?}"))? {
+        files.push(entry?.path());
+    }
+    files.retain(|file| file.extension().is_some_and(|own| own == extension));
+    files.sort();
+    Ok(files)
 }

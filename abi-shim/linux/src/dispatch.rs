@@ -26,17 +26,23 @@ pub struct Call {
 macro_rules! calls {
     ($($symbol:ident => $handler:path $(, lacks $lacks:literal)?;)*) => {
         &[$($crate::dispatch::Call {
-            number: linux_raw_sys::general::$symbol,
+            number: {
+                #[allow(unused_imports, reason = "a table may have numbers of its own")]
+                use linux_raw_sys::general::*;
+                $symbol
+            },
             entry: |task| $crate::dispatch::Handler::serve($handler, task),
             kinds: $crate::dispatch::kinds_of(&$handler),
         },)*]
     };
 }
 
+#[allow(unused_macros, reason = "the POSIX library has no names")]
 macro_rules! names {
     ($($symbol:ident,)*) => { &[$((stringify!($symbol), linux_raw_sys::general::$symbol),)*] };
 }
 
+#[allow(unused_imports, reason = "likewise")]
 pub(crate) use {calls, names};
 
 const TABLES: [&[Call]; 2] = [table::CALLS, arch::CALLS];

@@ -14,7 +14,7 @@ use tessera_runtime::{Errno, Lease, LeaseMut};
 
 use crate::poll_list::{Listener, PollList};
 use crate::task::Task;
-use crate::{FILES, Pid, Result};
+use crate::{FILES, Pid, Result, holding};
 
 /// In [`OpenFile::list`]: the file never makes anyone wait.
 const ALWAYS_READY: u32 = u32::MAX;
@@ -91,14 +91,16 @@ impl OpenFile {
         Ok(Self::with(id, false, Some(Box::new(object)), nonblocking))
     }
 
-    fn with(
+    pub fn with(
         id: FileId,
         path_only: bool,
         object: Option<Box<dyn Object>>,
         nonblocking: bool,
     ) -> Arc<Self> {
         let (nonblocking, list, changing) = (nonblocking.into(), 0.into(), Mutex::new(()));
-        Arc::new(Self { id, path_only, object, nonblocking, list, changing })
+        let file = Arc::new(Self { id, path_only, object, nonblocking, list, changing });
+        holding::take(&file);
+        file
     }
 
     /// Its object, if that is a `T`.
@@ -250,7 +252,7 @@ impl OpenFile {
 impl Drop for OpenFile {
     fn drop(&mut self) {
         self.object = None;
-        let _ = FILES.close(self.id);
+        holding::close(self.id);
         if let id @ 1.. = *self.list.get_mut() {
             PollList::get(ListId(id)).into_iter().for_each(PollList::free);
         }

@@ -1,5 +1,7 @@
 //! The Linux ABI. It runs at IC0, on each application's own thread, decodes system calls and hands
 //! them to services. Its own state is descriptor tables, signal frames and what threads share.
+//!
+//! `abi-shim/posix` compiles many of these files too.
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -8,12 +10,15 @@ extern crate alloc;
 mod arch;
 mod calls;
 mod completion;
+mod context;
 mod descriptors;
 mod dispatch;
 mod epoll;
 mod file;
+mod holding;
 mod location;
 mod names;
+mod parcels;
 mod ping;
 mod poll_list;
 mod pump;
@@ -22,12 +27,15 @@ mod room;
 mod service;
 mod signal;
 mod socket;
+mod space;
 mod table;
 mod task;
 mod timespec;
 mod trace;
 mod tracee;
 mod user;
+mod wall_clock;
+mod watch;
 
 use tessera_interfaces::debugging::Debugging;
 use tessera_interfaces::files::Files;

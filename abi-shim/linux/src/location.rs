@@ -1,43 +1,15 @@
 //! Where a call's path starts: the task's file-system context, and perhaps a directory's descriptor.
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
-use tessera_interfaces::files::{At, ContextId, FileId};
+use tessera_interfaces::files::{At, FileId};
 use tessera_runtime::Errno;
 
+use crate::Result;
 use crate::descriptors::Fd;
 use crate::task::Task;
 use crate::user::UserPtr;
-use crate::{FILES, Result};
 
 pub type Path = UserPtr<u8>;
-
-/// A root, working directory, umask and credentials in fs. The tasks of a `CLONE_FS` share one until
-/// their credentials part; the flag says that fs then ties it to others.
-pub struct Context(pub ContextId, AtomicBool);
-
-impl Context {
-    pub fn copy_of(original: ContextId) -> Result<Self> {
-        FILES.context_clone(original).map(|id| Self(id, false.into()))
-    }
-
-    /// One that differs only in credentials.
-    pub fn relative(&self) -> Result<Self> {
-        self.1.store(true, Relaxed);
-        FILES.context_share(self.0).map(|id| Self(id, true.into()))
-    }
-
-    pub fn has_relatives(&self) -> bool {
-        self.1.load(Relaxed)
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        let _ = FILES.context_release(self.0);
-    }
-}
 
 /// Whether `AT_*` flags follow a final symbolic link.
 pub fn follows(flags: u32) -> bool {

@@ -2,21 +2,20 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use linux_raw_sys::general::O_CLOEXEC;
 use tessera_core::app;
 use tessera_interfaces::files::{ContextId, FileId};
-use tessera_interfaces::linux::Linux;
-use tessera_interfaces::processes::ExecRequest;
+use tessera_interfaces::linux::{self, Linux};
 use tessera_runtime::{Service, SpaceId, ThreadId, Wait};
 
 use crate::calls::descriptor::encode_flags;
 use crate::calls::exec;
 use crate::completion::Completion;
+use crate::context::Context;
 use crate::descriptors::Fd;
-use crate::location::Context;
-use crate::task::{Space, Task};
+use crate::space::Space;
+use crate::task::Task;
 use crate::user::require;
 use crate::{FILES, PROCESSES, Result, registry};
 
@@ -32,17 +31,7 @@ impl Service for Shim {
 
 impl Linux for Shim {
     fn spawn(&self, arguments: &[u8]) -> Result<()> {
-        require(arguments.last() == Some(&0))?;
-        let path = arguments.split_inclusive(|&byte| byte == 0).next().unwrap_or_default();
-        let mut strings = Vec::new();
-        exec::append(&mut strings, path)?;
-        exec::append(&mut strings, arguments)?;
-        let request = ExecRequest {
-            arguments: arguments.iter().filter(|&&byte| byte == 0).count() as u32,
-            descriptor: Fd::WORKING_DIRECTORY.0 as i32,
-            ..ExecRequest::default()
-        };
-
+        let (strings, request) = linux::exec_request(arguments)?;
         let thread = app::create_thread()?;
         let context = Arc::new(Context::copy_of(ContextId(0))?);
         let mut task = Task::new(thread.id(), Space::new(SpaceId(0), 0), Arc::default(), context)?;

@@ -1,56 +1,31 @@
 //! An application's thread: its state in the shim, and the loop that runs it.
 
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::RLIMIT_NOFILE;
 use tessera_core::app::{self, Trap, UserRegs};
 use tessera_guards::Guard;
 use tessera_interfaces::processes::{MAX_FILES, Persona};
-use tessera_runtime::{Errno, Instant, SpaceId, ThreadId, thread, token};
+use tessera_runtime::{Errno, Instant, ThreadId, thread, token};
 
 use crate::calls::futex;
 use crate::calls::sysv::UndoList;
 use crate::completion::Completion;
+use crate::context::Context;
 use crate::descriptors::{Descriptor, Descriptors, Fd};
 use crate::file::OpenFile;
-use crate::location::Context;
-use crate::signal::{self, SignalState};
+use crate::signal::{self, SignalSet, SignalState, UNBLOCKABLE};
+use crate::space::Space;
 use crate::tracee::{self, Tracee};
 use crate::user::UserPtr;
-use crate::{MEMORY, PROCESSES, Pid, Result, dispatch, registry, trace};
+use crate::watch::Watcher;
+use crate::{PROCESSES, Pid, Result, dispatch, registry, trace};
 
-/// An address space, shared by the tasks of a `CLONE_VM`. Each leaves it before letting go.
-pub struct Space {
-    /// 0 until a spawned task has its program.
-    pub id: SpaceId,
-    /// Where in the vDSO a signal handler without a restorer returns to, or 0 if it cannot.
-    pub restorer: u64,
-    /// The `membarrier` commands that have registered it.
-    pub barriers: AtomicU32,
-}
-
-impl Space {
-    pub fn new(id: SpaceId, restorer: u64) -> Arc<Self> {
-        Arc::new(Self { id, restorer, barriers: AtomicU32::new(0) })
-    }
-
-    pub fn fork(&self) -> Result<Arc<Self>> {
-        let copy = Self::new(MEMORY.fork(self.id)?, self.restorer);
-        copy.barriers.store(self.barriers.load(Relaxed), Relaxed);
-        Ok(copy)
-    }
-}
-
-impl Drop for Space {
-    fn drop(&mut self) {
-        if self.id != SpaceId(0)
-            && let Ok(peak) = MEMORY.release(self.id)
-            && let Some(own) = token::record::<Persona>(thread::current().0)
-        {
-            own.peak_resident.fetch_max(peak as u32, Relaxed);
-        }
-    }
+/// The calling thread's.
+#[inline]
+pub fn persona() -> Result<&'static Persona> {
+    token::record(thread::current().0).ok_or(Errno::ESRCH)
 }
 
 pub struct Task {
@@ -169,6 +144,21 @@ impl Task {
         self.persona.capabilities.load(Relaxed) >> capability & 1 != 0
     }
 
+    /// It lives in the persona, so that proc can read it.
+    pub fn mask(&self) -> SignalSet {
+        self.persona.blocked.load(Relaxed)
+    }
+
+    /// The caller must then look at [`signals_due`](Self::signals_due): proc does not interrupt a
+    /// thread for a signal that it had blocked.
+    pub fn set_mask(&self, mask: SignalSet) {
+        self.persona.blocked.store(mask & !UNBLOCKABLE, SeqCst);
+    }
+
+    pub fn pending(&self) -> SignalSet {
+        self.persona.pending.load(SeqCst)
+    }
+
     pub fn descriptor_limit(&self) -> u32 {
         // The table is in the core's heap.
         let most = if Guard::PersonaLimits.is_on() { MAX_FILES } else { i32::MAX as u64 };
@@ -212,5 +202,17 @@ impl Task {
         registry::publish(self.thread, &self.descriptors, own.0)?;
         self.context = Arc::new(own);
         Ok(())
+    }
+}
+
+impl Watcher for Task {
+    #[inline]
+    fn file(&self, descriptor: u32) -> Result<Arc<OpenFile>> {
+        self.descriptors.file(Fd(descriptor))
+    }
+
+    #[inline]
+    fn is_interrupted(&self) -> bool {
+        self.interrupted()
     }
 }

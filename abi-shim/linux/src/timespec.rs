@@ -1,14 +1,12 @@
 //! Linux's two structures for a length of time, and deadlines made from them.
 
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-
-use tessera_interfaces::processes::Persona;
 use tessera_runtime::{Instant, time};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Result;
 use crate::task::Task;
 use crate::user::{UserPtr, require};
+use crate::wall_clock::WallClockWatch;
 
 pub const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -60,21 +58,3 @@ pub fn after_millis(millis: i32) -> Instant {
 
 /// A deadline, and what must be kept while waiting for it.
 pub type Moment = (Instant, Option<WallClockWatch>);
-
-/// While this lives, setting the wall clock interrupts the thread. No handler runs, so its call
-/// begins again, and must then work its deadline out anew.
-pub struct WallClockWatch(&'static Persona);
-
-impl Task {
-    /// It must come before the wall clock is read.
-    pub fn watch_wall_clock(&self) -> WallClockWatch {
-        self.persona.on_wall_clock.store(1, SeqCst);
-        WallClockWatch(self.persona)
-    }
-}
-
-impl Drop for WallClockWatch {
-    fn drop(&mut self) {
-        self.0.on_wall_clock.store(0, Relaxed);
-    }
-}

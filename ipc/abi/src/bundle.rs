@@ -58,6 +58,19 @@ pub struct Header {
     pub flags: u64,
     /// Entropy from the host, mixed with what the board offers.
     pub seed: [u8; 32],
+    pub secure: SecureWorld,
+}
+
+/// The machine of a kernel at Secure EL1, which trusts no device tree. These spans are of physical memory.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct SecureWorld {
+    pub load_address: u64,
+    pub ram: Span,
+    /// The normal world's, which both use.
+    pub shared: Span,
+    /// A PL011 and the hertz of its clock, or zeros.
+    pub uart: [u64; 2],
 }
 
 /// Log every Linux call.
@@ -119,6 +132,10 @@ pub struct Domain {
     pub config: Span,
     /// 1 if each thread keeps its stack here for as long as memory allows, and 0 if threads share a few.
     pub binds_stacks: u64,
+    /// If not 0, the bytes of a heap that is there from the start. It never grows, and the domain may spawn one thread.
+    pub static_heap: u64,
+    /// Physical addresses of registers, which are mapped at [`REGISTERS_OFFSET`](crate::layout::REGISTERS_OFFSET).
+    pub registers: Span,
 }
 
 /// What init goes by for one domain. In each field, 0 is none.
@@ -173,6 +190,8 @@ bitflags::bitflags! {
         const ACCOUNTS = 1 << 11;
         /// Write the energy token, and wait for work on any core.
         const ENERGY = 1 << 12;
+        /// Answer the normal world's calls, and reach the memory that is shared with it.
+        const NORMAL_WORLD = 1 << 13;
     }
 }
 

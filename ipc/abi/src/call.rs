@@ -120,6 +120,7 @@ impl Slot {
     pub const DEVICES: Self = Self(10);
     pub const ACCOUNTS: Self = Self(11);
     pub const ENERGY: Self = Self(12);
+    pub const NORMAL_WORLD: Self = Self(13);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -179,7 +180,8 @@ operations! {
         Yield,
         /// → the core that the caller is on.
         Cpu,
-        /// Bytes → the address of that much new memory at the end of the heap.
+        /// Bytes → the address of that much new memory at the end of the heap. A static heap comes whole, once,
+        /// with its length.
         Grow,
         /// Argument, priority → a new thread that calls [`THREAD`] in this domain.
         Spawn,
@@ -354,6 +356,14 @@ operations! {
         CountLocks,
         /// Number, address of a [`LockUse`] to fill → 0 if fewer locks have been taken.
         LockUse,
+    }
+    NORMAL_WORLD {
+        /// → the address and length of the shared memory. From then on, bit 0 of the domain's interrupt word
+        /// says that the normal world has an interrupt pending. `Invalid` in a kernel that is not secure.
+        JoinWorlds,
+        /// Four results for the normal world's last call, and the address of eight words for its next. Nothing
+        /// in this world runs until that comes.
+        SwitchWorld,
     }
 }
 

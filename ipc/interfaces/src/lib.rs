@@ -32,13 +32,16 @@ pub mod power;
 pub mod process_handles;
 pub mod process_info;
 pub mod processes;
+pub mod programs;
 pub mod readiness;
 pub mod recovery;
 pub mod signals;
 pub mod sockets;
 pub mod supervisor;
 pub mod sysv;
+pub mod text_node;
 pub mod timers;
+pub mod trusted;
 
 use tessera_runtime::{Errno, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

@@ -1,9 +1,23 @@
-//! What the shim does for services.
+//! What the shim does for services, or in its place the POSIX library's steward.
+
+use alloc::vec::Vec;
 
 use tessera_runtime::{Errno, ThreadId, interface};
 
 use crate::Result;
 use crate::files::{ContextId, FileId};
+use crate::processes::ExecRequest;
+
+/// What [`Linux::spawn`]'s arguments are to `Processes::exec`.
+pub fn exec_request(arguments: &[u8]) -> Result<(Vec<u8>, ExecRequest)> {
+    const WORKING_DIRECTORY: i32 = -100;
+    let mut strings = arguments.split_inclusive(|&byte| byte == 0);
+    let path = strings.next().filter(|_| arguments.ends_with(&[0])).ok_or(Errno::EINVAL)?;
+    let count = 1 + strings.count() as u32;
+    let request =
+        ExecRequest { arguments: count, descriptor: WORKING_DIRECTORY, ..Default::default() };
+    Ok(([path, arguments].concat(), request))
+}
 
 #[interface("linux")]
 pub trait Linux {

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::{Errno, Peer, info, interface, token, word};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Result;
 
@@ -31,6 +31,15 @@ bitflags::bitflags! {
         const READABLE = Self::IN.bits() | Self::RDNORM.bits();
         const WRITABLE = Self::OUT.bits() | Self::WRNORM.bits();
     }
+}
+
+/// `struct pollfd`.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub struct Watch {
+    pub fd: i32,
+    pub wanted: u16,
+    pub ready: u16,
 }
 
 /// A poll list, and the index of its [`ListRecord`].

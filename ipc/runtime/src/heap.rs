@@ -50,6 +50,7 @@ unsafe impl GlobalAlloc for Heap {
         let len = (layout.size() + layout.size() / 8 + layout.align() + MIN_GROWTH)
             .next_multiple_of(PAGE_SIZE);
         let grown = crate::native::simple(Op::Grow, [len as u64]).ok();
+        let len = grown.map(|reply| reply.extra() as usize).filter(|&all| all != 0).unwrap_or(len);
         let Some(start) = grown.and_then(|reply| NonNull::new(reply.value as *mut u8)) else {
             return ptr::null_mut();
         };

@@ -31,8 +31,11 @@ pub mod time;
 pub mod token;
 pub mod transfer;
 mod word;
+pub mod world;
 
 pub use arch::info;
+#[cfg(all(target_os = "none", feature = "program"))]
+pub use arch::program;
 pub use heap::heap_usage;
 pub use image::Service;
 pub use lease::{Faults, Lease, LeaseMut};

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use tessera_abi::Errno;
 use tessera_abi::bundle::interface_id;
-use tessera_abi::call::{Header, Slot};
+use tessera_abi::call::{Header, MAX_LEASES, Slot};
 pub use tessera_abi::call::{Message, Reply};
 use tessera_abi::lease::{Descriptor, Origin};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -199,6 +199,21 @@ fn outcome<R: Output>(reply: Reply) -> Result<R, Errno> {
         0 => R::from_reply(reply).ok_or(Errno::EIO),
         status => Err(Errno::from_status(status)),
     }
+}
+
+/// For IC0: makes a call as its thread's application has spelled it. Every lease is of that one's memory.
+pub fn relay(Message { mut words, header }: Message) -> Reply {
+    let leases = header.leases().min(MAX_LEASES);
+    for [start, meta] in words.as_chunks_mut().0.iter_mut().take(leases) {
+        let lent = Descriptor { start: *start, meta: *meta };
+        *meta = Descriptor::new(Origin::Application, lent.start, lent.size(), lent.writable()).meta;
+    }
+    if !(Slot::FIRST_ROUTE.0..Slot::FIRST_GRANTED.0).contains(&header.slot().0) {
+        return tessera_abi::Error::Denied.into();
+    }
+    let header = Header::new(header.slot(), header.method(), leases as u8);
+    // SAFETY: the slot is a route's, and a server can reach only the leases.
+    unsafe { arch::invoke(header, words.map(MaybeUninit::new)) }
 }
 
 /// Plain data that a server copies in or out.

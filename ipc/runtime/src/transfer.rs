@@ -44,3 +44,9 @@ impl Retries {
         if self.count > Self::LIMIT { Err(Errno::EFAULT) } else { fault_in() }
     }
 }
+
+pub fn zeros(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = room_for(len)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}

@@ -15,6 +15,7 @@ pub use crate::rpc::take_visits;
 pub use crate::sched::{preemption_point, synchronize_cores};
 pub use crate::thread::Unstarted;
 use crate::thread::{Body, current};
+pub use crate::token::set_overseer;
 pub use crate::wait::Key;
 use crate::{Result, copy, fault, reclaim, sched, space, thread, token, wait};
 
@@ -75,19 +76,24 @@ pub fn extend_token(table: Table, index: u32, writer: u32) -> Result<()> {
 /// Runs the application until it needs IC0. Interrupts, preemption and paging happen inside.
 #[inline(always)]
 pub fn run(regs: &mut UserRegs) -> Trap {
-    drive::<false>(regs)
+    drive::<false>(regs, false)
 }
 
 /// As [`run`], but one instruction without a trap of its own ends in [`Exception::Step`].
 pub fn step(regs: &mut UserRegs) -> Trap {
-    drive::<true>(regs)
+    drive::<true>(regs, false)
+}
+
+/// As [`run`], but an interruption stops it only after the next interrupt or fault.
+pub fn run_on(regs: &mut UserRegs) -> Trap {
+    drive::<false>(regs, true)
 }
 
 #[inline(always)]
-fn drive<const STEP: bool>(regs: &mut UserRegs) -> Trap {
+fn drive<const STEP: bool>(regs: &mut UserRegs, mut goes_on: bool) -> Trap {
     let mut resumed_at = Some(regs.program_counter());
     loop {
-        if current().is_interrupted() {
+        if !core::mem::take(&mut goes_on) && current().is_interrupted() {
             return Trap::Interrupted;
         }
         match if STEP { hal::step_user(regs) } else { hal::run_user(regs) } {
@@ -123,6 +129,15 @@ pub fn interrupted() -> bool {
 #[inline]
 pub fn clear_interruption() {
     current().clear_interruption();
+}
+
+pub fn is_killed() -> bool {
+    current().interruption_ends(Wait::Killable)
+}
+
+/// As [`clear_interruption`], but a kill stays.
+pub fn clear_unless_killed() {
+    current().clear_unless_killed();
 }
 
 /// The address of an application's word, and what it is expected to hold.

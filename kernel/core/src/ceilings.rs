@@ -8,11 +8,13 @@ use crate::thread;
 
 /// Whether its heap may grow to `len` bytes.
 pub fn admits_heap(domain: &Domain, len: u64) -> bool {
-    domain.is_vital() || Guard::HeapCeiling.allows(len <= heap_ceiling(domain.info.ram))
+    domain.spec.static_heap == 0
+        && (domain.is_vital() || Guard::HeapCeiling.allows(len <= heap_ceiling(domain.info.ram)))
 }
 
 /// Whether it may spawn a thread. Each core that asks at the same moment may add one more.
 pub fn admits_thread(domain: &Domain) -> bool {
     let own = || thread::all().filter(|thread| thread.belongs_to(domain)).count();
-    domain.is_vital() || Guard::ThreadCeiling.allows(own() < MAX_OWN_THREADS)
+    let most = if domain.spec.static_heap == 0 { MAX_OWN_THREADS } else { 1 };
+    domain.is_vital() || Guard::ThreadCeiling.allows(own() < most)
 }

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tessera_abi::bundle::{self, Grants, Route, Segment};
 use tessera_abi::call::{Message, Reply, Rights, Slot};
@@ -17,7 +17,7 @@ use tessera_hal::{self as hal, Cpu, Pte, Shield, SpinGuard, SpinLock, StaticRef,
 use tessera_structures::capability::{Capability, Table};
 
 use crate::boot::bundle;
-use crate::devices::Holdings;
+use crate::devices::{self, Holdings};
 use crate::rpc::Layout;
 use crate::thread::Thread;
 use crate::{Result, ceilings, dma, interrupts, reclaim};
@@ -75,6 +75,8 @@ pub struct Domain {
     own_table: Option<SpinLock<PageTable>>,
     /// Changed under the page table's lock.
     heap_len: AtomicU64,
+    /// For a static heap.
+    pub has_taken_heap: AtomicBool,
 }
 
 /// By [`Capability::server_tag`], which is the id plus one. It starts a page, which a gate finds in one step.
@@ -151,12 +153,16 @@ impl Domain {
             channels: AtomicU32::new(0),
             own_table: own_table.map(SpinLock::new),
             heap_len: AtomicU64::new(0),
+            has_taken_heap: AtomicBool::new(false),
         }));
         domain.map(INFO_OFFSET, info_frame, Access::READ)?;
         for (bytes, offset) in config.chunks(PAGE_SIZE).zip((CONFIG_OFFSET..).step_by(PAGE_SIZE)) {
             let mut page = Page::zeroed()?;
             page.bytes()[..bytes.len()].copy_from_slice(bytes);
             domain.map(offset, page.into_frame(), Access::READ)?;
+        }
+        if let bundle::Span { offset, len: len @ 1.. } = spec.registers {
+            devices::map_registers(domain, offset..offset + len, 0..0, Caching::Registers).ok()?;
         }
         DOMAINS.0[id + 1].set(Some(domain));
         Some(domain)
@@ -298,6 +304,10 @@ impl Domain {
         let mut table = self.table();
         let heap = self.base + HEAP_OFFSET;
         table.free_pages(heap..heap + self.heap_len.swap(0, Relaxed));
+        let fixed = self.spec.static_heap;
+        self.commit(&mut table, heap..heap + fixed, READ_WRITE, |_| Page::zeroed())?;
+        self.heap_len.store(fixed, Relaxed);
+        self.has_taken_heap.store(false, Relaxed);
         self.segments(false).for_each(|(range, _)| table.free_pages(range));
         for (range, segment) in self.segments(false) {
             let access = if segment.writable == 0 { Access::READ } else { READ_WRITE };
@@ -381,7 +391,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 12] = [
+    const OBJECTS: [(Grants, Slot); 13] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -394,6 +404,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::DEVICES, Slot::DEVICES),
         (Grants::ACCOUNTS, Slot::ACCOUNTS),
         (Grants::ENERGY, Slot::ENERGY),
+        (Grants::NORMAL_WORLD, Slot::NORMAL_WORLD),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

@@ -88,6 +88,7 @@ impl<S: Ic0> Kernel for Core<S> {
             Interrupt::Timer => ticked = time::expire(),
             Interrupt::Kick => panic::stop_if_panicking(),
             Interrupt::Console => console::input_arrived(),
+            Interrupt::NormalWorld => native::world::interrupt_is_pending(),
             Interrupt::Device { source, masked } => interrupts::arrived(source, masked),
         }
         if ticked {

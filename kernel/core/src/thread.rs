@@ -68,7 +68,9 @@ pub struct Thread {
     job: SpinLock<Job>,
 }
 
-static THREADS: [StaticRef<Thread>; MAX_THREADS] = [const { StaticRef::none() }; _];
+/// How many threads there can be.
+pub const ROOM: usize = if hal::IS_SECURE { 128 } else { MAX_THREADS };
+static THREADS: [StaticRef<Thread>; ROOM] = [const { StaticRef::none() }; _];
 /// How many there are. Its lock is held while one is made.
 static COUNT: SpinLock<u32> = SpinLock::new(0);
 /// Those that wait for a body. They wait in no bucket, so these lists borrow the buckets' links.
@@ -252,6 +254,11 @@ impl Thread {
     pub fn clear_interruption(&self) {
         self.interruption.store(0, SeqCst);
     }
+
+    pub fn clear_unless_killed(&self) {
+        let spare = |old| (old != Wait::Killable as u8).then_some(0);
+        let _ = self.interruption.fetch_update(SeqCst, SeqCst, spare);
+    }
 }
 
 /// A thread that has an id but no body yet. Dropping it frees it.
@@ -278,7 +285,7 @@ impl Unstarted {
         }
         let Some(thread) = free.stripped.last().map(listed) else {
             drop(free);
-            let has_ids = (*COUNT.lock() as usize) < MAX_THREADS;
+            let has_ids = (*COUNT.lock() as usize) < ROOM;
             return if has_ids { Thread::create(false).map(Some) } else { Some(None) };
         };
         free.stripped.remove(&wait::LINKS, thread.id);

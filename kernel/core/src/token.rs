@@ -2,6 +2,7 @@
 //! Mapping grants, and unmapping revokes.
 
 use alloc::vec::Vec;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use tessera_abi::Access;
@@ -30,9 +31,16 @@ struct Store {
 static STORES: [SpinLock<Store>; Table::COUNT] =
     [const { SpinLock::new(Store { pages: Vec::new(), holders: 0, records: 0 }) }; _];
 
+static OVERSEER: AtomicUsize = AtomicUsize::new(0);
+
+/// Lets a holder have every server's later pages, as IC0 has.
+pub fn set_overseer(domain: u32) {
+    OVERSEER.store(domain as usize, Relaxed);
+}
+
 fn map(table: Table, index: usize, page: Page, domain: &Domain) -> Option<()> {
-    let is_its =
-        Guard::EventPages.allows(domain.is_core() || page.writer.is_none_or(|id| id == domain.id));
+    let sees_all = domain.is_core() || domain.id == OVERSEER.load(Relaxed);
+    let is_its = Guard::EventPages.allows(sees_all || page.writer.is_none_or(|id| id == domain.id));
     if table == Table::Events {
         domain.info.event_pages[index].store(is_its.into(), Relaxed);
     }

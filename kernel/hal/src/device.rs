@@ -10,7 +10,7 @@ use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
 pub use crate::arch::device::{
     connect_line, connect_messages, doorbell, read_port, unmask_line, write_port,
 };
-use crate::{arch, physical, ram};
+use crate::{arch, fixed, physical, ram};
 
 /// How a device's memory is mapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum Caching {
     /// Memory that a device reads and writes behind the caches' back.
     Uncached,
     Registers,
+    /// Cached, and in the normal world's physical addresses, so it cannot be secure memory.
+    NonSecure,
 }
 
 /// An interrupt, in the controller's own numbering.
@@ -45,7 +47,10 @@ pub fn description() -> &'static [u8] {
 
 /// Whether whole pages hold neither RAM nor a device that the core drives.
 pub fn is_foreign(physical: &Range<u64>) -> bool {
-    !ram::overlaps(physical) && !physical::is_cores(physical) && !arch::device::is_cores(physical)
+    !ram::overlaps(physical)
+        && !fixed::overlaps(physical)
+        && !physical::is_cores(physical)
+        && !arch::device::is_cores(physical)
 }
 
 /// Zeroes `count` frames in one chunk that is mapped nowhere, so that a mapping of that kind sees the zeros.

@@ -54,6 +54,8 @@ pub enum Interrupt {
     Kick,
     /// The console has input. It does not fire again until `console::watch_input`.
     Console,
+    /// In the secure world: the normal one has an interrupt. No other comes until `switch_world`.
+    NormalWorld,
     /// If `masked`, it is a wired line that does not fire again until `device::unmask_line`.
     Device { source: crate::device::Source, masked: bool },
 }

@@ -12,6 +12,8 @@ mod context;
 pub mod counted;
 mod cpu;
 pub mod device;
+#[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "it has no secure world"))]
+mod fixed;
 mod kernel;
 pub mod paging;
 pub mod physical;
@@ -31,3 +33,6 @@ pub use sync::SpinLock;
 pub use sync::{SpinGuard, StaticRef};
 #[doc(hidden)]
 pub use tessera_abi as abi;
+
+/// Whether this kernel is for the secure world.
+pub const IS_SECURE: bool = cfg!(all(feature = "secure", target_arch = "aarch64"));

@@ -11,12 +11,14 @@ use tessera_abi::{Access, Frame};
 use crate::device::Caching;
 use crate::paging::{self, KERNEL, Owner};
 use crate::ram::{Chunk, MAX_CHUNKS};
-use crate::{Cpu, Pte, SpinLock, arch};
+use crate::{Cpu, IS_SECURE, Pte, SpinLock, arch, fixed};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
 const PAGE: u64 = PAGE_SIZE as u64;
 
 pub const CORE_AREA: u64 = slot_base(0);
+/// On Arm, the start of the image.
+pub(crate) const IMAGE: u64 = CORE_AREA + 0x8_0000;
 /// The 2 GiB below the slots: as much as one watchpoint covers.
 pub const WINDOW: Range<u64> = SLOTS_BASE - (2 << 30)..SLOTS_BASE;
 const WINDOW_CHUNKS: usize = ((WINDOW.end - WINDOW.start) / CHUNK) as usize;
@@ -50,7 +52,7 @@ pub(crate) fn forget(chunk: Chunk) {
 
 /// Notes that the core's area maps physical memory from `base` on, up to the address `end`.
 pub(crate) fn record_image(base: u64, end: u64) {
-    for offset in (0..end - CORE_AREA).step_by(CHUNK_SIZE) {
+    for offset in (0..end - CORE_AREA).step_by(CHUNK_SIZE).filter(|_| !IS_SECURE) {
         record(Chunk(((base + offset) / CHUNK) as usize), CORE_AREA + offset);
     }
 }
@@ -58,6 +60,9 @@ pub(crate) fn record_image(base: u64, end: u64) {
 /// The address of a frame in the core's image or pool.
 #[inline]
 pub fn pool_address(frame: Frame) -> u64 {
+    if IS_SECURE {
+        return fixed::address(frame);
+    }
     let place = CHUNK_PLACE[Chunk::of(frame).0 % MAX_CHUNKS].load(Relaxed);
     ORIGIN + u64::from(place) * CHUNK + frame.address() % CHUNK
 }
@@ -65,6 +70,9 @@ pub fn pool_address(frame: Frame) -> u64 {
 /// The frame behind an address in the core's image or pool.
 #[inline]
 pub(crate) fn pool_frame(address: u64) -> Frame {
+    if IS_SECURE {
+        return fixed::frame(address);
+    }
     let chunk = CORE_CHUNK[(address / CHUNK) as usize % 256].load(Relaxed);
     Frame::containing(u64::from(chunk) * CHUNK + address % CHUNK)
 }
@@ -108,6 +116,9 @@ impl Mapped {
     /// `side` tells apart two that are held at once.
     #[inline]
     pub fn new(frame: Frame, side: bool) -> Self {
+        if IS_SECURE {
+            return Self(fixed::address(frame));
+        }
         match CHUNK_PLACE[Chunk::of(frame).0 % MAX_CHUNKS].load(Acquire) {
             0 => Self::temporary(frame, side),
             place => Self(ORIGIN + u64::from(place) * CHUNK + frame.address() % CHUNK),
@@ -162,7 +173,7 @@ pub(crate) fn with_chunk(chunk: Chunk, act: impl FnOnce(u64)) {
     set(Pte::EMPTY);
 }
 
-fn set_early(address: u64, pte: Pte) {
+pub(crate) fn set_early(address: u64, pte: Pte) {
     KERNEL.lock().existing_entry(address).expect("boot code made this table").set(pte);
     arch::publish_entries();
 }

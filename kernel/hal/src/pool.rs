@@ -18,7 +18,7 @@ use zerocopy::FromZeros;
 use crate::paging::{self, Owner};
 use crate::physical::{self, CORE_AREA};
 use crate::ram::{self, Chunk};
-use crate::{Pte, SpinLock, arch};
+use crate::{IS_SECURE, Pte, SpinLock, arch};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
 
@@ -38,9 +38,12 @@ pub enum Need {
 /// What [`Need::Spare`] leaves of the pool's addresses and of RAM, in chunks. The last chunk of each is
 /// for the heap, whose small allocations cannot fail.
 const KEPT_ADDRESSES: usize = 48;
-const KEPT_RAM: usize = 2;
-/// Free pages that only [`Need::Urgent`] gets: sixteen stacks.
-const RESERVED: usize = 112;
+/// A machine of up to 64 MiB cannot spare a second.
+pub fn kept_ram() -> usize {
+    if ram::usage().total <= 32 { 1 } else { 2 }
+}
+/// Free pages that only [`Need::Urgent`] gets: sixteen stacks. The secure world has nothing to reclaim.
+const RESERVED: usize = if IS_SECURE { 0 } else { 112 };
 
 /// Whether the pool has a place for another chunk that serves `need`.
 pub fn has_addresses(need: Need) -> bool {
@@ -49,12 +52,12 @@ pub fn has_addresses(need: Need) -> bool {
 
 /// Whether RAM has such a chunk.
 pub fn has_ram(need: Need) -> bool {
-    ram::usage().free > if need == Need::Spare { KEPT_RAM } else { 1 }
+    ram::usage().free > if need == Need::Spare { kept_ram() } else { 1 }
 }
 
 /// Whether none of the reserved pages is in use.
 pub fn has_reserve() -> bool {
-    PAGES.lock().free() >= RESERVED
+    PAGES.lock().free().checked_sub(RESERVED).is_some()
 }
 
 /// How many pages the pool has in all, its heap's included, and how many of them are free.
@@ -83,6 +86,9 @@ pub(crate) fn grow(chunks: usize) -> Range<u64> {
 
 /// Gives one chunk that has no page in use back to RAM. Returns whether there was one.
 pub fn shrink() -> bool {
+    if IS_SECURE {
+        return false;
+    }
     let Some(place) = PAGES.lock().remove_empty(RESERVED) else { return false };
     let address = CORE_AREA + place as u64 * CHUNK;
     let chunk = Chunk::of(physical::pool_frame(address));
@@ -239,9 +245,28 @@ pub fn grow_heap() -> Option<()> {
 }
 
 fn extend(heap: &mut Blocks, chunks: usize) -> Option<()> {
-    let range = Some(grow(chunks)).filter(|range| !range.is_empty())?;
+    // SAFETY: the memory is newly mapped.
+    unsafe { add_to_heap(heap, Some(grow(chunks)).filter(|range| !range.is_empty())?) }
+}
+
+/// In place of chunks, in the secure world.
+///
+/// # Safety
+/// Both must be mapped, and nobody else's for good.
+pub(crate) unsafe fn stock(heap: Range<u64>, pages: Range<u64>) {
+    // SAFETY: the caller's promise.
+    unsafe { add_to_heap(&mut HEAP.0.lock(), heap) };
+    for place in (pages.start - CORE_AREA) / CHUNK..(pages.end - CORE_AREA).div_ceil(CHUNK) {
+        PAGES.lock().add_taken(place as usize, Kind::Lasting);
+    }
+    pages.step_by(PAGE_SIZE).for_each(|address| drop(Page(address)));
+}
+
+/// # Safety
+/// It must be mapped, and the heap's for good.
+unsafe fn add_to_heap(heap: &mut Blocks, range: Range<u64>) -> Option<()> {
     let (start, len) = (NonNull::new(range.start as *mut u8)?, (range.end - range.start) as usize);
-    // SAFETY: the memory is newly mapped, and the heap's for good.
+    // SAFETY: the caller's promise.
     unsafe { heap.insert_free_block_ptr(NonNull::slice_from_raw_parts(start, len)) };
     HEAP_SIZE.fetch_add(len, Relaxed);
     Some(())

@@ -9,8 +9,8 @@ use zerocopy::FromBytes;
 
 use crate::{SpinLock, physical};
 
-/// RAM above 64 GiB is not used.
-pub const MAX_CHUNKS: usize = 1 << 15;
+/// RAM above 64 GiB is not used. The secure world has no chunks.
+pub const MAX_CHUNKS: usize = if crate::IS_SECURE { 64 } else { 1 << 15 };
 const CHUNK: u64 = CHUNK_SIZE as u64;
 
 /// A 2 MiB piece of RAM, by its number.

@@ -4,7 +4,6 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use tessera_abi::ThreadId;
-use tessera_abi::layout::MAX_THREADS;
 
 const ABSENT: u16 = u16::MAX;
 
@@ -14,15 +13,14 @@ pub struct Heap<T> {
     place: Vec<u16>,
 }
 
-impl<T> Default for Heap<T> {
-    fn default() -> Self {
-        Self { heap: Vec::with_capacity(MAX_THREADS), place: vec![ABSENT; MAX_THREADS] }
-    }
-}
-
 impl<T: Copy + Ord> Heap<T> {
     /// One with no room.
     pub const EMPTY: Self = Self { heap: Vec::new(), place: Vec::new() };
+
+    /// For the ids below `threads`.
+    pub fn with_room(threads: usize) -> Self {
+        Self { heap: Vec::with_capacity(threads), place: vec![ABSENT; threads] }
+    }
 
     /// The earliest first, and the rest in no strict order.
     pub fn iter(&self) -> impl Iterator<Item = ThreadId> {
@@ -91,7 +89,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_sorted_set() {
-        let (mut heap, mut model, mut seed) = (Heap::default(), BTreeSet::new(), 1u64);
+        let (mut heap, mut model, mut seed) = (Heap::with_room(4096), BTreeSet::new(), 1u64);
         for _ in 0..20_000 {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let thread = ThreadId((seed >> 58) as u32);

@@ -25,8 +25,8 @@ impl RunQueue {
     /// It must get [room](Self::reserve) before it is used.
     pub const EMPTY: Self = Self { lists: [List::EMPTY; _], occupied: 0, fair: Heap::EMPTY };
 
-    pub fn reserve(&mut self) {
-        self.fair = Heap::default();
+    pub fn reserve(&mut self, threads: usize) {
+        self.fair = Heap::with_room(threads);
     }
 
     #[inline]
@@ -95,7 +95,7 @@ mod tests {
 
     fn queue(links: &Links) -> RunQueue {
         let mut queue = RunQueue::EMPTY;
-        queue.reserve();
+        queue.reserve(4096);
         queue.push_fair(ThreadId(1), 20);
         queue.push(links, ThreadId(2), 127, Position::Last);
         queue.push_fair(ThreadId(3), 10);

@@ -108,6 +108,11 @@ impl Shelves {
         self.free += FRAMES_PER_CHUNK;
     }
 
+    /// A chunk whose pages all count as taken, for those of them that there are to be [`put`](Self::put).
+    pub fn add_taken(&mut self, place: usize, kind: Kind) {
+        self.shelves[place] = Shelf { freed: 0, used: PAGES as u16, touched: PAGES as u16, kind };
+    }
+
     /// Takes a page from the lowest chunk of that kind, so that the higher ones empty, or else of the other.
     #[inline]
     pub fn take(&mut self, kind: Kind, links: &impl Links) -> Option<u32> {

@@ -2,6 +2,9 @@
 
 pub use imp::*;
 
+#[cfg(feature = "posix")]
+pub use crate::posix::syscall;
+
 #[cfg(target_arch = "aarch64")]
 mod imp {
     use core::arch::{asm, naked_asm};
@@ -22,6 +25,7 @@ mod imp {
 
     /// # Safety
     /// The arguments must be what the call requires.
+    #[cfg_attr(feature = "posix", expect(dead_code))]
     pub unsafe fn syscall(number: u32, [a, b, c, d, e]: [usize; 5]) -> isize {
         let result;
         // SAFETY: the caller vouches for the arguments, and the kernel changes only x0.
@@ -53,6 +57,7 @@ mod imp {
 
     /// # Safety
     /// The arguments must be what the call requires.
+    #[cfg_attr(feature = "posix", expect(dead_code))]
     pub unsafe fn syscall(number: u32, [a, b, c, d, e]: [usize; 5]) -> isize {
         let result;
         // SAFETY: the caller vouches for the arguments, and the kernel changes only rax, rcx and r11.

@@ -12,6 +12,7 @@ use crate::sys::{Errno, Fd};
 
 const PT_LOAD: u64 = 1;
 const PT_INTERP: u64 = 3;
+const PT_NOTE: u64 = 4;
 const ELF_HEADER: usize = 64;
 const PROGRAM_HEADER: usize = 56;
 /// Linux reads this much of a `#!` line.
@@ -32,6 +33,8 @@ impl fmt::Display for Text<'_> {
 pub enum Defect {
     Truncated,
     Foreign(u16),
+    /// It is for Linux and the system has the POSIX library, or the other way round.
+    OtherAbi,
     NoLoader(Vec<u8, NAME>),
     NoInterpreter(Vec<u8, NAME>),
 }
@@ -57,6 +60,15 @@ impl fmt::Display for Defect {
                 write!(f, "wrong architecture: it is for {theirs}, and this board is {ours}; ")?;
                 write!(f, "build it for {ours}")?;
                 board.map_or(Ok(()), |board| write!(f, ", or use --board {board}"))
+            }
+            Self::OtherAbi if cfg!(feature = "posix") => {
+                write!(
+                    f,
+                    "it is a Linux program, and this system has no shim; build it with `cargo xtask cc`"
+                )
+            }
+            Self::OtherAbi => {
+                write!(f, "it is built for the POSIX library; run it on a system such as router")
             }
             Self::NoLoader(path) => {
                 let musl = path.windows(4).any(|part| part == b"musl");
@@ -97,7 +109,7 @@ fn elf_defect(file: &Fd, header: &[u8]) -> Option<Defect> {
     if machine != arch::MACHINE {
         return Some(Defect::Foreign(machine));
     }
-    let (table, mut loader) = (number(&header[32..40]), None);
+    let (table, mut loader, mut is_posix) = (number(&header[32..40]), None, false);
     for index in 0..number(&header[56..58]) {
         let mut entry = [0; PROGRAM_HEADER];
         let at = table.checked_add(index * PROGRAM_HEADER as u64)?;
@@ -113,8 +125,16 @@ fn elf_defect(file: &Fd, header: &[u8]) -> Option<Defect> {
                 return Some(Defect::Truncated);
             }
             PT_INTERP => loader = Some(offset),
+            PT_NOTE => {
+                let mut room = [0; NAME];
+                let notes = file.read_at(&mut room[..NAME.min(size as usize)], offset).ok()?;
+                is_posix |= notes.windows(8).any(|name| name == b"Tessera\0");
+            }
             _ => {}
         }
+    }
+    if is_posix != cfg!(feature = "posix") {
+        return Some(Defect::OtherAbi);
     }
     let mut name = [0; NAME];
     let name = CStr::from_bytes_until_nul(file.read_at(&mut name, loader?).ok()?).ok()?;

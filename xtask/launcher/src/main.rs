@@ -2,6 +2,7 @@
 //! carries that command's streams to the host, and powers the machine off.
 //!
 //! It is a Linux program without a C library, and the same binary runs on Linux and on Tessera.
+//! For a system with no shim it is linked with the POSIX library.
 
 #![no_std]
 #![no_main]
@@ -14,6 +15,8 @@ mod inspect;
 mod modules;
 mod network;
 mod path;
+#[cfg(feature = "posix")]
+mod posix;
 mod programs;
 mod relay;
 mod setup;

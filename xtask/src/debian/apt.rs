@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
 
 use super::{Package, RELEASE, Selection};
 use crate::board::Arch;
@@ -48,14 +49,21 @@ pub struct Apt {
 
 impl Apt {
     pub fn open(arch: Arch) -> Result<Self> {
-        let state = cache::folder(&format!("apt/{}", arch.debian()))?;
+        Self::open_in(arch.debian(), arch, &[("deb", ""), ("deb", "-backports")])
+    }
+
+    pub fn for_sources() -> Result<Self> {
+        Self::open_in("source", Arch::host()?, &[("deb-src", "")])
+    }
+
+    fn open_in(folder: &str, arch: Arch, suites: &[(&str, &str)]) -> Result<Self> {
+        let state = cache::folder(&format!("apt/{folder}"))?;
         let apt = Self { _lock: cache::lock(&state.join(".lock"))?, state, arch };
-        let sources: String = ["", "-backports"]
-            .map(|suite| {
-                format!("deb [signed-by={KEYRING}] MIRROR {RELEASE}{suite} main non-free\n")
-            })
-            .concat()
-            .replace("MIRROR", &mirror()?);
+        let mirror = mirror()?;
+        let line = |(kind, suite): &(&str, &str)| {
+            format!("{kind} [signed-by={KEYRING}] {mirror} {RELEASE}{suite} main non-free\n")
+        };
+        let sources: String = suites.iter().map(line).collect();
         apt.configure()?;
         // Written last, so that it also records that the lists are whole.
         let fetched = apt.state.join("fetched-sources");
@@ -173,6 +181,33 @@ impl Apt {
             fs::rename(tar, package.files()?)?;
         }
         Ok(())
+    }
+
+    /// Puts the upstream archive of a source package in the cache.
+    pub fn fetch_source(&self, name: &str) -> Result<Package> {
+        host::note(format_args!("fetching the source of {name}"));
+        let scratch = tempfile::tempdir_in(cache::folder("packages")?)?;
+        let download = || {
+            let mut get = self.tool("apt-get");
+            host::output(get.current_dir(&scratch).args(["source", "--download-only", name]))
+        };
+        // Mirrors drop old versions, so the lists may have gone stale.
+        download().or_else(|_| self.update().and_then(|()| download()))?;
+        let files = fs::read_dir(&scratch)?.flatten().flat_map(|it| it.file_name().into_string());
+        let files: Vec<_> = files.collect();
+        let find = |end: &str| files.iter().find_map(|file| Some((file, file.strip_suffix(end)?)));
+        let (archive, stem) = (find(".orig.tar.gz").or(find(".orig.tar.xz")))
+            .with_context(|| format!("{name} has no upstream archive"))?;
+        let (archive, tar) = (scratch.path().join(archive), scratch.path().join("files.tar"));
+        let package = Package {
+            name: name.to_owned(),
+            version: stem.split_once('_').map_or(stem, |it| it.1).to_owned(),
+            architecture: "source".to_owned(),
+            sha256: format!("{:x}", Sha256::digest(fs::read(&archive)?)),
+        };
+        super::source::decompress(&archive, &tar)?;
+        fs::rename(tar, package.files()?)?;
+        Ok(package)
     }
 
     pub fn backported_dependency(&self, name: &str) -> Result<String> {

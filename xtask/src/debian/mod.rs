@@ -2,6 +2,7 @@
 //! or runs a package's scripts.
 
 mod apt;
+pub mod source;
 mod tree;
 
 use std::fs;
@@ -17,7 +18,7 @@ use crate::cache;
 
 const RELEASE: &str = "bookworm";
 
-/// One version of a binary package.
+/// One version of a package.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,

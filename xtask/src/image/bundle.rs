@@ -15,7 +15,7 @@ use super::scanner;
 use crate::board::Board;
 use crate::linux::Kernel;
 use crate::options::Options;
-use crate::system::{Class, Domain, Layout, Restart, Stacks};
+use crate::system::{Class, Domain, Layout, Region, Restart, Stacks};
 
 /// The start of 2025, which is also where QEMU's clock starts under `--icount`.
 const FIXED_EPOCH: u64 = 1_735_689_600;
@@ -89,6 +89,7 @@ impl Bundle {
         for (index, domain) in layout.domains.iter().enumerate() {
             let config = match index {
                 1 => &config[..],
+                _ if !domain.config.is_empty() => &domain.config,
                 _ if domain.grants.contains(bundle::Grants::DEVICES) => layout.devices.as_bytes(),
                 _ if domain.grants.contains(bundle::Grants::ENERGY) => layout.clusters.as_bytes(),
                 _ => domain.linux.as_ref().map_or(&[][..], |linux| linux.parameters.as_bytes()),
@@ -210,6 +211,8 @@ impl Bundle {
             routes: self.push(&routes),
             symbols: self.push(&symbols),
             config: self.push(config),
+            static_heap: domain.static_heap,
+            registers: domain.registers.map(Region::span).unwrap_or_default(),
             binds_stacks: (domain.stacks == Stacks::Bound).into(),
         })
     }

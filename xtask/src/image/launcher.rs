@@ -13,12 +13,14 @@ use crate::board::Board;
 use crate::cargo;
 use crate::options::{Controller, Kernel, Network, Options};
 use crate::root::{Node, Tree};
-use crate::system::Layout;
+use crate::system::{Abi, Layout};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What the launcher has to see to before the command.
 pub struct Duties<'a> {
+    /// What it makes its calls through.
+    pub abi: Abi,
     /// The root, if it is on a disk.
     pub root: Option<&'a Tree>,
     /// A system file's programs, if init is not to start them.
@@ -34,7 +36,11 @@ pub fn install(
     duties: Duties,
 ) -> Result<String> {
     let root = duties.root.unwrap_or(tree);
-    let command = if options.command.is_empty() { &vec![shell(root)?] } else { &options.command };
+    let command = match (&options.command[..], &layout.command[..]) {
+        ([], []) => vec![shell(root)?],
+        ([], usual) => usual.iter().map(Into::into).collect(),
+        (given, _) => given.to_vec(),
+    };
     let environment = environment(&options.machine.env, streams);
     let [data_name, root_name] = disk_names(options, duties.root.is_some());
     let devices = &options.machine.devices;
@@ -59,13 +65,9 @@ pub fn install(
     );
 
     // Built apart from the kernel, so that it is the same whatever it runs on.
-    let wanted = [("tessera-launcher", "launch")].into();
-    let built =
-        cargo::build(options.system.board.arch(), &wanted, &BTreeSet::new())?.remove("launch");
-    tree.insert(
-        LAUNCHER.to_str()?,
-        Node::file(built.context("the launcher was not built")?, 0o755),
-    )?;
+    let features = BTreeSet::from_iter((duties.abi == Abi::Posix).then(|| "posix".to_owned()));
+    let built = cargo::build(options.system.board.arch(), "tessera-launcher", "launch", &features)?;
+    tree.insert(LAUNCHER.to_str()?, Node::file(built, 0o755))?;
     tree.insert(REQUEST.to_str()?, Node::file(request, 0o600))?;
     Ok(LAUNCHER.to_str()?.to_owned())
 }

@@ -7,6 +7,7 @@ mod launcher;
 mod linux;
 mod modules;
 mod scanner;
+mod secure;
 mod tessera;
 #[cfg(test)]
 mod tests;
@@ -21,13 +22,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use tessera_launch_protocol::{Streams, WindowSize};
 
+pub use self::secure::Firmware;
 pub use self::tessera::Programs;
-use crate::board::Board;
+use crate::board::{Arch, Board};
 use crate::debian::Package;
-use crate::options::{Kernel, Medium, Options};
+use crate::options::{Addition, Contents, Kernel, Medium, Options};
 use crate::root::{Root, RootDisk};
-use crate::system::Layout;
-use crate::{cargo, host};
+use crate::system::{Abi, Layout};
+use crate::tools::cc::{self, Linking};
+use crate::{cargo, host, tools};
 
 /// A file that QEMU can open, for as long as this lives.
 pub enum Input {
@@ -60,6 +63,8 @@ pub struct Image {
     pub streams: Streams,
     pub kernel: Input,
     pub initrd: Option<Input>,
+    /// What boots before that kernel, which is then the normal world's.
+    pub firmware: Option<Firmware>,
     /// The root, unless it is in one of those.
     pub root: Option<RootDisk>,
     pub command_line: Option<String>,
@@ -79,11 +84,71 @@ impl Image {
 
     /// As [`build`](Self::build), where `layout` is already resolved from `options`.
     pub fn build_layout(options: &Options, layout: Layout, streams: Streams) -> Result<Self> {
+        options.machine.check(options.system.board)?;
+        match layout.tee.filter(|_| options.machine.kernel == Kernel::Tessera) {
+            Some(tee) if streams == Streams::Console => {
+                let is_plain =
+                    options.command.is_empty() && options.contents == Contents::default();
+                ensure!(
+                    is_plain,
+                    "a TEE's image has no root and runs no command; those are the normal world's"
+                );
+                let kernel = secure::image(options, &layout, &tee, false)?;
+                Ok(Self::bare(options.clone(), layout, streams, kernel))
+            }
+            Some(tee) => {
+                let (firmware, mut normal) =
+                    (Firmware::build(options, &layout, &tee)?, options.clone());
+                normal.machine.kernel = Kernel::Linux;
+                Self::with_root(&normal, layout, streams, Some(firmware))
+            }
+            None => Self::with_root(options, layout, streams, None),
+        }
+    }
+
+    fn bare(options: Options, layout: Layout, streams: Streams, kernel: Input) -> Self {
+        let (initrd, firmware, root, command_line, packages, containers, gdb_script) =
+            Default::default();
+        Self {
+            options,
+            layout,
+            streams,
+            kernel,
+            initrd,
+            firmware,
+            root,
+            command_line,
+            packages,
+            containers,
+            gdb_script,
+        }
+    }
+
+    fn with_root(
+        options: &Options,
+        layout: Layout,
+        streams: Streams,
+        firmware: Option<Firmware>,
+    ) -> Result<Self> {
         let (board, machine) = (options.system.board, &options.machine);
-        machine.check(board)?;
         let mut contents = layout.contents.clone();
         contents.extend(options.contents.clone());
-        let Root { mut tree, base, mut packages } = Root::assemble(board.arch(), &contents)?;
+        // On Linux, a system's C programs are built for that.
+        let abi = if machine.kernel == Kernel::Linux { Abi::Linux } else { layout.abi };
+        ensure!(
+            !machine.trace || abi == Abi::Linux,
+            "--trace: the system {} has no shim",
+            layout.name
+        );
+        ensure!(
+            abi != Abi::None || options.command.is_empty() && layout.programs.is_empty(),
+            "the system {} has `abi = \"none\"`, so it runs no command or program",
+            layout.name
+        );
+        let compiled = layout.compiled.iter().map(|it| compile(board.arch(), abi, &layout, it));
+        contents.add.splice(..0, compiled.collect::<Result<Vec<_>>>()?);
+        let Root { mut tree, base, mut packages } = Root::assemble(board.arch(), &contents, abi)?;
+        packages.extend((abi == Abi::Posix).then(tools::musl::package).transpose()?);
 
         let hosted = streams != Streams::Console;
         let reads_disks = machine.kernel == Kernel::Linux || layout.served.contains("disks");
@@ -93,12 +158,13 @@ impl Image {
         let root = on_disk.as_ref().map(|tree| RootDisk::new(&base, tree)).transpose()?;
 
         // Programs start once their files are there.
-        let (mut programs, deferred) = match paged || machine.devices.disk.is_some() {
-            true => (Vec::new(), &layout.programs[..]),
-            false => (layout.programs.clone(), &[][..]),
-        };
-        if programs.is_empty() || hosted || !options.command.is_empty() {
-            let duties = launcher::Duties { root: on_disk.as_ref(), programs: deferred };
+        let (mut programs, deferred) =
+            match paged || machine.devices.disk.is_some() || firmware.is_some() {
+                true => (Vec::new(), &layout.programs[..]),
+                false => (layout.programs.clone(), &[][..]),
+            };
+        if abi != Abi::None && (programs.is_empty() || hosted || !options.command.is_empty()) {
+            let duties = launcher::Duties { abi, root: on_disk.as_ref(), programs: deferred };
             let launcher = launcher::install(&mut tree, options, &layout, streams, duties)?;
             programs.insert(0, vec![launcher]);
         }
@@ -117,11 +183,12 @@ impl Image {
             }
             Kernel::Linux => {
                 ensure!(
-                    layout.programs.is_empty(),
+                    layout.programs.is_empty() || firmware.is_some(),
                     "--kernel linux cannot start a system's `programs`"
                 );
                 let (package, kernel) = linux::kernel(board, machine)?;
-                modules::install(&mut tree, &package, board, machine, paged)?;
+                modules::install(&mut tree, &package, board, machine, paged, firmware.is_some())?;
+                packages.extend(firmware.as_ref().map(|it| it.package.clone()));
                 initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
                 command_line = Some(linux::command_line(board, machine, &programs[0][0]));
                 packages.push(package);
@@ -135,6 +202,7 @@ impl Image {
             streams,
             kernel,
             initrd,
+            firmware,
             root,
             command_line,
             packages,
@@ -162,15 +230,21 @@ impl Image {
         inputs.map(|input| Ok(fs::metadata(input.path())?.len())).sum()
     }
 
-    /// Where this work tree keeps the latest image of this system and board.
+    /// Where the project, or else this work tree, keeps the latest image of this system and board.
     pub fn default_path(&self) -> Result<PathBuf> {
-        Ok(cargo::output_folder()?
+        let project = self.layout.projects.last();
+        Ok(project
+            .map_or_else(cargo::output_folder, |it| it.output_folder())?
             .join(format!("{}-{}.img", self.layout.name, self.options.system.board)))
     }
 
     /// Writes the kernel to `path`, and the manifest beside it.
     pub fn save(&self, path: &Path) -> Result<()> {
         replace(path, |out| Ok(io::copy(&mut File::open(self.kernel.path())?, out).map(drop)?))?;
+        if let Some(tee) = &self.layout.tee {
+            let header = secure::header(tee, self.size()?);
+            replace(&path.with_added_extension("header"), |out| Ok(out.write_all(&header)?))?;
+        }
         self.save_manifest(&path.with_added_extension("manifest.json"))
     }
 
@@ -188,6 +262,23 @@ impl Image {
         });
         replace(path, |out| Ok(out.write_all(format!("{manifest:#}\n").as_bytes())?))
     }
+}
+
+/// The program of a C file, or of all of those in a folder.
+fn compile(
+    arch: Arch,
+    abi: Abi,
+    layout: &Layout,
+    Addition { host, guest }: &Addition,
+) -> Result<Addition> {
+    let sources = if host.is_dir() { host::files_in(host, "c")? } else { vec![host.clone()] };
+    let linking = if abi == Abi::Posix { Linking::Posix } else { Linking::Static };
+    let program = match layout.tee {
+        Some(_) => tools::teec::compile(&sources, &[], &["-s", "-lm"]),
+        None => cc::compile(arch, &sources, linking, &["-s", "-lm"]),
+    };
+    let host = program.with_context(|| format!("cannot compile {}", host.display()))?;
+    Ok(Addition { host, guest: guest.clone() })
 }
 
 /// Replaces the file at `path` all at once, so that another run never sees half of it.

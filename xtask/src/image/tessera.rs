@@ -15,20 +15,28 @@ use super::bundle::{self, Bundle};
 use super::elf::Elf;
 use super::pad_to;
 use crate::board::Arch;
+use crate::cargo::Workspace;
 use crate::linux::Kernel;
 use crate::root::Tree;
 use crate::root::archive::Archive;
-use crate::system::{KERNEL, Layout};
-use crate::{cache, cargo};
+use crate::system::{Domain, Layout, Tee};
+use crate::{cache, cargo, project};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
 const PAGE: u64 = PAGE_SIZE as u64;
 /// Where in a chunk an arm64 image is loaded.
 const TEXT_OFFSET: u64 = 0x8_0000;
 
+/// Beside the image: the kernel's heap, and the stacks of eight threads in it, the front, init and the vault.
+const SECURE_KERNEL_NEEDS: u64 = 896 << 10;
+/// Page tables, the information page, and two stacks.
+const SECURE_DOMAIN_NEEDS: u64 = 104 << 10;
+
 /// The ELF files of a system's kernel and services.
 pub struct Programs {
     pub(super) arch: Arch,
+    /// The name of the kernel's image.
+    pub(super) kernel: &'static str,
     /// By image name.
     pub(super) files: BTreeMap<String, Vec<u8>>,
     /// Each driver container's Linux, by domain name.
@@ -37,10 +45,28 @@ pub struct Programs {
 
 impl Programs {
     pub fn build(arch: Arch, layout: &Layout) -> Result<Self> {
-        let wanted =
-            layout.domains.iter().map(|domain| (&*domain.package, &*domain.image)).collect();
-        let mut files = cargo::build(arch, &wanted, &layout.features)?;
-        if let Some(kernel) = files.get_mut(KERNEL.1) {
+        let mut owners = BTreeMap::new();
+        for Domain { package, image, .. } in &layout.domains {
+            let other = owners.insert(&**image, &**package).unwrap_or(package);
+            ensure!(
+                other == package,
+                "both {other} and {package} have an image named `{image}`; rename one"
+            );
+        }
+        let mut files = BTreeMap::new();
+        for project in &layout.projects {
+            project::check_version(project)?;
+        }
+        // A project's mistakes are the likelier, so they are shown first.
+        for workspace in layout.projects.iter().copied().chain([Workspace::own()?]) {
+            let wanted = owners.extract_if(.., |_, package| workspace.package(package).is_some());
+            let wanted: BTreeSet<_> = wanted.map(|(image, package)| (package, image)).collect();
+            if !wanted.is_empty() {
+                files.extend(workspace.build(arch, &wanted, &layout.features)?);
+            }
+        }
+        ensure!(owners.is_empty(), "the workspace has none of {owners:?}");
+        if let Some(kernel) = files.get_mut(layout.abi.kernel()) {
             super::guards::switch_off(kernel, &layout.unguarded)?;
         }
         let mut kernels = BTreeMap::new();
@@ -49,7 +75,7 @@ impl Programs {
                 kernels.insert(domain.name.clone(), Kernel::build(arch, recipe)?);
             }
         }
-        Ok(Self { arch, files, kernels })
+        Ok(Self { arch, kernel: layout.abi.kernel(), files, kernels })
     }
 
     /// The bytes of an image in memory: code, constants, and data.
@@ -78,7 +104,7 @@ impl Programs {
 
     /// The addresses of the kernel's static with this Rust path.
     pub fn kernel_variable(&self, path: &str) -> Result<std::ops::Range<u64>> {
-        Elf::parse(&self.files[KERNEL.1])?.variable(path).context("cannot use the kernel")
+        Elf::parse(&self.files[self.kernel])?.variable(path).context("cannot use the kernel")
     }
 
     pub(super) fn write_gdb_script(&self, layout: &Layout) -> Result<PathBuf> {
@@ -118,7 +144,7 @@ impl Programs {
     ) -> Result<()> {
         let (bundle, root) =
             (Bundle::new(layout, &self.files, &self.kernels, programs)?, Archive::new(tree)?);
-        let kernel = Elf::parse(&self.files[KERNEL.1])?;
+        let kernel = Elf::parse(&self.files[self.kernel])?;
         let address = kernel.symbol("__bundle").context("cannot use the kernel")?;
         ensure!(address % PAGE == 0, "the kernel's __bundle, {address:#x}, is not page-aligned");
         // Virtual and physical addresses agree within a chunk.
@@ -138,6 +164,43 @@ impl Programs {
         out.write_all(&bundle.finish(header, span))?;
         pad_to(out, start + offset)?;
         root.write(out)
+    }
+}
+
+impl Programs {
+    /// For Secure EL1. It has no root, and runs where it is loaded.
+    pub(super) fn write_secure(
+        &self,
+        layout: &Layout,
+        tee: &Tee,
+        header: Header,
+        out: &mut (impl Write + Seek),
+    ) -> Result<()> {
+        let (bundle, kernel) = (
+            Bundle::new(layout, &self.files, &self.kernels, &[])?,
+            Elf::parse(&self.files[self.kernel])?,
+        );
+        let address = kernel.symbol("__bundle").context("cannot use the kernel")?;
+        let size = write_flat(&kernel, address, bundle.size(), out)? + bundle.size();
+        let mut needed = size + SECURE_KERNEL_NEEDS;
+        for domain in &layout.domains[1..] {
+            let [_, constants, data] = self.sizes(&domain.image)?;
+            needed += constants + data + domain.static_heap + SECURE_DOMAIN_NEEDS;
+        }
+        let ram = tee.ram;
+        ensure!(
+            needed <= ram.size.0,
+            "the TEE needs {}K, and its `ram` is {}",
+            needed >> 10,
+            ram.size
+        );
+        ensure!(
+            tee.load_address + size <= ram.range().end,
+            "at its `load-address`, the image of {size} bytes runs past `ram`"
+        );
+        Ok(out.write_all(
+            &bundle.finish(Header { secure: tee.header(), ..header }, Span::default()),
+        )?)
     }
 }
 

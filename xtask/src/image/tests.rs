@@ -69,6 +69,9 @@ fn layout() -> Layout {
             channel: None,
         }],
         linux: None,
+        static_heap: 0,
+        registers: None,
+        config: Vec::new(),
     };
     let domains = vec![
         domain("core", Class::Ic0, 0, "tessera"),
@@ -77,6 +80,11 @@ fn layout() -> Layout {
     ];
     let (name, features, contents, programs) = Default::default();
     Layout {
+        projects: Vec::new(),
+        abi: Default::default(),
+        tee: None,
+        command: Vec::new(),
+        compiled: Vec::new(),
         unguarded: Vec::new(),
         name,
         features,
@@ -122,7 +130,7 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
         tree.insert("/a", Node::file("a", 0o644)).unwrap();
         let header = bundle::header(&Options::default(), true).unwrap();
         let programs = [vec!["/a".to_owned(), "b".to_owned()]];
-        Programs { arch, files, kernels: BTreeMap::new() }
+        Programs { arch, kernel: "tessera", files, kernels: BTreeMap::new() }
             .write_image(&layout(), header, &programs, &tree, &mut image)
             .unwrap();
 

@@ -37,6 +37,9 @@ pub struct Devices {
     /// The link's hardware [default: virtio, or usb on pi4]
     #[arg(long, value_enum)]
     pub adapter: Option<Adapter>,
+    /// One more virtio link, whose other end is QEMU's netdev, such as socket,listen=127.0.0.1:7000
+    #[arg(long, value_name = "NETDEV")]
+    pub link: Vec<String>,
     /// Leave out the IOMMU that virt and pc have under Tessera
     #[arg(long)]
     pub no_iommu: bool,
@@ -59,6 +62,7 @@ impl Default for Devices {
             forward: Vec::new(),
             network: Some(Network::None),
             adapter: None,
+            link: Vec::new(),
             no_iommu: false,
             root_in: None,
             qemu_arg: Vec::new(),
@@ -159,6 +163,7 @@ impl Devices {
     pub fn check_drivers(&self, layout: &Layout, board: Board) -> Result<()> {
         for (option, given, interface) in [
             ("--disk", self.disk.is_some(), "disks"),
+            ("--link", !self.link.is_empty(), "links"),
             ("--root-in disk", self.root_in == Some(Medium::Disk), "disks"),
             (self.link_option().unwrap_or_default(), self.link_option().is_some(), "links"),
         ] {
@@ -191,6 +196,7 @@ impl Devices {
     pub(super) fn check(&self, board: Board) -> Result<()> {
         if board == Board::Pi4 {
             ensure!(self.disk_controller.is_none(), "--disk-controller: pi4's disk is its SD card");
+            ensure!(self.link.is_empty(), "--link: QEMU's pi4 has no PCI");
             let adapter = self.adapter.unwrap_or(Adapter::Usb);
             ensure!(
                 adapter == Adapter::Usb,

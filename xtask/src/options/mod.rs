@@ -64,7 +64,7 @@ pub struct SystemOptions {
     pub unguard: Vec<Guard>,
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Contents")]
 pub struct Contents {
     /// A root to use in place of the BusyBox one

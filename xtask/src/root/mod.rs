@@ -24,6 +24,7 @@ pub use self::tree::{Content, Kind, Node, Tree};
 use crate::board::Arch;
 use crate::debian::{Package, Selection};
 use crate::options::{Addition, Contents};
+use crate::system::Abi;
 
 /// The launcher mounts other file systems over these.
 const HIDDEN: [&str; 3] = ["/dev", "/proc", "/sys"];
@@ -38,8 +39,9 @@ pub struct Root {
 }
 
 impl Root {
-    pub fn assemble(arch: Arch, contents: &Contents) -> Result<Self> {
-        let mut root = Self::default();
+    pub fn assemble(arch: Arch, contents: &Contents, abi: Abi) -> Result<Self> {
+        let (mut root, has_busybox) =
+            (Self::default(), contents.rootfs.is_none() && abi == Abi::Linux);
         match &contents.rootfs {
             Some(path) => {
                 let imported = match path.is_dir() {
@@ -48,10 +50,10 @@ impl Root {
                 };
                 imported.with_context(|| format!("cannot use {} as the root", path.display()))?;
             }
-            None => {
-                configure::skeleton(&mut root.tree)?;
-                root.install(Selection::new(arch, ["busybox-static"]).alone())?;
-            }
+            None => configure::skeleton(&mut root.tree)?,
+        }
+        if has_busybox {
+            root.install(Selection::new(arch, ["busybox-static"]).alone())?;
         }
 
         let names: Vec<_> = contents.packages.iter().filter(|name| !name.is_empty()).collect();
@@ -59,7 +61,7 @@ impl Root {
         let asked = Selection::new(arch, names.iter().copied());
         // BusyBox's shell runs its own applets whatever PATH holds, which would hide the packages'
         // programs. Debian's /bin/sh needs only the C library.
-        if !own_root && asked.fetch()?.iter().any(|package| package.name == "libc6") {
+        if has_busybox && asked.fetch()?.iter().any(|package| package.name == "libc6") {
             root.install(Selection::new(arch, ["dash"]).alone())?;
         }
         root.install(asked)?;
@@ -70,7 +72,7 @@ impl Root {
             configure::packages(&mut root, arch)?;
             bytecode::supply(&mut root)?;
         }
-        if !own_root {
+        if has_busybox {
             busybox::link_applets(&mut root.tree)?;
         }
 

@@ -29,6 +29,8 @@ pub struct Console<'a> {
 
 struct Messages<'a> {
     kernel: Kernel,
+    /// Whether Tessera prints here too, beside that Linux.
+    has_secure_world: bool,
     stderr: &'a mut (dyn Write + Send),
     log: Option<File>,
     line: Vec<u8>,
@@ -49,6 +51,7 @@ impl<'a> Console<'a> {
     ) -> Self {
         let messages = Messages {
             kernel,
+            has_secure_world: false,
             stderr,
             log,
             line: Vec::new(),
@@ -62,6 +65,11 @@ impl<'a> Console<'a> {
     /// Makes it end with a list of what a trace shows to be unsupported.
     pub fn summarise_trace(&mut self) {
         self.messages.unsupported = Some(Unsupported::default());
+    }
+
+    /// Makes it take each line that lacks Linux's time stamp for Tessera's.
+    pub fn hear_secure_world(&mut self) {
+        self.messages.has_secure_world = true;
     }
 
     pub fn take(&mut self, bytes: &[u8], mut tell: impl FnMut(Event)) -> io::Result<()> {
@@ -107,7 +115,9 @@ impl Messages<'_> {
         let mut line = std::mem::take(&mut self.line);
         line.push(b'\n');
         let text = String::from_utf8_lossy(&line);
-        if match self.kernel {
+        let is_secure = self.has_secure_world && !text.starts_with('[');
+        let kernel = if is_secure { Kernel::Tessera } else { self.kernel };
+        if match kernel {
             Kernel::Tessera => text.starts_with(PANIC_PREFIX),
             Kernel::Linux => LINUX_FAILURES.iter().any(|failure| text.contains(failure)),
         } {
@@ -119,7 +129,7 @@ impl Messages<'_> {
         if let Some(log) = &mut self.log {
             log.write_all(&line)?;
         }
-        match self.kernel == Kernel::Linux && !self.running {
+        match kernel == Kernel::Linux && !self.running {
             true => self.held.write_all(&line),
             false => self.stderr.write_all(&line),
         }

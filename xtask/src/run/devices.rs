@@ -44,6 +44,10 @@ impl Attached {
                 add_disk(qemu, image, "data", &source, machine.devices.controller());
             }
             add_link(qemu, image)?;
+            for (nth, netdev) in (1..).zip(&machine.devices.link) {
+                qemu.args(["-netdev", &format!("{netdev},id=net{nth}")]);
+                add_device(qemu, image, &format!("virtio-net-pci,netdev=net{nth},{MODERN}"));
+            }
             if machine.has_entropy(board) {
                 add_device(qemu, image, &format!("virtio-rng-pci,id=rng0,{MODERN}"));
             }

@@ -5,6 +5,7 @@ mod console;
 mod devices;
 mod disk;
 mod monitor;
+mod normal_world;
 mod partitions;
 mod qemu;
 mod session;
@@ -66,7 +67,10 @@ pub fn announce(options: &Options) -> Result<Layout> {
     options.machine.check(board)?;
     if options.machine.kernel == Kernel::Tessera {
         host::note(format_args!("{} on {board}: {layout}", layout.name));
-        options.machine.devices.check_drivers(&layout, board)?;
+        // Beside a TEE, the devices are Linux's.
+        if layout.tee.is_none() {
+            options.machine.devices.check_drivers(&layout, board)?;
+        }
     }
     Ok(layout)
 }

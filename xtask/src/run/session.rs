@@ -17,7 +17,7 @@ use super::devices::Attached;
 use super::{Io, qemu};
 use crate::cli::FAILED;
 use crate::host;
-use crate::image::{Image, Streams, WindowSize};
+use crate::image::{Image, Input, Streams, WindowSize};
 use crate::options::Kernel;
 
 pub const TIMED_OUT: u8 = 124;
@@ -64,6 +64,7 @@ pub struct Session<'a> {
     complaints: File,
     log: Option<File>,
     devices: Attached,
+    _device_tree: Option<Input>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,13 +80,23 @@ impl<'a> Session<'a> {
     pub fn start(image: &'a Image) -> Result<Self> {
         let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
         let log = image.options.machine.log.as_ref().map(create).transpose()?;
-        let (mut command, complaints) = (qemu::command(image)?, host::memory_file()?);
+        let ((mut command, device_tree), complaints) =
+            (qemu::command(image)?, host::memory_file()?);
         let devices = Attached::to(&mut command, image)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
         let mut qemu = command.spawn().context("cannot start QEMU")?;
         let input = Arc::new(Mutex::new(qemu.stdin.take().context("QEMU has no input")?));
         let port = Port { input, ready: Arc::default() };
-        Ok(Self { image, qemu, started: Instant::now(), port, complaints, log, devices })
+        Ok(Self {
+            image,
+            qemu,
+            started: Instant::now(),
+            port,
+            complaints,
+            log,
+            devices,
+            _device_tree: device_tree,
+        })
     }
 
     pub fn port(&self) -> Port {
@@ -105,6 +116,9 @@ impl<'a> Session<'a> {
             Console::new(self.image.options.machine.kernel, stdout, stderr, self.log.take());
         if self.image.options.machine.trace {
             console.summarise_trace();
+        }
+        if self.image.firmware.is_some() {
+            console.hear_secure_world();
         }
         let (events, heard) = mpsc::channel();
         let ready = self.port.ready.clone();

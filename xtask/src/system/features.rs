@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 
 use super::file::{At, Description};
+use super::tee::SECURE;
 use super::{KERNEL, SERVICES, suggest};
 use crate::board::Board;
 use crate::cargo::Package;
@@ -30,7 +31,7 @@ pub fn resolve(
 ) -> Result<BTreeMap<String, String>> {
     let named =
         system.services.iter().filter_map(|service| Some(&*service.package.as_ref()?.value));
-    let used: BTreeSet<&str> = named.chain([KERNEL.0, SERVICES]).collect();
+    let used: BTreeSet<&str> = named.chain([KERNEL, SERVICES]).collect();
     let declared =
         packages.iter().filter(|p| used.contains(&*p.name)).flat_map(|p| p.features.keys());
     let known: BTreeSet<&str> =
@@ -63,6 +64,14 @@ pub fn resolve(
     }
     if !options.unguard.is_empty() {
         on.insert(GUARD_SWITCHES.to_owned(), "--unguard".to_owned());
+    }
+    match (system.tee.is_some(), on.get(SECURE), on.get(MONITOR)) {
+        (false, Some(origin), _) => {
+            bail!("{origin}: the feature `{SECURE}` comes with a [tee] table")
+        }
+        (true, _, Some(origin)) => bail!("{origin}: the secure world has no EL2 for `{MONITOR}`"),
+        (true, ..) => _ = on.insert(SECURE.to_owned(), "[tee]".to_owned()),
+        _ => {}
     }
     for (feature, needed) in NEEDS {
         if let Some(origin) = on.get(feature).filter(|_| !on.contains_key(needed)) {

@@ -12,7 +12,8 @@ use toml::Spanned;
 
 use super::policy::Period;
 use super::power::{self, ClusterTable};
-use super::{Class, Restart, Stacks, container, grant_name, locate, suggest, twin};
+use super::region::{Region, Size};
+use super::{Abi, Class, Restart, Stacks, container, grant_name, locate, suggest, tee, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
 
@@ -30,14 +31,20 @@ pub struct At<T> {
 /// A system as its files give it, before anything is checked across services.
 #[derive(Debug)]
 pub struct Description {
+    /// Each package that is named, and the folder of the file that names it.
+    pub packages: Vec<(String, PathBuf)>,
     pub path: PathBuf,
+    pub abi: Abi,
+    pub tee: Option<tee::Given>,
     pub features: Vec<At<String>>,
     /// Features that a file leaves out.
     pub without: Vec<At<String>>,
-    /// The shim, and then the services in the order in which they are first named.
+    /// What runs at IC0, and then the services in the order in which they are first named.
     pub services: Vec<Service>,
     pub contents: Contents,
     pub programs: Vec<Vec<String>>,
+    pub command: Vec<String>,
+    pub compiled: Vec<Addition>,
     pub clusters: Vec<At<Cluster>>,
 }
 
@@ -62,6 +69,9 @@ pub struct Service {
     pub dma: Option<At<String>>,
     pub linux: Option<At<Recipe>>,
     pub twin_of: Option<At<String>>,
+    pub heap: Option<At<Size>>,
+    pub registers: Option<At<Region>>,
+    pub uuid: Option<At<String>>,
 }
 
 type Names = Vec<Spanned<String>>;
@@ -77,12 +87,16 @@ struct Version {
 struct File {
     format: i64,
     extends: Option<Spanned<String>>,
+    abi: Option<Spanned<Abi>>,
+    command: Option<Spanned<Vec<String>>>,
     features: Names,
     without: Names,
     programs: Option<Vec<Spanned<Vec<String>>>>,
     root: RootTable,
     power: PowerTable,
-    shim: ShimTable,
+    tee: Option<Spanned<tee::Table>>,
+    shim: Option<Spanned<ShimTable>>,
+    posix: Option<Spanned<ShimTable>>,
     services: BTreeMap<Spanned<String>, ServiceTable>,
 }
 
@@ -92,6 +106,7 @@ struct RootTable {
     rootfs: Option<Spanned<String>>,
     packages: Vec<String>,
     add: Names,
+    compile: Names,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,6 +144,9 @@ struct ServiceTable {
     linux: Option<Spanned<LinuxTable>>,
     #[serde(rename = "twin-of")]
     twin_of: Option<Spanned<String>>,
+    heap: Option<Spanned<Size>>,
+    registers: Option<Spanned<Region>>,
+    uuid: Option<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -141,7 +159,12 @@ struct LinuxTable {
 
 pub fn load(path: &Path) -> Result<Description> {
     let mut description = Description {
+        packages: Vec::new(),
         path: path.to_owned(),
+        abi: Abi::default(),
+        tee: None,
+        command: Vec::new(),
+        compiled: Vec::new(),
         features: Vec::new(),
         without: Vec::new(),
         services: vec![Service { name: SHIM.to_owned(), ..Service::default() }],
@@ -151,6 +174,7 @@ pub fn load(path: &Path) -> Result<Description> {
     };
     Source::read(path)?.apply(&mut description, &mut Vec::new())?;
     description.services.iter_mut().for_each(container::complete);
+    description.services.iter_mut().for_each(tee::complete);
     twin::complete(&mut description.services)?;
     Ok(description)
 }
@@ -227,6 +251,7 @@ impl Source {
         let file: File = self.parse()?;
         ensure!(file.format == FORMAT, "{}: `format = {FORMAT}` is missing", self.origin(0..0));
 
+        let is_base = file.extends.is_none();
         if let Some(At { value, origin }) = file.extends.map(|base| self.at(base)) {
             let base = locate(&value, self.folder()).and_then(|path| Self::read(&path));
             let base = base.context(origin.clone())?;
@@ -236,6 +261,13 @@ impl Source {
             base.apply(system, chain)?;
         }
 
+        if let Some(At { value, origin }) = file.abi.map(|abi| self.at(abi)) {
+            ensure!(
+                is_base || value == system.abi,
+                "{origin}: `abi` differs from the extended file's"
+            );
+            (system.abi, system.services[0].name) = (value, value.server().to_owned());
+        }
         for feature in self.all(file.without) {
             let both = file.features.iter().any(|name| *name.get_ref() == feature.value);
             ensure!(
@@ -252,20 +284,41 @@ impl Source {
             system.programs =
                 programs.into_iter().map(|p| self.program(p)).collect::<Result<_>>()?;
         }
-        system.contents.extend(self.contents(file.root)?);
+        if let Some(At { value, origin }) = file.command.map(|command| self.at(command)) {
+            ensure!(!value.concat().contains('\0'), "{origin}: an argument holds a NUL byte");
+            system.command = value;
+        }
+        let RootTable { rootfs, packages, add, compile } = file.root;
+        let rootfs = rootfs.map(|path| self.at(path));
+        let rootfs =
+            rootfs.map(|path| self.beside(path.value.as_ref(), &path.origin)).transpose()?;
+        system.contents.extend(Contents { rootfs, packages, add: self.additions(add)? });
+        system.compiled.extend(self.additions(compile)?);
+        if let Some(table) = file.tee {
+            system.tee.get_or_insert_default().extend(self.at(table), self.folder());
+        }
         if let Some(tables) = file.power.clusters {
             system.clusters = power::clusters(tables.into_iter().map(|table| self.at(table)))?;
         }
 
-        let ShimTable { serves, uses } = file.shim;
-        self.service(&mut system.services[0], ServiceTable { serves, uses, ..Default::default() })?;
+        for (table, key, abi, name) in
+            [(file.shim, "shim", Abi::Linux, "linux"), (file.posix, "posix", Abi::Posix, "posix")]
+        {
+            if let Some(At { value: ShimTable { serves, uses }, origin }) =
+                table.map(|it| self.at(it))
+            {
+                ensure!(system.abi == abi, "{origin}: [{key}] needs `abi = \"{name}\"`");
+                let table = ServiceTable { serves, uses, ..Default::default() };
+                self.service(&mut system.services[0], table)?;
+            }
+        }
         let mut tables: Vec<_> = file.services.into_iter().collect();
         tables.sort_by_key(|(name, _)| name.span().start);
         for (name, table) in tables {
             let At { value: name, origin } = self.at(name);
             check_name(&name, &origin)?;
             ensure!(
-                ![SHIM, "core"].contains(&&*name),
+                ![SHIM, "core", system.abi.server()].contains(&&*name),
                 "{origin}: a service cannot be named `{name}`"
             );
             let index = system.services.iter().position(|service| service.name == name);
@@ -273,6 +326,8 @@ impl Source {
                 system.services.push(Service { name, origin, ..Service::default() });
                 system.services.len() - 1
             });
+            let package = table.package.as_ref().map(|it| it.get_ref().clone());
+            system.packages.extend(package.map(|name| (name, self.folder().to_owned())));
             self.service(&mut system.services[index], table)?;
         }
         Ok(())
@@ -286,20 +341,19 @@ impl Source {
         Ok(value)
     }
 
-    fn contents(&self, table: RootTable) -> Result<Contents> {
-        let beside = |path: &Path, origin: &str| {
-            let path = self.folder().join(path);
-            ensure!(path.exists(), "{origin}: there is no {}", path.display());
-            Ok(path)
-        };
-        let rootfs = table.rootfs.map(|path| self.at(path));
-        let rootfs = rootfs.map(|path| beside(path.value.as_ref(), &path.origin)).transpose()?;
-        let add = self.all(table.add).map(|At { value, origin }| {
+    fn beside(&self, path: &Path, origin: &str) -> Result<PathBuf> {
+        let path = self.folder().join(path);
+        ensure!(path.exists(), "{origin}: there is no {}", path.display());
+        Ok(path)
+    }
+
+    fn additions(&self, names: Names) -> Result<Vec<Addition>> {
+        let parse = |At { value, origin }: At<String>| {
             let Addition { host, guest } =
                 value.parse().map_err(|why| anyhow!("{origin}: {why}"))?;
-            Ok(Addition { host: beside(&host, &origin)?, guest })
-        });
-        Ok(Contents { rootfs, packages: table.packages, add: add.collect::<Result<_>>()? })
+            Ok(Addition { host: self.beside(&host, &origin)?, guest })
+        };
+        self.all(names).map(parse).collect()
     }
 
     /// Single values replace those of an extended file, and lists add to them.
@@ -318,6 +372,9 @@ impl Source {
         }
         service.dma = table.dma.map(|v| self.at(v)).or(service.dma.take());
         service.twin_of = table.twin_of.map(|v| self.at(v)).or(service.twin_of.take());
+        service.heap = table.heap.map(|v| self.at(v)).or(service.heap.take());
+        service.registers = table.registers.map(|v| self.at(v)).or(service.registers.take());
+        service.uuid = table.uuid.map(|v| self.at(v)).or(service.uuid.take());
         service.devices.extend(self.all(table.devices));
         service.uses.extend(self.all(table.uses));
         service.channels.extend(self.all(table.channels));

@@ -10,7 +10,7 @@ use super::file::{At, Description, Service};
 use super::place::{self, Group};
 use super::{
     Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, Stacks, container, devices, features,
-    list, suggest,
+    list, suggest, tee,
 };
 use crate::cargo::Package;
 use crate::options::SystemOptions;
@@ -35,10 +35,13 @@ pub fn resolve(
         stacks: Stacks::Bound,
         policy: Default::default(),
         grants: Grants::empty(),
-        package: KERNEL.0.to_owned(),
-        image: KERNEL.1.to_owned(),
+        package: KERNEL.to_owned(),
+        image: system.abi.kernel().to_owned(),
         routes: routes(&groups, 0, &mut channels)?,
         linux: None,
+        static_heap: 0,
+        registers: None,
+        config: Vec::new(),
     }];
     for (index, group) in groups.iter().enumerate().skip(1) {
         let (name, origin) = (group.joined("+"), &group.0[0].origin);
@@ -77,8 +80,12 @@ pub fn resolve(
             image,
             routes: routes(&groups, index, &mut channels)?,
             linux: group.0[0].linux.clone().map(|table| table.value),
+            static_heap: group.agreed("heap", |s| &s.heap)?.map_or(0, |size| size.value.0),
+            registers: group.agreed("registers", |s| &s.registers)?.map(|it| it.value),
+            config: Vec::new(),
         });
     }
+    let tee = tee::resolve(&system, options.board, &groups, &mut domains)?;
     let devices = devices::rules(&groups)?;
     let served = system.services.iter().flat_map(|service| &service.serves);
     let served = served.map(|interface| interface.value.clone()).collect();
@@ -86,9 +93,14 @@ pub fn resolve(
         let has_reader = domains.iter().any(|domain| domain.grants.contains(Grants::ENERGY));
         ensure!(has_reader, "{origin}: an energy model needs a service with the grant `energy`");
     }
-    let Description { contents, programs, clusters, .. } = system;
+    let Description { abi, contents, programs, command, compiled, clusters, .. } = system;
     Ok(Layout {
+        projects: Vec::new(),
         name,
+        abi,
+        tee,
+        command,
+        compiled,
         features: features.into_keys().collect(),
         unguarded: options.unguard.clone(),
         domains,
@@ -168,7 +180,10 @@ fn routes(groups: &[Group], from: usize, channels: &mut usize) -> Result<Vec<Rou
                     );
                     continue;
                 }
-                ensure!(!by_channel || route.domain != 0, "{origin}: the shim serves no channel");
+                ensure!(
+                    !by_channel || route.domain != 0,
+                    "{origin}: the {server} serves no channel"
+                );
                 let is_same = |it: &Route| route == Route { channel: None, ..it.clone() };
                 let place = routes.iter().position(is_same).unwrap_or(routes.len());
                 routes.resize(routes.len().max(place + 1), route);

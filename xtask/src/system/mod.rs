@@ -1,6 +1,7 @@
 //! System files: which services exist, where each runs and what each may reach.
 //! `docs/system-files.md` describes the format.
 
+mod abi;
 mod container;
 mod devices;
 mod features;
@@ -10,6 +11,8 @@ mod overlay;
 mod place;
 mod policy;
 mod power;
+mod region;
+mod tee;
 #[cfg(test)]
 mod tests;
 mod twin;
@@ -23,15 +26,19 @@ use serde::Deserialize;
 use tessera_abi::bundle::{Cluster, DeviceRule, Grants, Policy};
 use tessera_guards::Guard;
 
+pub use self::abi::Abi;
 pub use self::features::{MONITOR, MONITOR_TRAPS};
 pub use self::file::At;
 pub use self::overlay::{extend, overlay};
+pub use self::region::Region;
+pub use self::tee::Tee;
+use crate::cargo::Workspace;
 use crate::linux::Recipe;
-use crate::options::{Contents, SystemOptions};
+use crate::options::{Addition, Contents, SystemOptions};
 use crate::{cargo, host};
 
-/// The package and binary of the kernel.
-pub const KERNEL: (&str, &str) = ("tessera-image", "tessera");
+/// The package of the kernels.
+pub const KERNEL: &str = "tessera-image";
 /// The package that holds a service's image, unless its file names another.
 pub const SERVICES: &str = "tessera-services";
 const DEFAULT: &str = "phone";
@@ -78,7 +85,12 @@ pub enum Stacks {
 /// A system, resolved.
 #[derive(Debug)]
 pub struct Layout {
+    /// Those beside Tessera's own that its images come from.
+    pub projects: Vec<&'static Workspace>,
     pub name: String,
+    pub abi: Abi,
+    /// If it is for the secure world.
+    pub tee: Option<Tee>,
     pub features: BTreeSet<String>,
     /// The guards that a test has switched off.
     pub unguarded: Vec<Guard>,
@@ -93,6 +105,10 @@ pub struct Layout {
     pub contents: Contents,
     /// The argument lists of the programs to start at boot.
     pub programs: Vec<Vec<String>>,
+    /// What `run` runs when it is given no command, if that is not a shell.
+    pub command: Vec<String>,
+    /// C sources, and where in the root their programs go.
+    pub compiled: Vec<Addition>,
 }
 
 /// A service, or several that are coalesced.
@@ -111,6 +127,11 @@ pub struct Domain {
     pub routes: Vec<Route>,
     /// The Linux that is joined to its image, in a driver container.
     pub linux: Option<Recipe>,
+    /// Its bytes, or 0 for a heap that grows.
+    pub static_heap: u64,
+    pub registers: Option<Region>,
+    /// For a part of a TEE.
+    pub config: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,7 +149,18 @@ impl Layout {
     pub fn resolve(options: &SystemOptions) -> Result<Self> {
         let path = locate(options.system.as_deref().unwrap_or(DEFAULT), Path::new(""))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        layout::resolve(name, file::load(&path)?, options, cargo::packages()?)
+        let (system, mut packages) = (file::load(&path)?, cargo::packages()?.to_vec());
+        // A package that is not Tessera's is in the workspace around the file that names it.
+        let mut projects = Vec::new();
+        for (package, folder) in &system.packages {
+            if !packages.iter().any(|known| known.name == *package)
+                && let Some(project) = Workspace::around(folder)?
+            {
+                packages.extend_from_slice(&project.packages);
+                projects.push(project);
+            }
+        }
+        Ok(Self { projects, ..layout::resolve(name, system, options, &packages)? })
     }
 
     /// Everything about the layout, routes included.
@@ -166,7 +198,7 @@ impl Layout {
 /// One line: the domains of each class, and the features.
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "IC0 shim")?;
+        write!(f, "IC0 {}", self.abi.server())?;
         for class in [Class::Ic1, Class::Ic2] {
             let members = self.domains.iter().filter(|domain| domain.class == class);
             write!(f, "; IC{} {}", class as u8, list(members.map(|domain| &domain.name)))?;
@@ -208,6 +240,7 @@ fn locate(system: &str, base: &Path) -> Result<PathBuf> {
         return Ok(path);
     }
     let files = std::fs::read_dir(folder)?.flatten();
+    let files = files.filter(|file| file.path().is_file());
     let names = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()));
     bail!("unknown system `{system}`; {}", suggest(system, names))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anyhow::{Context, Result, bail, ensure};
+use tessera_abi::bundle::Grants;
 
 use super::features::COALESCING;
 use super::file::{At, Description, SHIM, Service};
@@ -105,5 +106,8 @@ pub fn group<'a>(
     let init = init
         .with_context(|| format!("{}:1: a system needs [services.init]", system.path.display()))?;
     groups[..=init].rotate_right(1);
+    // The normal world starts with its front.
+    groups[1..]
+        .sort_by_key(|group| group.0.iter().any(|it| it.grants.contains(Grants::NORMAL_WORLD)));
     Ok(groups)
 }

@@ -1,4 +1,5 @@
 mod fuzz;
+mod without_shim;
 
 use std::fs;
 
@@ -31,10 +32,14 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "drivers-net",
         "probe",
         "nvme-twin",
+        "steward",
     ];
+    let secure = ["key", "vault", "tee", "keystore", "sealer"]
+        .map(|name| json!({"name": name, "kind": ["bin"]}));
     let targets = images.map(|name| json!({"name": name, "kind": ["bin"]}));
     let package = json!([
         {"name": SERVICES, "features": {"extra": []}, "targets": targets, "metadata": null},
+        {"name": "tessera-tee-images", "features": {}, "targets": secure, "metadata": null},
         {"name": "tessera-linux-base", "features": {}, "targets": [{"name": "linux", "kind": ["bin"]}], "metadata": null},
     ]);
     let packages: Vec<cargo::Package> = serde_json::from_value(package).unwrap();

@@ -73,14 +73,22 @@ pub fn program(arch: Arch, linking: Linking) -> Result<PathBuf> {
 }
 
 /// A program of cases from another folder.
-pub fn with_harness(arch: Arch, mut sources: Vec<PathBuf>) -> Result<PathBuf> {
+pub fn with_harness(arch: Arch, sources: Vec<PathBuf>) -> Result<PathBuf> {
+    linked_with_harness(arch, sources, Linking::Static)
+}
+
+pub fn linked_with_harness(
+    arch: Arch,
+    mut sources: Vec<PathBuf>,
+    linking: Linking,
+) -> Result<PathBuf> {
     let shared = |name| host::workspace().join("tests/abi").join(name);
     sources.extend(["harness.c", "support.c"].map(shared));
     // Headers in another folder are not part of an object's key, but flags are.
     let headers = SHARED_HEADERS.map(|name| fs::read(host::workspace().join("tests").join(name)));
     let headers = headers.into_iter().collect::<Result<Vec<_>, _>>()?;
     let version = format!("-DHEADERS={}", crate::cache::key(headers));
-    cc::compile(arch, &sources, Linking::Static, &["-Wall", "-Wextra", "-Werror", &version])
+    cc::compile(arch, &sources, linking, &["-Wall", "-Wextra", "-Werror", &version])
 }
 
 fn run(linking: Linking, target: &Target, cases: &[String]) -> Result<Vec<Verdict>> {

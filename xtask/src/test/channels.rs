@@ -46,10 +46,8 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
         }
     }
     let boards: &[_] = if whole { &[Board::Virt, Board::Pc] } else { &[Board::Pc] };
-    for target in matrix.adjust(boards.iter().map(|&it| Target::tessera(it, "strict-channels"))) {
-        if target.options()?.system.system.as_deref() == Some("strict-channels") {
-            jobs.push(Job::from_table("channels/drivers", &target, cases![files_and_packets_pass]));
-        }
+    for target in matrix.of_system("strict-channels", boards) {
+        jobs.push(Job::from_table("channels/drivers", &target, cases![files_and_packets_pass]));
     }
     Ok(jobs)
 }

@@ -252,6 +252,13 @@ impl Matrix {
         (board, smp, gic, kernel) == (None, None, None, None) && self.choice.system().is_none()
     }
 
+    /// For a suite about one system, which has no part in a run that the user has given another.
+    pub fn of_system(&self, system: &str, boards: &[Board]) -> Vec<Target> {
+        let mut targets = self.adjust(product(boards, &[system]));
+        targets.retain(|it| it.system.as_ref().is_some_and(|words| words[0] == system));
+        targets
+    }
+
     /// Applies the user's choice to a suite's usual targets.
     pub fn adjust(&self, usual: impl IntoIterator<Item = Target>) -> Vec<Target> {
         let (choice, system) = (&self.choice, self.choice.system());
@@ -332,6 +339,11 @@ impl Matrix {
         self.adjust(match (self.full, self.choice.board) {
             (true, _) => product(&Board::ALL, &[&PLACEMENTS[..], &MORE_PLACEMENTS].concat()),
             (false, Some(board)) => product(&[board], &PLACEMENTS),
+            // Each of the others needs a build of its own.
+            (false, None) if self.is_bare() => {
+                [product(&[Board::Virt], &PLACEMENTS), product(&[Board::Pc], &PLACEMENTS[..3])]
+                    .concat()
+            }
             (false, None) => product(&[Board::Virt, Board::Pc], &PLACEMENTS),
         })
     }

@@ -18,28 +18,32 @@ mod job;
 mod lines;
 mod matrix;
 mod network;
+mod page;
+mod posix;
+mod projects;
 mod python;
 mod report;
 mod roster;
 mod scheduling;
 mod shell;
 mod stress;
+mod tee;
 mod terminal;
 
 use std::collections::HashSet;
-use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
 use self::job::Job;
 use self::matrix::{Choice, Matrix};
 use self::report::Report;
+use crate::host::files_in;
 
 type Plan = fn(&Matrix) -> Result<Vec<Job>>;
 
@@ -55,6 +59,10 @@ const SUITES: &[(&str, Plan)] = &[
     ("exhaustion", exhaustion::plan),
     ("scheduling", scheduling::plan),
     ("channels", channels::plan),
+    ("posix", posix::plan),
+    ("router", network::translation::plan),
+    ("tee", tee::plan),
+    ("projects", projects::plan),
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),
@@ -152,15 +160,4 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
 pub fn all_scripts() -> Result<Vec<PathBuf>> {
     let (apps, network) = (files_in(&apps::folder(), "sh")?, files_in(&network::folder(), "sh")?);
     Ok([shell::all_scripts()?, apps, network, vec![stress::driver()]].concat())
-}
-
-/// The files of `folder` that have this extension, sorted.
-fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot list {folder:?}"))? {
-        files.push(entry?.path());
-    }
-    files.retain(|file| file.extension().is_some_and(|own| own == extension));
-    files.sort();
-    Ok(files)
 }

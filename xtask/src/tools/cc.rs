@@ -1,4 +1,4 @@
-//! A C compiler for the guest's Linux ABI, with Debian's glibc.
+//! A C compiler for the guest: with Debian's glibc, or with the POSIX library.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,8 @@ pub enum Linking {
     Static,
     /// The guest then needs the package `libc6`.
     Dynamic,
+    /// For a system that has no shim.
+    Posix,
 }
 
 /// GCC for `arch`: one from PATH if it suits, or else Debian's.
@@ -78,7 +80,11 @@ pub fn compile(
     linking: Linking,
     flags: &[&str],
 ) -> Result<PathBuf> {
-    let settings = format!("{} {flags:?}", host::output(command(arch)?.arg("--version"))?);
+    let command = if linking == Linking::Posix { super::musl::command } else { command };
+    let mut settings = format!("{} {flags:?}", host::output(command(arch)?.arg("--version"))?);
+    if linking == Linking::Posix {
+        settings += &format!("{:?}", command(arch)?);
+    }
     let entry = |kind, source: &Path, key: String, arguments: &[&Path]| {
         let name = format!("{}-{key}", source.file_stem().unwrap_or_default().display());
         cache::entry(kind, &name, |output| {

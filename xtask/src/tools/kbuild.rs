@@ -1,4 +1,4 @@
-//! The programs that Linux's build runs, gathered in one folder for its PATH.
+//! The programs that the builds of Linux, musl and Trusted Firmware run, gathered in one folder for their PATH.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -72,4 +72,24 @@ fn script(command: &Command) -> String {
     }
     let words = [command.get_program()].into_iter().chain(command.get_args());
     format!("{text}exec {}\"$@\"\n", words.map(quote).collect::<String>())
+}
+
+/// `program`, with the [`folder`] first on its PATH.
+pub fn command(arch: Arch, program: impl AsRef<OsStr>) -> Result<Command> {
+    let rest = std::env::var_os("PATH").unwrap_or_default();
+    let path =
+        std::env::join_paths([folder(arch)?].into_iter().chain(std::env::split_paths(&rest)))?;
+    let mut command = Command::new(program);
+    command.env("PATH", path);
+    for variable in ["CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "MAKEFLAGS", "DEBUG", "ARCH"] {
+        command.env_remove(variable);
+    }
+    Ok(command)
+}
+
+/// `make`, on every core, in `folder`.
+pub fn make(arch: Arch, folder: &Path) -> Result<Command> {
+    let mut make = command(arch, "make")?;
+    make.current_dir(folder).arg(format!("-j{}", std::thread::available_parallelism()?));
+    Ok(make)
 }

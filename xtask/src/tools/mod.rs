@@ -3,9 +3,12 @@
 pub mod cc;
 pub mod clients;
 pub mod e2fs;
+pub mod firmware;
 pub mod kbuild;
+pub mod musl;
 pub mod qemu;
 pub mod rust;
+pub mod teec;
 
 use std::process::Command;
 

@@ -13,7 +13,7 @@ use crate::task::Task;
 use crate::timespec::{Timespec, Timeval};
 use crate::user::UserPtr;
 
-static CLOCKS: Peer<dyn Clocks> = Peer::new();
+pub static CLOCKS: Peer<dyn Clocks> = Peer::new();
 
 /// How often, at most, a sleep on a CPU clock looks at it.
 const CPU_CLOCK_POLL_NANOS: u64 = 1_000_000;

@@ -18,7 +18,7 @@ use tessera_runtime::{Errno, Wait};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::pidfd::Pidfd;
-use crate::location::Context;
+use crate::context::Context;
 use crate::signal::{self, restart};
 use crate::task::Task;
 use crate::user::{UserPtr, only, require};

@@ -1,75 +1,23 @@
 //! Replacing a task's program. proc loads it; the shim gathers the strings and moves the thread.
 
-use alloc::vec::Vec;
-use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Release;
 
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
 use tessera_core::app::{self, FpState};
 use tessera_interfaces::debugging::Reason;
 use tessera_interfaces::files::{At, FileId};
-use tessera_interfaces::processes::{ExecRequest, MAX_EXEC_STRINGS, Program};
-use tessera_runtime::{Errno, Lease};
+use tessera_interfaces::processes::{ExecRequest, Program};
+use tessera_runtime::Lease;
 
 use super::identity;
+use super::strings::{self, Strings};
 use crate::descriptors::Fd;
 use crate::location::{Path, follows};
 use crate::signal::{SignalState, force_segmentation_fault};
-use crate::task::{Space, Task};
-use crate::user::{UserPtr, only};
-use crate::{PROCESSES, Pid, Result, arch, room};
-
-/// The longest argument, with its NUL: Linux's `MAX_ARG_STRLEN`.
-const MAX_STRING: usize = 128 << 10;
-const PIECE: usize = 1024;
-
-/// A null-terminated array of strings' addresses.
-type Strings = UserPtr<u64>;
-
-pub fn append(strings: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
-    if strings.len() + bytes.len() > MAX_EXEC_STRINGS {
-        return Err(Errno::E2BIG);
-    }
-    room::reserve(strings, bytes.len().max(PIECE))?;
-    strings.extend_from_slice(bytes);
-    Ok(())
-}
-
-fn append_terminated(strings: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
-    append(strings, bytes).and_then(|()| append(strings, b"\0"))
-}
-
-#[inline(never)]
-fn append_string(strings: &mut Vec<u8>, string: UserPtr<u8>) -> Result<()> {
-    let mut buffer = [const { MaybeUninit::uninit() }; PIECE];
-    for start in (0..MAX_STRING).step_by(PIECE) {
-        match string.at(start).read_string(&mut buffer) {
-            Ok(last) => return append_terminated(strings, last),
-            Err(Errno::ENAMETOOLONG) => {
-                let mut piece = [0; PIECE];
-                string.at(start).read_slice(&mut piece)?;
-                // Another thread has shortened it meanwhile, and the count of strings must hold.
-                if let Some(end) = piece.iter().position(|&byte| byte == 0) {
-                    return append_terminated(strings, &piece[..end]);
-                }
-                append(strings, &piece)?;
-            }
-            Err(errno) => return Err(errno),
-        }
-    }
-    Err(Errno::E2BIG)
-}
-
-/// Returns how many there were.
-fn append_all(strings: &mut Vec<u8>, array: Strings) -> Result<u32> {
-    let mut count = 0;
-    while let Some(address @ 1..) = array.at(count).read_optional()? {
-        append_string(strings, UserPtr::new(address))?;
-        count += 1;
-        app::preemption_point();
-    }
-    Ok(count as u32)
-}
+use crate::space::Space;
+use crate::task::Task;
+use crate::user::only;
+use crate::{PROCESSES, Pid, Result, arch};
 
 pub fn execve(task: &mut Task, path: Path, arguments: Strings, environment: Strings) -> Result<()> {
     execveat(task, Fd::WORKING_DIRECTORY, path, arguments, environment, 0)
@@ -86,19 +34,12 @@ pub fn execveat(
     only(flags, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)?;
     let (old_tid, number) = (task.tid(), arch::call_number(&task.regs));
     let program = task.locate(directory, path, flags, |at, path| {
-        let mut strings = Vec::new();
-        append_terminated(&mut strings, path)?;
-        let count = append_all(&mut strings, arguments)?;
-        // Linux gives a program with no arguments an empty one.
-        if count == 0 {
-            append(&mut strings, b"\0")?;
-        }
-        append_all(&mut strings, environment)?;
+        let (strings, arguments) = strings::gather(path, arguments, environment)?;
         let directory =
             if at.directory == FileId::NONE { Fd::WORKING_DIRECTORY } else { directory };
         let closes = task.descriptors.with(directory, |descriptor| descriptor.close_on_exec);
         let request = ExecRequest {
-            arguments: count.max(1),
+            arguments,
             descriptor: directory.0 as i32,
             descriptor_closes: closes.unwrap_or(false).into(),
             no_follow: (!follows(flags)).into(),

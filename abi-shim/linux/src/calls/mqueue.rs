@@ -18,9 +18,10 @@ use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::sysv::FILE_SYSTEM;
+use crate::context::Context;
 use crate::descriptors::Fd;
 use crate::file::{Object, OpenFile};
-use crate::location::{Context, Path};
+use crate::location::Path;
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{MAX_TRANSFER, UserPtr, reach, require};

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::{O_EXCL, O_NONBLOCK};
-use tessera_interfaces::files::Anonymous;
+use tessera_interfaces::files::{Anonymous, IoFlags};
 use tessera_interfaces::process_handles::ProcessHandles;
 use tessera_interfaces::process_handles::{Handle, Scope};
 use tessera_interfaces::readiness::ListId;
@@ -110,4 +110,11 @@ pub fn getfd(task: &mut Task, fd: Fd, theirs: Fd, flags: u32) -> Result<Fd> {
     only(flags, 0)?;
     let handle = Pidfd::behind(&*task.descriptors.file(fd)?)?.handle();
     task.install(inspect::visit(handle, |table, _| table.any_file(theirs))?, true)
+}
+
+/// For `waitid`: the handle behind a pidfd, and whether the call must not wait.
+pub fn awaited(task: &Task, descriptor: i32) -> Result<(i64, bool)> {
+    require(descriptor >= 0)?;
+    let file = task.descriptors.file(Fd(descriptor as u32))?;
+    Ok((Pidfd::behind(&file)?.handle().0 as i64, file.nonblocking(IoFlags::empty())))
 }

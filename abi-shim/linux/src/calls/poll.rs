@@ -1,35 +1,21 @@
 //! Waiting for any of several files: the `poll` and `select` families.
 
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use tessera_core::app;
 use tessera_interfaces::readiness::PollEvents;
-use tessera_runtime::{Instant, ThreadId, Wait, thread, time};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+pub use tessera_interfaces::readiness::Watch;
+use tessera_runtime::{Errno, Instant};
 
 use crate::descriptors::Fd;
-use crate::file::OpenFile;
-use crate::poll_list::{Listener, PollList};
 use crate::signal::SignalSet;
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{UserPtr, require, zeroed};
-use crate::{Result, room};
+use crate::{Result, room, watch};
 
-/// How many watches are looked at between two chances to be preempted.
-const BATCH: usize = 64;
 /// A `poll` of this many needs no heap, whose lock all cores share.
 const FEW: usize = 16;
-
-/// `struct pollfd`.
-#[repr(C)]
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-pub struct Watch {
-    fd: i32,
-    wanted: u16,
-    ready: u16,
-}
 
 pub type FdSet = UserPtr<u64>;
 
@@ -45,68 +31,10 @@ const SET_EVENTS: [u16; 3] = {
 /// What tells each set from the others.
 const SET_MARKS: [u16; 3] = [PollEvents::IN.bits(), PollEvents::OUT.bits(), PollEvents::PRI.bits()];
 
-/// Fills in what each watch is ready for, and counts those that are. The events in `always` count
-/// even if they are not wanted.
-fn scan(task: &Task, watches: &mut [Watch], always: u16) -> Result<usize> {
-    let mut count = 0;
-    for batch in watches.chunks_mut(BATCH) {
-        for watch in batch {
-            watch.ready = match u32::try_from(watch.fd).map(|fd| task.descriptors.file(Fd(fd))) {
-                Ok(Ok(file)) => file.ready()?.bits() & (watch.wanted | always),
-                Ok(Err(_)) => PollEvents::NVAL.bits(),
-                Err(_) => 0,
-            };
-            count += usize::from(watch.ready != 0);
-        }
-        app::preemption_point();
-    }
-    Ok(count)
-}
-
-/// A thread's place on a file's poll list. It keeps the file open.
-struct Subscription {
-    list: PollList,
-    thread: ThreadId,
-    _file: Arc<OpenFile>,
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        self.list.amend(&Listener::Thread(self.thread), None);
-    }
-}
-
-fn subscribe(task: &Task, watches: &[Watch], always: u16) -> Result<Vec<Subscription>> {
-    let mut subscriptions = room::buffer(watches.len())?;
-    for watch in watches {
-        if let Ok(file) = task.descriptors.file(Fd(watch.fd as u32))
-            && let Some(list) = file.poll_list()?
-        {
-            let events = PollEvents::from_bits_truncate(watch.wanted | always);
-            list.listen(events, Listener::Thread(task.thread))?;
-            subscriptions.push(Subscription { list, thread: task.thread, _file: file });
-        }
-        app::preemption_point();
-    }
-    Ok(subscriptions)
-}
-
-/// As [`scan`], once any watch is ready or at the deadline.
+/// The events in `always` count even if they are not wanted.
 fn wait(task: &mut Task, watches: &mut [Watch], always: u16, deadline: Instant) -> Result<usize> {
-    let mut subscriptions = None;
-    loop {
-        let count = scan(task, watches, always)?;
-        if count == 0 && task.interrupted() {
-            return Err(task.resume_until(deadline));
-        }
-        if count != 0 || deadline <= time::now() {
-            return Ok(count);
-        }
-        match subscriptions {
-            None => subscriptions = Some(subscribe(task, watches, always)?),
-            Some(_) => _ = thread::await_notification(Wait::Interruptible, deadline),
-        }
-    }
+    watch::wait(task, watches, always, deadline)
+        .map_err(|errno| if errno == Errno::EINTR { task.resume_until(deadline) } else { errno })
 }
 
 pub fn poll_until(

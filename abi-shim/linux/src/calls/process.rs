@@ -6,17 +6,15 @@ use linux_raw_sys::general::{
     __WALL, __WCLONE, __WNOTHREAD, P_ALL, P_PGID, P_PID, P_PIDFD, WCONTINUED, WEXITED, WNOHANG,
     WUNTRACED,
 };
-use tessera_interfaces::files::IoFlags;
 use tessera_interfaces::processes::Waited;
 use tessera_runtime::Errno;
 use zerocopy::IntoBytes;
 
-use super::pidfd::Pidfd;
+use super::pidfd;
 use super::resource::ResourceUsage;
-use crate::descriptors::Fd;
 use crate::signal::restart;
 use crate::task::Task;
-use crate::user::{UserPtr, only, require};
+use crate::user::{UserPtr, only};
 use crate::{PROCESSES, Pid, Result};
 
 pub fn getpid(task: &mut Task) -> Result<Pid> {
@@ -95,13 +93,8 @@ pub fn waitid(
     /// Linux fills in a `siginfo_t` only up to `si_status`.
     const FILLED: usize = 28;
     let mut waited = Waited::default();
-    let (id, nonblocking) = if kind == P_PIDFD {
-        require(id >= 0)?;
-        let file = task.descriptors.file(Fd(id as u32))?;
-        (Pidfd::behind(&file)?.handle().0 as i64, file.nonblocking(IoFlags::empty()))
-    } else {
-        (id.into(), false)
-    };
+    let (id, nonblocking) =
+        if kind == P_PIDFD { pidfd::awaited(task, id)? } else { (id.into(), false) };
     PROCESSES.wait(kind, id, options | if nonblocking { WNOHANG } else { 0 }, &mut waited)?;
     if waited.pid == Pid(0) && options & WNOHANG == 0 {
         return Err(Errno::EAGAIN);

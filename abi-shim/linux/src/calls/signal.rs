@@ -1,16 +1,14 @@
-//! Calls that send, mask, await and return from signals.
+//! Calls that send, mask and await signals.
 
 use linux_raw_sys::general::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK};
 use tessera_interfaces::signals::{Action, SignalInfo};
 use tessera_runtime::{Errno, Instant, Wait, thread};
 
-use crate::signal::{
-    AltStack, FullInfo, SignalSet, check_set_size, force_segmentation_fault, restart,
-};
+use crate::signal::{FullInfo, SignalSet, check_set_size, restart};
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{UserPtr, require};
-use crate::{Pid, Result, SIGNALS, arch};
+use crate::{Pid, Result, SIGNALS};
 
 type Set = UserPtr<SignalSet>;
 type Info = UserPtr<FullInfo>;
@@ -79,28 +77,6 @@ pub fn sigtimedwait(
         .map_err(|errno| if errno == Errno::EINTR { restart::NEVER } else { errno })?;
     into.write_optional(&info.into())?;
     Ok(info.signal)
-}
-
-pub fn sigaltstack(task: &mut Task, new: UserPtr<AltStack>, old: UserPtr<AltStack>) -> Result<()> {
-    let sp = arch::stack_pointer(&task.regs);
-    let previous = task.signals.stack.seen_from(sp);
-    if let Some(new) = new.read_optional()? {
-        task.signals.stack.change(new, sp)?;
-    }
-    old.write_optional(&previous)
-}
-
-pub fn sigreturn(task: &mut Task) -> Result<usize> {
-    let Ok(saved) = arch::pop_frame(&mut task.regs) else {
-        *arch::result(&mut task.regs) = 0;
-        return Err(force_segmentation_fault(false));
-    };
-    task.set_mask(saved.mask);
-    task.tracee.suspended = None;
-    // As in Linux, a stack that cannot be put back is no error.
-    let _ = task.signals.stack.change(saved.stack, arch::stack_pointer(&task.regs));
-    let result = *arch::result(&mut task.regs);
-    task.finish_unmasking(result as usize)
 }
 
 fn positive(id: i32) -> Result<Pid> {

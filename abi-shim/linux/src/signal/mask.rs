@@ -1,6 +1,4 @@
-//! The signal mask, which lives in the thread's persona so that proc can read it.
-
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+//! Calls that change the signal mask, or wait under another.
 
 use linux_raw_sys::general::{SIGKILL, SIGSTOP};
 use tessera_core::app;
@@ -20,20 +18,6 @@ pub fn check_set_size(size: usize) -> Result<()> {
 }
 
 impl Task {
-    pub fn mask(&self) -> SignalSet {
-        self.persona.blocked.load(Relaxed)
-    }
-
-    /// The caller must then look at [`signals_due`](Self::signals_due): proc does not interrupt a
-    /// thread for a signal that it had blocked.
-    pub fn set_mask(&self, mask: SignalSet) {
-        self.persona.blocked.store(mask & !UNBLOCKABLE, SeqCst);
-    }
-
-    pub fn pending(&self) -> SignalSet {
-        self.persona.pending.load(SeqCst)
-    }
-
     pub fn signals_due(&self) -> bool {
         self.pending() & !self.mask() != 0
     }

@@ -2,20 +2,18 @@
 
 mod delivery;
 mod fault;
+mod info;
 mod mask;
 pub mod restart;
 mod stack;
 
-use linux_raw_sys::general::SIGPIPE;
 use tessera_interfaces::signals::{Action, SignalInfo};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub use delivery::{after_failure, after_trap, force_segmentation_fault};
 pub use fault::Fault;
+pub use info::{FullInfo, raise_broken_pipe};
 pub use mask::{SignalSet, UNBLOCKABLE, check_set_size};
 pub use stack::AltStack;
-
-use crate::SIGNALS;
 
 #[derive(Default)]
 pub struct SignalState {
@@ -23,20 +21,6 @@ pub struct SignalState {
     /// The mask to go back to, while a call that waits under another is being interrupted.
     saved_mask: Option<SignalSet>,
     last_fault: Fault,
-}
-
-/// `siginfo_t`.
-#[repr(C)]
-#[derive(Default, FromBytes, IntoBytes, Immutable)]
-pub struct FullInfo {
-    pub head: SignalInfo,
-    rest: [u64; 10],
-}
-
-impl From<SignalInfo> for FullInfo {
-    fn from(head: SignalInfo) -> Self {
-        Self { head, ..Self::default() }
-    }
 }
 
 /// What an architecture needs to enter a handler.
@@ -57,9 +41,4 @@ pub struct Invocation<'a> {
 pub struct Saved {
     pub mask: SignalSet,
     pub stack: AltStack,
-}
-
-#[cold]
-pub fn raise_broken_pipe() {
-    let _ = SIGNALS.raise(SIGPIPE);
 }

@@ -1,7 +1,6 @@
 //! A socket as an open file. net keeps the socket; the shim keeps the files that are in flight.
 
 mod ioctl;
-pub mod parcels;
 pub mod vector;
 
 use alloc::sync::Arc;
@@ -16,11 +15,12 @@ use tessera_interfaces::sockets::{
     Caller, Credentials, INTERRUPTED_FOR_GOOD, MessageFlags, Parcel, SocketId, Sockets,
 };
 use tessera_runtime::sync::Once;
-use tessera_runtime::{Errno, Lease, LeaseMut, Peer, thread, token};
+use tessera_runtime::{Errno, Lease, LeaseMut, Peer};
 
-use crate::Result;
 use crate::file::{Object, OpenFile, checked_count};
 use crate::signal::restart;
+use crate::task::persona;
+use crate::{Result, parcels};
 
 pub static SOCKETS: Peer<dyn Sockets> = Peer::new();
 
@@ -36,17 +36,13 @@ pub struct Socket {
     pub node: Once<Arc<OpenFile>>,
     /// It has been asked to listen, so it may outlast a restart of net.
     pub has_listened: AtomicBool,
-    closed: AtomicBool,
+    /// Dropping it has nothing left to do in net.
+    pub closed: AtomicBool,
 }
 
 /// Whether the system file gives the shim no route to a net.
 pub fn is_absent() -> bool {
     Peer::<dyn Sockets>::routes().next().is_none()
-}
-
-#[inline]
-fn persona() -> Result<&'static Persona> {
-    token::record(thread::current().0).ok_or(Errno::ESRCH)
 }
 
 #[inline]
@@ -139,24 +135,6 @@ impl Socket {
         }
         Ok(len)
     }
-
-    /// Closes it in net, once, and returns the files that were waiting in it.
-    fn close(&self) -> parcels::Files {
-        let mut files = parcels::Files::new();
-        // net's word alone does not keep the loop going.
-        for _ in (0..=parcels::MAX_IN_FLIGHT).take_while(|_| !self.closed.load(Relaxed)) {
-            match self.call(Until::Done, |id| SOCKETS.close(id)) {
-                Ok(Parcel::NONE) => break,
-                Ok(parcel) => files.append(&mut parcels::take(parcel)),
-                Err(_) => {
-                    files.append(&mut parcels::take_all_up_to(self.id.incarnation()));
-                    break;
-                }
-            }
-        }
-        self.closed.store(true, Relaxed);
-        files
-    }
 }
 
 impl Object for Socket {
@@ -178,16 +156,5 @@ impl Object for Socket {
 
     fn ioctl(&self, command: u32, argument: u64, _: Lease<'_>, _: LeaseMut<'_>) -> Result<u64> {
         ioctl::serve(self, command, argument).map(|()| 0)
-    }
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        if !*self.closed.get_mut() {
-            parcels::release(self.close());
-            if self.is_unix() {
-                parcels::collect_cycles();
-            }
-        }
     }
 }

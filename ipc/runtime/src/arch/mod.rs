@@ -7,9 +7,14 @@ mod machine;
 pub use machine::*;
 
 #[cfg(target_os = "none")]
+#[cfg_attr(feature = "program", expect(dead_code))]
 mod area;
 #[cfg(target_os = "none")]
 pub use area::*;
+#[cfg(all(target_os = "none", feature = "program"))]
+pub mod program;
+#[cfg(all(target_os = "none", feature = "program"))]
+pub use program::{current_thread, has_channels, info, is_user_thread};
 
 /// A call's words. Those that it does not use stay unset, which costs no instruction.
 pub type Words = [core::mem::MaybeUninit<u64>; tessera_abi::call::WORDS];

@@ -7,6 +7,7 @@ mod devices;
 mod memory;
 mod system;
 mod threads;
+pub mod world;
 
 use tessera_abi::Error;
 use tessera_abi::call::{Op, Reply, WORDS};
@@ -85,6 +86,8 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         NoteLock => counters::note_lock,
         CountLocks => counters::count_locks,
         LockUse => counters::lock_use,
+        JoinWorlds => world::join,
+        SwitchWorld => world::switch,
         Inspect => capabilities::inspect,
         Grant => capabilities::grant,
         Revoke => capabilities::revoke,

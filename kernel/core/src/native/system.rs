@@ -2,10 +2,12 @@
 
 use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::Ordering::SeqCst;
 
 use tessera_abi::Error;
 use tessera_abi::call::Reply;
+use tessera_abi::layout::HEAP_OFFSET;
 use tessera_guards::Guard;
 use tessera_hal as hal;
 
@@ -13,7 +15,11 @@ use super::{DONE, Request, narrow, value};
 use crate::{Result, console, copy, domain, lifecycle, rpc, watchdog};
 
 pub fn grow(request: Request) -> Result<Reply> {
-    request.caller.grow(request.words()[0]).map(value)
+    let (domain, fixed) = (request.caller, request.caller.spec.static_heap);
+    if fixed != 0 && !domain.has_taken_heap.swap(true, Relaxed) {
+        return Ok(Reply::ok(domain.base + HEAP_OFFSET, fixed as u32));
+    }
+    domain.grow(request.words()[0]).map(value)
 }
 
 pub fn grow_stack(request: Request) -> Result<Reply> {

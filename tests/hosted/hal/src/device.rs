@@ -15,6 +15,7 @@ pub enum Caching {
     Cached,
     Uncached,
     Registers,
+    NonSecure,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

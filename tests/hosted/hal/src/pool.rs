@@ -28,6 +28,10 @@ pub fn has_addresses(_: Need) -> bool {
     false
 }
 
+pub fn kept_ram() -> usize {
+    2
+}
+
 pub fn has_ram(_: Need) -> bool {
     false
 }

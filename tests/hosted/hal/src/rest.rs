@@ -112,3 +112,9 @@ constant! {
     fn sync_instructions(u64) {}
     fn tls() -> u64 { 0 }
 }
+
+pub const IS_SECURE: bool = false;
+
+pub fn switch_world(_: [u64; 4]) -> [u64; 8] {
+    unreachable!()
+}

@@ -36,8 +36,9 @@ pub const TESSERA_ONLY: &[Case] = cases![a_systems_programs_start_from_it];
 
 /// A tar of a root with a shell, and in `/kinds` a node of each kind with an owner and a time.
 fn varied_root(target: &Target, path: &Path) -> Result<()> {
-    let busybox =
-        Root::assemble(target.board.arch(), &Contents::default())?.tree.read("/bin/busybox")?;
+    let busybox = Root::assemble(target.board.arch(), &Contents::default(), Default::default())?
+        .tree
+        .read("/bin/busybox")?;
     let mut tar = tar::Builder::new(File::create(path)?);
     let long = "far/".repeat(20);
     let nodes: [(&str, EntryType, u32, &str, &[u8]); 11] = [

@@ -30,6 +30,9 @@ const ONLY_REFUSED: &[&str] = &[
     "NoteLock",
     "CountLocks",
     "LockUse",
+    // And these one in the secure world.
+    "JoinWorlds",
+    "SwitchWorld",
 ];
 
 pub fn check(kind: Kind, target: &Target, transcript: &Transcript) -> Result<()> {

@@ -6,6 +6,7 @@ mod router;
 mod servers;
 mod station;
 mod transfer;
+pub mod translation;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

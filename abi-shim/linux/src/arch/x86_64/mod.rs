@@ -3,20 +3,19 @@
 mod debug;
 mod frame;
 mod legacy;
+mod status;
 mod table;
 
 use tessera_core::app::UserRegs;
-use tessera_interfaces::files::{self, Timestamp};
 use tessera_runtime::Errno;
 use tessera_runtime::abi::layout::USER_END;
-use zerocopy::{Immutable, IntoBytes};
 
 pub use debug::*;
 pub use frame::{RED_ZONE, Syndrome, exception, page_fault, pop_frame, push_frame};
+pub use status::Stat;
 pub use table::{CALLS, NAMES};
 
 use crate::Result;
-use crate::calls::status::encode_device;
 
 pub const MACHINE: &str = "x86_64";
 
@@ -66,39 +65,4 @@ pub fn clone_tls_and_tid(fourth: u64, fifth: u64) -> (u64, u64) {
 /// Loading a base that is not canonical would fault in the kernel.
 pub fn check_tls(base: u64) -> Result<()> {
     if base < USER_END { Ok(()) } else { Err(Errno::EPERM) }
-}
-
-/// `struct stat`.
-#[repr(C)]
-#[derive(Default, IntoBytes, Immutable)]
-pub struct Stat {
-    device: u64,
-    inode: u64,
-    links: u64,
-    mode: u32,
-    uid: u32,
-    gid: u32,
-    padding: u32,
-    rdev: u64,
-    size: u64,
-    block_size: u64,
-    blocks: u64,
-    times: [Timestamp; 3],
-    unused: [u64; 3],
-}
-
-const _: () = assert!(size_of::<Stat>() == size_of::<linux_raw_sys::general::stat>());
-
-impl From<files::Stat> for Stat {
-    fn from(stat: files::Stat) -> Self {
-        let files::Stat { inode, mode, uid, gid, size, blocks, .. } = stat;
-        Self {
-            device: encode_device(stat.device),
-            links: stat.links.into(),
-            rdev: encode_device(stat.rdev),
-            block_size: stat.block_size.into(),
-            times: [stat.accessed, stat.modified, stat.changed],
-            ..Self { inode, mode, uid, gid, size, blocks, ..Self::default() }
-        }
-    }
 }

@@ -11,10 +11,10 @@ use tessera_runtime::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::descriptors::Fd;
-use crate::socket::{Socket, parcels};
+use crate::socket::Socket;
 use crate::task::Task;
 use crate::user::require;
-use crate::{Result, SIGNALS};
+use crate::{Result, SIGNALS, parcels};
 
 /// Linux's `SCM_MAX_FD`.
 const MAX_FILES: usize = 253;

@@ -13,14 +13,14 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::address::{self, Length, SocketAddress};
 use super::ancillary;
-use crate::Result;
 use crate::calls::io::{Part, with_parts};
 use crate::descriptors::Fd;
 use crate::file::OpenFile;
-use crate::socket::{REAL, SOCKETS, Socket, after_wait, credentials, parcels};
+use crate::socket::{REAL, SOCKETS, Socket, after_wait, credentials};
 use crate::task::Task;
 use crate::timespec::Timespec;
 use crate::user::{MAX_TRANSFER, UserPtr, require};
+use crate::{Result, parcels};
 
 /// Linux's default `net.core.optmem_max`.
 const MAX_CONTROL: usize = 128 << 10;

@@ -17,18 +17,19 @@ use tessera_abi::{Access, Frame};
 use super::device::Receiver;
 use super::devices::{self, bytes, children, number, regions};
 use super::its::Its;
+use super::secure::{self, State};
 use super::{gic, mmu, pl011, processor, seal, shield};
 use crate::cpu::{CPU_COUNT, CPUS};
 use crate::device::keep_description;
 use crate::kernel::{tessera_boot, tessera_secondary};
 use crate::paging::{self, Owner};
-use crate::physical::{CORE_AREA, EARLY_SPAN, Registers};
+use crate::physical::{CORE_AREA, EARLY_SPAN, IMAGE, Registers};
 use crate::ram::{self, Image, overlap};
-use crate::{Cpu, Machine, Pte, Shield, cpu_count};
+use crate::{Cpu, IS_SECURE, Machine, Pte, Shield, cpu_count};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
 /// The image lies this far past a 2 MiB boundary, as a Raspberry Pi's firmware loads it.
-const LOAD_OFFSET: u64 = 0x8_0000;
+const LOAD_OFFSET: u64 = IMAGE - CORE_AREA;
 const IDLE_STACK_SIZE: usize = 16 << 10;
 
 const fn attributes(access: Access) -> u64 {
@@ -37,6 +38,18 @@ const fn attributes(access: Access) -> u64 {
 
 global_asm!(
     include_str!("boot.S"),
+    ".if {SECURE}",
+    include_str!("secure.S"),
+    ".endif",
+    SECURE = const IS_SECURE as u8,
+    RETURN = const secure::RETURN,
+    STATE = sym secure::STATE,
+    ROOT = const offset_of!(State, root),
+    STACK = const offset_of!(State, stack),
+    COUNTER_CONTROL = const offset_of!(State, counter_control),
+    NEXT = const offset_of!(State, next),
+    SERVING = const offset_of!(State, serving),
+    CPUS = sym CPUS,
     LOAD_OFFSET = const LOAD_OFFSET,
     CORE_AREA = const CORE_AREA,
     EARLY_TABLES = const EARLY_SPAN / CHUNK,
@@ -133,6 +146,9 @@ fn map_tree(physical: Option<u64>) -> *const u8 {
 
 extern "C" fn first_core_main(tree_address: u64, base: u64, entry_level: u64) -> ! {
     let image = Image::locate(base);
+    if IS_SECURE {
+        secure::start(&image, base + LOAD_OFFSET);
+    }
     seal::note_entry_level(entry_level);
     processor::set_up(&CPUS[0]);
     // SAFETY: the loader passes a device tree there, and its header is checked.
@@ -262,6 +278,9 @@ fn find_secondaries(tree: Fdt) -> [Option<Secondary>; MAX_CPUS - 1] {
 
 /// Starts the other cores one by one. Each calls [`Kernel::secondary`](crate::Kernel::secondary).
 pub fn start_secondaries() {
+    if IS_SECURE {
+        return;
+    }
     let board = BOARD.wait();
     let physical = |code: unsafe extern "C" fn()| mmu::physical(code as usize as u64);
     for (index, secondary) in (1..).zip(board.secondaries.iter().flatten()) {

@@ -69,10 +69,11 @@ first_core:
     add     x3, x1, #4096
     add     x4, x1, #2 * 4096
     orr     x9, x4, #3
-    ubfx    x5, x21, #39, #9
+    adr     x6, _start
+    ubfx    x5, x6, #39, #9
     str     x9, [x3, x5, lsl #3]
-    ubfx    x5, x21, #30, #9
-    and     x9, x21, #~((1 << 30) - 1)
+    ubfx    x5, x6, #30, #9
+    and     x9, x6, #~((1 << 30) - 1)
     ldr     x12, ={IDENTITY}
     orr     x9, x9, x12
     str     x9, [x4, x5, lsl #3]

@@ -5,12 +5,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use spin::Once;
 
 use super::its::FIRST_LPI;
-use super::{pl011, processor};
+use super::{pl011, processor, secure};
 use crate::cpu::CPUS;
 use crate::device::Source;
 use crate::kernel::tessera_interrupt;
 use crate::physical::Registers;
-use crate::{Cpu, Interrupt};
+use crate::{Cpu, IS_SECURE, Interrupt};
 
 const KICK: u32 = 0;
 const VIRTUAL_TIMER: u32 = 27;
@@ -109,7 +109,7 @@ fn set_bits(array: u64, line: u32, bits: u32) {
 
 /// Enables a shared interrupt for a service's device. Two calls must not overlap.
 pub fn connect_line(line: u32, edge: bool) -> Option<Source> {
-    let gic = gic();
+    let gic = GIC.get()?;
     if !(FIRST_SHARED..gic.lines().min(FIRST_SPECIAL)).contains(&line) || line == gic.console {
         return None;
     }
@@ -172,6 +172,9 @@ pub fn set_up_core() {
 
 /// Sends [`Interrupt::Kick`] to a core that has started. It sees every earlier store.
 pub fn kick(cpu: usize) {
+    if IS_SECURE {
+        return;
+    }
     let target = CPUS[cpu].arch.gic_target.load(Relaxed);
     execute!("dsb ishst");
     match gic().version {
@@ -185,6 +188,9 @@ pub fn kick(cpu: usize) {
 
 /// Handles the most urgent pending interrupt.
 pub fn handle_pending() {
+    if IS_SECURE {
+        return secure::poll();
+    }
     let gic = gic();
     let acknowledged = match gic.version {
         Version::Two { interface } => interface.read::<u32>(0xc),
@@ -225,13 +231,17 @@ pub fn handle_pending() {
 /// Handles an interrupt if one is pending.
 #[inline]
 pub fn allow_interrupts() {
-    if read_register!("isr_el1") & 1 << 7 != 0 {
+    if IS_SECURE || read_register!("isr_el1") & 1 << 7 != 0 {
         handle_pending();
     }
 }
 
 /// Sleeps until an interrupt is pending, and handles it.
 pub fn wait_for_interrupt() {
-    execute!("dsb sy", "wfi");
+    if IS_SECURE {
+        processor::relax()
+    } else {
+        execute!("dsb sy", "wfi")
+    }
     handle_pending();
 }

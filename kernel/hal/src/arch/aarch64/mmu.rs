@@ -31,10 +31,11 @@ const VALID: u64 = 1;
 const PAGE: u64 = 1 << 1;
 const DEVICE: u64 = 1 << 2;
 const UNCACHED: u64 = 2 << 2;
+const NON_SECURE: u64 = 1 << 5;
 const USER: u64 = 1 << 6;
 const READ_ONLY: u64 = 1 << 7;
 const SHAREABLE_ACCESSED: u64 = 3 << 8 | 1 << 10;
-const NOT_GLOBAL: u64 = 1 << 11;
+pub(super) const NOT_GLOBAL: u64 = 1 << 11;
 const NO_KERNEL_EXECUTE: u64 = 1 << 53;
 const NO_USER_EXECUTE: u64 = 1 << 54;
 const ADDRESS: u64 = 0xffff_ffff_f000;
@@ -72,6 +73,7 @@ impl Pte {
             Caching::Cached => self,
             Caching::Uncached => Self(self.0 | UNCACHED),
             Caching::Registers => Self(self.0 | DEVICE),
+            Caching::NonSecure => Self(self.0 | NON_SECURE),
         }
     }
 

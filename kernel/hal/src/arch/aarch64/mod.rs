@@ -48,6 +48,7 @@ mod mmu;
 mod pl011;
 mod processor;
 mod seal;
+mod secure;
 mod shield;
 mod signing;
 mod trap;
@@ -71,6 +72,7 @@ pub mod public {
         frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,
     };
     pub use super::seal::seal;
+    pub use super::secure::switch_world;
     pub use super::shield::Shield;
     pub use super::signing::{sign_returns, without_signature};
     pub use super::trap::{UserRegs, enter_ic1, enter_ic2, run_user, step_user};

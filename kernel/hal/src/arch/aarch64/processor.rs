@@ -2,7 +2,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::Cpu;
+use super::secure;
+use crate::{Cpu, IS_SECURE};
 
 pub(crate) struct CpuState {
     /// The affinity fields of MPIDR_EL1.
@@ -61,6 +62,9 @@ pub fn tick_scale() -> u64 {
 /// place of any earlier request.
 #[inline]
 pub fn set_timer(deadline: u64) {
+    if IS_SECURE {
+        return secure::DEADLINE.store(deadline, Relaxed);
+    }
     write_register!("cntv_cval_el0", deadline);
     write_register!("cntv_ctl_el0", 1);
 }
@@ -78,6 +82,9 @@ pub fn relax() {
 
 /// Stops this core for good.
 pub fn halt() -> ! {
+    if IS_SECURE {
+        secure::refuse_all();
+    }
     stop_timer();
     loop {
         execute!("wfi");

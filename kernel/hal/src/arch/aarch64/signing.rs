@@ -31,7 +31,8 @@ pub fn sign_returns(key: [u64; 2]) {
 /// As [`sign_returns`], with the key that it was given.
 #[inline(always)]
 pub(super) fn start_on_this_core() {
-    if is_supported() && Guard::SignedReturns.is_on() {
+    // Firmware keeps one set of keys for both worlds.
+    if !crate::IS_SECURE && is_supported() && Guard::SignedReturns.is_on() {
         enable(KEY[0].load(Relaxed), KEY[1].load(Relaxed), tessera_signing_vectors);
     }
 }

@@ -33,6 +33,17 @@
 .endr
 .endm
 
+// For a service at EL0. In the secure world it may have to run with interrupts masked.
+.macro service_state scratch
+.if {SECURE}
+    adrp    \scratch, {MASK}
+    ldr     \scratch, [\scratch, :lo12:{MASK}]
+    msr     spsr_el1, \scratch
+.else
+    msr     spsr_el1, xzr
+.endif
+.endm
+
 .macro vector target
 .balign 128
     b       \target
@@ -88,7 +99,11 @@ tessera_vectors:
     // From EL0. For an application, run_user returns the syndrome, or 0 for an interrupt.
     lower_vector "mrs x0, esr_el1", ic2_synchronous
     lower_vector "mov x0, #0", ic2_interrupt
+.if {SECURE}                        // A GICv3 signals the other world's interrupts as FIQs.
+    lower_vector "mov x0, #0", ic2_interrupt
+.else
     vector  fatal
+.endif
     vector  fatal
     // From AArch32, which nothing runs in.
 .rept 4
@@ -148,7 +163,7 @@ ic2_call:
     ldp     x30, x10, [sp, #88]
     add     sp, sp, #112
     msr     elr_el1, x10
-    msr     spsr_el1, xzr
+    service_state x10
     hide_key x10
     msr     sp_el0, x9
     clear   2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18
@@ -184,6 +199,12 @@ service_interrupt:
     ldp     x1, x2, [sp, #176]
     ldp     x18, x0, [sp, #160]
     msr     elr_el1, x1
+.if {SECURE}
+    adrp    x1, {MASK}
+    ldr     x1, [x1, :lo12:{MASK}]
+    bic     x2, x2, #0xc0
+    orr     x2, x2, x1
+.endif
     msr     spsr_el1, x2
     tbnz    x2, #2, 1f              // To EL1.
     hide_key x1
@@ -231,7 +252,7 @@ tessera_enter_ic2:
     push_record xzr
     load_words
     msr     elr_el1, x18
-    msr     spsr_el1, xzr
+    service_state x10
     hide_key x10
     msr     sp_el0, x9
     clear   10, 11, 12, 13, 14, 15, 16, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30

@@ -27,6 +27,8 @@ global_asm!(
     include_str!("signing.S"),
     include_str!("trap.S"),
     SIGNING_KEY = sym signing::KEY,
+    SECURE = const crate::IS_SECURE as u8,
+    MASK = sym super::secure::MASK,
     SVC = const SVC,
     STEP_PENDING = const STEP_PENDING,
     SERVER_DIED = const Error::ServerDied as u16,
@@ -86,7 +88,7 @@ pub fn enter_ic2(entry: u64, stack: u64, header: Header, message: &Message) -> R
 
 /// An application's registers.
 #[repr(C)]
-#[derive(Clone, Default)]
+#[derive(Clone, Default, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
 pub struct UserRegs {
     pub x: [u64; 31],
     pub sp: u64,

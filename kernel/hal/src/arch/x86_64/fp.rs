@@ -20,7 +20,7 @@ static COMPONENTS: AtomicU64 = AtomicU64::new(0);
 static MXCSR_BITS: AtomicU32 = AtomicU32::new(0);
 
 #[repr(C, align(64))]
-#[derive(Clone)]
+#[derive(Clone, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
 pub struct FpState {
     /// In the standard form, up to the end of the AVX component.
     pub area: [u8; 832],

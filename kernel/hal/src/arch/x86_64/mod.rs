@@ -40,6 +40,7 @@ pub mod public {
     pub use super::gate::{ic0_gate, ic1_gate};
     pub use super::interrupt::{allow_interrupts, kick, wait_for_interrupt};
     pub use super::mmu::{Pte, empty_root, max_asid, publish_entries, sync_instructions};
+    pub use super::processor::switch_world;
     pub use super::processor::{
         frame_pointer, halt, hardware_capabilities, relax, sign_returns, without_signature,
     };

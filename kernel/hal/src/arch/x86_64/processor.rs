@@ -164,3 +164,7 @@ pub fn sign_returns(_key: [u64; 2]) {}
 pub fn without_signature(address: u64) -> u64 {
     address
 }
+
+pub fn switch_world(_: [u64; 4]) -> [u64; 8] {
+    unreachable!("x86_64 has one world")
+}

@@ -147,7 +147,7 @@ pub fn enter_ic2(entry: u64, stack: u64, header: Header, message: &Message) -> R
 
 /// An application's registers, in the order in which `trap.S` pops them.
 #[repr(C)]
-#[derive(Clone, Default)]
+#[derive(Clone, Default, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
 pub struct UserRegs {
     pub rsi: u64,
     pub rax: u64,

@@ -10,13 +10,14 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use linux_raw_sys::general::{CAP_SYS_ADMIN, CAP_SYS_RESOURCE, RLIMIT_NOFILE};
 use tessera_core::app;
+use tessera_interfaces::recovery::Until;
 use tessera_interfaces::sockets::{Parcel, SocketId};
 use tessera_runtime::Errno;
 use tessera_runtime::sync::Mutex;
 
-use super::{REAL, SOCKETS, Socket, credentials};
 use crate::Result;
 use crate::file::OpenFile;
+use crate::socket::{REAL, SOCKETS, Socket, credentials};
 use crate::task::Task;
 
 /// For all users together, however privileged.
@@ -179,5 +180,36 @@ pub fn collect_cycles() {
         let files = table.unreachable().into_iter().flat_map(|parcel| table.take(parcel)).collect();
         drop(table);
         release(files);
+    }
+}
+
+impl Socket {
+    /// Closes it in net, once, and returns the files that were waiting in it.
+    fn close(&self) -> Files {
+        let mut files = Files::new();
+        // net's word alone does not keep the loop going.
+        for _ in (0..=MAX_IN_FLIGHT).take_while(|_| !self.closed.load(Relaxed)) {
+            match self.call(Until::Done, |id| SOCKETS.close(id)) {
+                Ok(Parcel::NONE) => break,
+                Ok(parcel) => files.append(&mut take(parcel)),
+                Err(_) => {
+                    files.append(&mut take_all_up_to(self.id.incarnation()));
+                    break;
+                }
+            }
+        }
+        self.closed.store(true, Relaxed);
+        files
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if !*self.closed.get_mut() {
+            release(self.close());
+            if self.is_unix() {
+                collect_cycles();
+            }
+        }
     }
 }
