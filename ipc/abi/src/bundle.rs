@@ -136,6 +136,18 @@ pub struct Domain {
     pub static_heap: u64,
     /// Physical addresses of registers, which are mapped at [`REGISTERS_OFFSET`](crate::layout::REGISTERS_OFFSET).
     pub registers: Span,
+    pub machine: Machine,
+}
+
+/// A domain's virtual machine, or zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Machine {
+    pub vcpus: u64,
+    /// Bytes of RAM, in whole chunks.
+    pub memory: u64,
+    /// Whole pages between the bundle and the root archive, which only the domain has mapped.
+    pub payload: Span,
 }
 
 /// What init goes by for one domain. In each field, 0 is none.
@@ -192,6 +204,8 @@ bitflags::bitflags! {
         const ENERGY = 1 << 12;
         /// Answer the normal world's calls, and reach the memory that is shared with it.
         const NORMAL_WORLD = 1 << 13;
+        /// Run its virtual machine.
+        const MACHINE = 1 << 14;
     }
 }
 

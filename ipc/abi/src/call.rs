@@ -121,6 +121,7 @@ impl Slot {
     pub const ACCOUNTS: Self = Self(11);
     pub const ENERGY: Self = Self(12);
     pub const NORMAL_WORLD: Self = Self(13);
+    pub const MACHINE: Self = Self(14);
     /// The domain's routes follow from here, in order.
     pub const FIRST_ROUTE: Self = Self(16);
     /// Capabilities that other domains grant land from here on.
@@ -364,6 +365,17 @@ operations! {
         /// Four results for the normal world's last call, and the address of eight words for its next. Nothing
         /// in this world runs until that comes.
         SwitchWorld,
+    }
+    MACHINE {
+        /// The guest's address for a GICv2's CPU interface → the GIC's version. The first call zeroes and maps the RAM.
+        OpenMachine,
+        /// The guest's address, and the domain's own of a chunk of that RAM or of DMA memory, or of a page of
+        /// registers → its length. It is there for good.
+        MapGuest,
+        /// vCPU → an [`Exit`](crate::machine::Exit). The calling thread is the domain's own.
+        RunVcpu,
+        /// vCPU, a set of interrupts.
+        RaiseVirtual,
     }
 }
 

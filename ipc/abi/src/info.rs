@@ -46,6 +46,7 @@ pub struct Info {
     pub routes: [Route; MAX_ROUTES],
     /// For each page of the Events token, whether it is mapped. A server has only its own.
     pub event_pages: [AtomicU8; TOKEN_SPAN as usize / PAGE_SIZE],
+    pub machine: crate::bundle::Machine,
 }
 
 impl Info {

@@ -9,6 +9,7 @@ mod errno;
 pub mod info;
 pub mod layout;
 pub mod lease;
+pub mod machine;
 pub mod token;
 mod types;
 

@@ -22,6 +22,7 @@ pub mod iommu;
 pub mod jobs;
 pub mod links;
 pub mod linux;
+pub mod machines;
 pub mod memory;
 pub mod message_queues;
 pub mod network_info;

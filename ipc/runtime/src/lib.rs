@@ -18,6 +18,7 @@ pub mod heap;
 #[doc(hidden)]
 pub mod image;
 mod lease;
+pub mod machine;
 pub mod native;
 mod park;
 mod peer;

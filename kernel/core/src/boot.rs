@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable};
 
 use crate::domain::{self, Class, Domain};
 use crate::thread::{Body, Unstarted};
-use crate::{console, entropy, fault, frames, lifecycle, reclaim, sched, time, token};
+use crate::{console, entropy, fault, frames, lifecycle, machines, reclaim, sched, time, token};
 
 pub struct Bundle {
     bytes: &'static [u8],
@@ -97,6 +97,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         .and_then(|()| Unstarted::new(sched::Settings::at(DEFAULT_PRIORITY)).ok())
         .expect("there is too little RAM to boot")
         .launch(Body::Core(start_system));
+    machines::set_up(domain::all(), machine.root.start);
     fault::set_up();
     seal();
     hal::start_secondaries();

@@ -77,13 +77,25 @@ pub fn create(domain: &Domain, len: u64, limit: u64, caching: Caching) -> Result
     Ok((domain.base + domain.dma.floor(), first.first_frame()))
 }
 
+/// Zeroes a chunk that is mapped nowhere.
+pub fn clear(first: Frame, caching: Caching) {
+    for start in (first.0..).step_by(BURST).take(FRAMES_PER_CHUNK / BURST) {
+        device::clear(Frame(start), BURST, caching);
+        sched::preemption_point();
+    }
+}
+
+/// The first frame of the chunk that the domain has at this offset in its area.
+pub fn chunk_at(domain: &Domain, offset: u64) -> Option<Frame> {
+    let index = (offset.checked_sub(domain.dma.floor())? / CHUNK) as usize;
+    let is_held = |piece: &Piece| index < piece.chunks && piece.held & 1 << index != 0;
+    domain.dma.with(|piece| is_held(piece).then(|| Chunk(piece.first.0 + index).first_frame()))
+}
+
 /// Zeroes and maps a chunk that is neither held nor free.
 fn hand_over(domain: &Domain, piece: Piece, index: usize) {
     let first = Chunk(piece.first.0 + index).first_frame();
-    for start in (first.0..).step_by(BURST).take(FRAMES_PER_CHUNK / BURST) {
-        device::clear(Frame(start), BURST, piece.caching);
-        sched::preemption_point();
-    }
+    clear(first, piece.caching);
     domain.map_chunk(domain.dma.floor() + index as u64 * CHUNK, Some((first, piece.caching)));
     domain.dma.change(|piece| piece.held |= 1 << index);
 }
@@ -98,8 +110,11 @@ fn take(domain: &Domain, index: usize, set: fn(&mut Piece) -> &mut u128) -> Resu
     before.ok_or(Error::Invalid)
 }
 
-/// The core reaches this memory only through the domain's own mapping, so the flush ends every use.
+/// The core reaches this memory only through the domain's own mapping, so the flush ends every use. A guest's would last.
 pub fn release(domain: &Domain, index: usize) -> Result<()> {
+    if domain.spec.machine.vcpus != 0 {
+        return Err(Error::Denied);
+    }
     if take(domain, index, |piece| &mut piece.held)?.held & 1 << index != 0 {
         domain.map_chunk(domain.dma.floor() + index as u64 * CHUNK, None);
         domain.dma.change(|piece| piece.free |= 1 << index);

@@ -129,7 +129,7 @@ impl Domain {
             (bundle().array(spec.routes), bundle().array(spec.config));
         let (info, info_frame) = pool::leak_page::<Info>()?;
         describe(info);
-        info.id = id as u32;
+        (info.id, info.machine) = (id as u32, spec.machine);
         (info.gate, info.route_count, info.config_len) =
             (gate, routes.len() as u32, config.len() as u32);
         info.routes[..routes.len()].copy_from_slice(routes);
@@ -391,7 +391,7 @@ impl Domain {
 }
 
 fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
-    const OBJECTS: [(Grants, Slot); 13] = [
+    const OBJECTS: [(Grants, Slot); 14] = [
         (Grants::SERVICES, Slot::SERVICES),
         (Grants::THREADS, Slot::THREADS),
         (Grants::MEMORY, Slot::MEMORY),
@@ -405,6 +405,7 @@ fn initial_capabilities(grants: Grants, routes: &[Route]) -> Table {
         (Grants::ACCOUNTS, Slot::ACCOUNTS),
         (Grants::ENERGY, Slot::ENERGY),
         (Grants::NORMAL_WORLD, Slot::NORMAL_WORLD),
+        (Grants::MACHINE, Slot::MACHINE),
     ];
     let rights = if grants.contains(Grants::DELEGATE) { Rights::all() } else { Rights::INVOKE };
     let table = Table::default();

@@ -35,6 +35,7 @@ mod kernel_paging;
 mod lifecycle;
 #[cfg(feature = "lock-counters")]
 mod lock_counters;
+mod machines;
 mod native;
 mod panic;
 mod reclaim;

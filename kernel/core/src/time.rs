@@ -55,6 +55,11 @@ pub fn now() -> Instant {
     Instant(scale(hal::ticks(), &TICK_SCALE))
 }
 
+/// A time by which the counter has got to `ticks`, or one that is far off.
+pub fn not_before(ticks: u64) -> Instant {
+    Instant(scale(ticks.min(hal::ticks() + (1 << 36)), &TICK_SCALE) + 1)
+}
+
 impl Timer {
     /// Makes this core's timer fire no later than `deadline`.
     fn arm(&mut self, deadline: Instant) {

@@ -156,3 +156,16 @@ unsafe extern "Rust" {
 unsafe extern "C" {
     pub(crate) safe fn tessera_call(call: &Call) -> Reply;
 }
+
+/// Why a guest has stopped running.
+#[derive(Clone, Copy)]
+pub enum GuestTrap {
+    /// One of the core's own is pending.
+    Interrupt,
+    /// It waits for an interrupt, or for another vCPU.
+    Idle,
+    Spin,
+    SystemError,
+    /// Its page has the syndrome.
+    Other,
+}

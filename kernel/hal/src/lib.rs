@@ -14,6 +14,8 @@ mod cpu;
 pub mod device;
 #[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "it has no secure world"))]
 mod fixed;
+#[cfg(not(target_arch = "aarch64"))]
+pub mod guest;
 mod kernel;
 pub mod paging;
 pub mod physical;
@@ -26,7 +28,8 @@ pub use arch::public::*;
 pub use counted::SpinLock;
 pub use cpu::{Cpu, cpu_count};
 pub use kernel::{
-    Call, CallLayout, CopyFault, Exception, Interrupt, Kernel, Machine, ServiceFault, UserTrap,
+    Call, CallLayout, CopyFault, Exception, GuestTrap, Interrupt, Kernel, Machine, ServiceFault,
+    UserTrap,
 };
 #[cfg(not(feature = "lock-counters"))]
 pub use sync::SpinLock;
@@ -36,3 +39,5 @@ pub use tessera_abi as abi;
 
 /// Whether this kernel is for the secure world.
 pub const IS_SECURE: bool = cfg!(all(feature = "secure", target_arch = "aarch64"));
+/// Whether it can run virtual machines.
+pub const HAS_GUESTS: bool = cfg!(all(feature = "virtual-machines", target_arch = "aarch64"));

@@ -3,7 +3,7 @@
 use core::fmt::{Display, Write};
 
 use heapless::String;
-use linux_raw_sys::general::O_RDWR;
+use linux_raw_sys::general::{O_NOCTTY, O_RDWR};
 use tessera_launch_protocol::frame::{self, Kind, MAX_FRAME, MAX_PAYLOAD};
 
 use crate::sys::{self, Fd};
@@ -23,7 +23,9 @@ pub struct Console {
 impl Console {
     /// Also fills the standard descriptors, which may be closed, so that later ones lie above them.
     pub fn open() -> sys::Result<Self> {
-        let port = Fd::open(c"/dev/console", O_RDWR)?.duplicate()?;
+        let port = Fd::open(c"/dev/hvc0", O_RDWR | O_NOCTTY)
+            .or_else(|_| Fd::open(c"/dev/console", O_RDWR))?
+            .duplicate()?;
         (0..3).try_for_each(|number| port.install(number))?;
         Ok(Self { port, hosted: false })
     }

@@ -54,8 +54,10 @@ impl<T> Step<T> for sys::Result<T> {
 
 extern "C" fn main() -> ! {
     let devices = setup::mount_devices();
+    // A virtual machine's console is there only afterwards.
+    let modules = modules::load();
     let Ok(mut console) = Console::open() else { sys::exit(FAILED) };
-    let status = launch(&mut console, devices).unwrap_or_else(|failure| {
+    let status = launch(&mut console, devices, modules).unwrap_or_else(|failure| {
         console.complain(failure);
         FAILED
     });
@@ -69,7 +71,11 @@ extern "C" fn main() -> ! {
     sys::exit(FAILED)
 }
 
-fn launch(console: &mut Console, devices: sys::Result<()>) -> Result<u8, Failure> {
+fn launch(
+    console: &mut Console,
+    devices: sys::Result<()>,
+    modules: sys::Result<()>,
+) -> Result<u8, Failure> {
     static mut BUFFER: [u8; MAX_REQUEST] = [0; _];
     let buffer = &raw mut BUFFER;
     // SAFETY: there is one thread, and it comes here once.
@@ -81,7 +87,7 @@ fn launch(console: &mut Console, devices: sys::Result<()>) -> Result<u8, Failure
     if let Err(failure) = devices.step("mount /dev") {
         console.complain(failure);
     }
-    modules::load().step("load a module")?;
+    modules.step("load a module")?;
     if let Err(failure) = remove_traces().step("remove /.tessera") {
         console.complain(failure);
     }

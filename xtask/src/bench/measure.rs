@@ -77,7 +77,10 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
     let mut command = vec!["/bench".to_owned(), settle.to_string()];
     for operation in operations {
         match operation {
-            Operation::Boot | Operation::Workload(_) | Operation::Latency(_) => {}
+            Operation::Boot
+            | Operation::Workload(_)
+            | Operation::Latency(_)
+            | Operation::Guest(..) => {}
             Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
             Operation::Restart => command.extend([RESTARTS.to_string(), "restart".into()]),
             Operation::Native(class, words, count) => {
@@ -130,7 +133,7 @@ fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<C
     };
     let cost = |operation: &Operation| match *operation {
         Operation::Boot => total(first, "boot", *arrival),
-        Operation::Workload(_) | Operation::Latency(_) => {
+        Operation::Workload(_) | Operation::Latency(_) | Operation::Guest(..) => {
             bail!("{operation:?} needs a boot of its own")
         }
         Operation::Linux(_, count) | Operation::Native(.., count) => each_of(count),

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: counts instructions on Tessera and on Linux. `docs/performance.md` has the
 //! method.
 
+mod guests;
 mod latency;
 mod measure;
 mod report;
@@ -53,8 +54,11 @@ impl Plan {
     /// Returns the boot that will measure `operation`, and its place there.
     fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
         let machine = |operation: &Operation| match operation {
-            Operation::Workload(workload) => (Some(workload.controller), 1, false),
-            _ => (None, operation.cores(), matches!(operation, Operation::Latency(_))),
+            Operation::Workload(workload) => (Some(workload.controller), 1, None),
+            Operation::Latency(_) | Operation::Guest(..) => {
+                (None, operation.cores(), Some(std::mem::discriminant(operation)))
+            }
+            _ => (None, operation.cores(), None),
         };
         let suits =
             |boot: &Boot| boot.build == build && machine(&boot.operations[0]) == machine(operation);
@@ -74,6 +78,18 @@ impl Plan {
 impl Boot {
     fn run(self) -> Result<Vec<Cost>> {
         let kernel = if self.build == Build::Linux { Kernel::Linux } else { Kernel::Tessera };
+        let guest = |operation: &Operation| match *operation {
+            Operation::Guest(words, _) => Some(words),
+            _ => None,
+        };
+        if let Some(rows) = self.operations.iter().map(guest).collect::<Option<Vec<_>>>() {
+            host::note(if kernel == Kernel::Linux {
+                "measuring Linux"
+            } else {
+                "measuring Linux as a guest"
+            });
+            return guests::boot(kernel, &self.system, self.operations[0].cores(), &rows);
+        }
         match kernel {
             Kernel::Linux => host::note("measuring Linux"),
             Kernel::Tessera => {
@@ -150,7 +166,7 @@ pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     }
 
     println!("{} on {}: {layout}\n", layout.name, system.board);
-    println!("{}\n{CAVEAT}", report::table(&results));
+    println!("{}{}\n{CAVEAT}", report::table(&results), report::guest_summary(&results));
     if let Some(path) = json {
         let document = serde_json::json!({
             "format": 1,

@@ -33,6 +33,9 @@ impl Measured {
             Target::Linux => self.linux?.instructions.round(),
             Target::HalfOfLinux => (self.linux?.instructions / 2.0).floor(),
             Target::LessThanLinux => self.linux?.instructions.round() - 1.0,
+            Target::Overhead(percent) => {
+                (self.linux?.instructions * f64::from(100 + percent) / 100.0).floor()
+            }
             Target::LinuxAndHalfOf(_) => {
                 self.linux?.instructions.min(self.rival?.instructions / 2.0).floor()
             }
@@ -83,6 +86,25 @@ pub fn table(results: &[Measured]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// A line for each number of vCPUs that has rows: the geometric mean of their overheads.
+pub fn guest_summary(results: &[Measured]) -> String {
+    let line = |kind: &str| {
+        let logs: Vec<_> = results
+            .iter()
+            .filter(|it| it.row.name.starts_with(kind))
+            .filter_map(|it| Some(it.ratio()?.ln()))
+            .collect();
+        let overhead = ((logs.iter().sum::<f64>() / logs.len() as f64).exp() - 1.0) * 100.0;
+        (!logs.is_empty()).then(|| {
+            format!(
+                "{kind}: {overhead:+.2}% as a geometric mean of {} rows; traps are exits\n",
+                logs.len()
+            )
+        })
+    };
+    ["guest/one-vcpu", "guest/two-vcpus"].into_iter().filter_map(line).collect()
 }
 
 /// To the nearest whole number, with commas.

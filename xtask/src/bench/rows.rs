@@ -1,5 +1,6 @@
 //! What is measured: each row's operation, the build that it runs on, and its target.
 
+use super::guests;
 use crate::board::Board;
 use crate::options::Controller;
 use crate::system::{MONITOR, MONITOR_TRAPS};
@@ -33,12 +34,18 @@ pub enum Operation {
     /// From the kill of the container for NVMe to the next request that it serves.
     Restart,
     Latency(Latency),
+    /// A row of [`guests::ROWS`], and how many vCPUs and cores there are.
+    Guest(&'static str, usize),
 }
 
 impl Operation {
     /// A channel's two ends each have a core.
     pub fn cores(&self) -> usize {
-        if matches!(self, Self::Native(_, command, _) if command.contains(POLLED)) { 2 } else { 1 }
+        match self {
+            Self::Native(_, command, _) if command.contains(POLLED) => 2,
+            Self::Guest(_, cores) => *cores,
+            _ => 1,
+        }
     }
 }
 
@@ -81,6 +88,8 @@ pub enum Target {
     LinuxAndHalfOf(String),
     HalfOfLinux,
     LessThanLinux,
+    /// At most so many percent more than Linux.
+    Overhead(u32),
 }
 
 pub struct Row {
@@ -178,6 +187,13 @@ pub fn all(board: Board) -> Vec<Row> {
     for (name, workload) in workloads(board) {
         add(format!("{}/{name}", workload.program), Operation::Workload(workload), UNCHANGED);
     }
+    for (kind, cores) in
+        [("one-vcpu", 1), ("two-vcpus", 2)].into_iter().filter(|_| board == Board::Virt)
+    {
+        for (name, words) in guests::ROWS {
+            add(format!("guest/{kind}/{name}"), Operation::Guest(words, cores), UNCHANGED);
+        }
+    }
     if board != Board::Pi4 {
         rows.extend(["read", "write"].into_iter().flat_map(on_nvme));
     }
@@ -248,6 +264,7 @@ fn target(row: &str, board: Board) -> Option<Target> {
         ("linux/socket-unix" | "linux/socket-tcp" | "linux/socket-udp", Board::Virt) => {
             Target::Linux
         }
+        _ if row.starts_with("guest/one-vcpu/") => Target::Overhead(3),
         _ => return None,
     })
 }

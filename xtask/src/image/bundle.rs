@@ -1,6 +1,7 @@
 //! Fills the [boot bundle](tessera_abi::bundle), up to its root archive.
 
 use std::collections::BTreeMap;
+use std::mem::offset_of;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -116,6 +117,16 @@ impl Bundle {
         self.bytes.len() as u64
     }
 
+    /// For the machine of the domain with this index.
+    pub fn give_payload(&mut self, index: usize, payload: Span) {
+        let within =
+            index * size_of::<bundle::Domain>() + offset_of!(bundle::Domain, machine.payload);
+        for domains in [self.domains, self.domains_without_ic1] {
+            self.bytes[domains.offset as usize + within..][..size_of::<Span>()]
+                .copy_from_slice(payload.as_bytes());
+        }
+    }
+
     pub fn finish(mut self, header: Header, root: Span) -> Vec<u8> {
         let Self { domains, domains_without_ic1, .. } = self;
         let header = Header { len: self.size(), domains, domains_without_ic1, root, ..header };
@@ -213,6 +224,12 @@ impl Bundle {
             config: self.push(config),
             static_heap: domain.static_heap,
             registers: domain.registers.map(Region::span).unwrap_or_default(),
+            machine: domain.machine.as_ref().map_or_else(Default::default, |it| bundle::Machine {
+                vcpus: it.cores as u64,
+                // With a device, its RAM is its memory for DMA.
+                memory: if it.has_device { 0 } else { it.memory },
+                payload: Span::default(),
+            }),
             binds_stacks: (domain.stacks == Stacks::Bound).into(),
         })
     }

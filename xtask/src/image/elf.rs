@@ -46,6 +46,23 @@ impl<'a> Elf<'a> {
         header.data(LE, self.0.data()).ok().context("a segment lies outside the file")
     }
 
+    /// An Arm program's bytes from the start of `ram`, in which it must lie, and the offset of its entry.
+    pub fn flatten(&self, ram: std::ops::Range<u64>) -> Result<(Vec<u8>, u64)> {
+        ensure!(self.0.architecture() == object::Architecture::Aarch64, "it is not for aarch64");
+        let (mut bytes, start, end) = (Vec::new(), ram.start, ram.end);
+        for header in self.headers(elf::PT_LOAD) {
+            let (address, data) = (header.p_vaddr(LE), self.data(header)?);
+            let fits = address >= start
+                && address.saturating_add(header.p_memsz(LE).max(data.len() as u64)) <= end;
+            ensure!(fits, "its segment at {address:#x} is not within {start:#x} to {end:#x}");
+            let at = (address - start) as usize;
+            bytes.resize(bytes.len().max(at + data.len()), 0);
+            bytes[at..at + data.len()].copy_from_slice(data);
+        }
+        ensure!(ram.contains(&self.0.entry()), "its entry is outside its RAM");
+        Ok((bytes, self.0.entry() - start))
+    }
+
     pub fn symbol(&self, name: &str) -> Result<u64> {
         Ok(self
             .0

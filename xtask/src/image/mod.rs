@@ -3,6 +3,7 @@
 mod bundle;
 mod elf;
 mod guards;
+mod guest;
 mod launcher;
 mod linux;
 mod modules;
@@ -22,6 +23,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use tessera_launch_protocol::{Streams, WindowSize};
 
+pub use self::elf::Elf;
+use self::guest::Guests;
 pub use self::secure::Firmware;
 pub use self::tessera::Programs;
 use crate::board::{Arch, Board};
@@ -76,6 +79,13 @@ pub struct Image {
     pub gdb_script: Option<PathBuf>,
 }
 
+/// What a kernel runs on.
+enum Role {
+    Board,
+    NormalWorld(Firmware),
+    Guest,
+}
+
 impl Image {
     /// [`Streams::Console`] makes an image that needs no host.
     pub fn build(options: &Options, streams: Streams) -> Result<Self> {
@@ -100,10 +110,26 @@ impl Image {
                 let (firmware, mut normal) =
                     (Firmware::build(options, &layout, &tee)?, options.clone());
                 normal.machine.kernel = Kernel::Linux;
-                Self::with_root(&normal, layout, streams, Some(firmware))
+                Self::with_root(&normal, layout, streams, Role::NormalWorld(firmware))
             }
-            None => Self::with_root(options, layout, streams, None),
+            None => match layout.console_machine() {
+                // The oracle is that guest, on the bare board.
+                Some(machine) if options.machine.kernel == Kernel::Linux => Self::with_root(
+                    options,
+                    guest::as_guest(&layout, machine),
+                    streams,
+                    Role::Board,
+                ),
+                _ => Self::with_root(options, layout, streams, Role::Board),
+            },
         }
+    }
+
+    /// Whether the command runs on a Linux that shares the console with Tessera.
+    pub fn has_both_kernels(&self) -> bool {
+        self.firmware.is_some()
+            || self.options.machine.kernel == Kernel::Tessera
+                && self.layout.console_machine().is_some()
     }
 
     fn bare(options: Options, layout: Layout, streams: Streams, kernel: Input) -> Self {
@@ -124,24 +150,30 @@ impl Image {
         }
     }
 
-    fn with_root(
-        options: &Options,
-        layout: Layout,
-        streams: Streams,
-        firmware: Option<Firmware>,
-    ) -> Result<Self> {
+    fn with_root(options: &Options, layout: Layout, streams: Streams, role: Role) -> Result<Self> {
         let (board, machine) = (options.system.board, &options.machine);
+        let (firmware, modules) = match role {
+            Role::Board => (None, &[][..]),
+            Role::NormalWorld(firmware) => (Some(firmware), &modules::TEE[..]),
+            Role::Guest => (None, &modules::GUEST[..]),
+        };
+        let is_tessera = machine.kernel == Kernel::Tessera;
+        let guests =
+            if is_tessera { Guests::build(options, &layout, streams)? } else { Guests::default() };
+        // Otherwise the user's command, root and disk are a guest's.
+        let is_users = !is_tessera || layout.console_machine().is_none();
         let mut contents = layout.contents.clone();
-        contents.extend(options.contents.clone());
+        contents.extend(if is_users { options.contents.clone() } else { Contents::default() });
         // On Linux, a system's C programs are built for that.
         let abi = if machine.kernel == Kernel::Linux { Abi::Linux } else { layout.abi };
         ensure!(
-            !machine.trace || abi == Abi::Linux,
+            !machine.trace || abi == Abi::Linux && is_users,
             "--trace: the system {} has no shim",
             layout.name
         );
         ensure!(
-            abi != Abi::None || options.command.is_empty() && layout.programs.is_empty(),
+            abi != Abi::None
+                || (options.command.is_empty() || !is_users) && layout.programs.is_empty(),
             "the system {} has `abi = \"none\"`, so it runs no command or program",
             layout.name
         );
@@ -152,18 +184,25 @@ impl Image {
 
         let hosted = streams != Streams::Console;
         let reads_disks = machine.kernel == Kernel::Linux || layout.served.contains("disks");
-        let paged =
-            hosted && reads_disks && machine.root_medium(board, tree.size()) == Medium::Disk;
+        let paged = hosted
+            && is_users
+            && reads_disks
+            && machine.root_medium(board, tree.size()) == Medium::Disk;
         let on_disk = paged.then(|| std::mem::take(&mut tree));
-        let root = on_disk.as_ref().map(|tree| RootDisk::new(&base, tree)).transpose()?;
+        let root =
+            on_disk.as_ref().map(|tree| RootDisk::new(&base, tree)).transpose()?.or(guests.root);
+        packages.extend(guests.packages);
 
         // Programs start once their files are there.
         let (mut programs, deferred) =
-            match paged || machine.devices.disk.is_some() || firmware.is_some() {
+            match paged || is_users && machine.devices.disk.is_some() || firmware.is_some() {
                 true => (Vec::new(), &layout.programs[..]),
                 false => (layout.programs.clone(), &[][..]),
             };
-        if abi != Abi::None && (programs.is_empty() || hosted || !options.command.is_empty()) {
+        if abi != Abi::None
+            && is_users
+            && (programs.is_empty() || hosted || !options.command.is_empty())
+        {
             let duties = launcher::Duties { abi, root: on_disk.as_ref(), programs: deferred };
             let launcher = launcher::install(&mut tree, options, &layout, streams, duties)?;
             programs.insert(0, vec![launcher]);
@@ -175,8 +214,9 @@ impl Image {
                 let built = Programs::build(board.arch(), &layout)?;
                 gdb_script = machine.gdb.then(|| built.write_gdb_script(&layout)).transpose()?;
                 let header = bundle::header(options, hosted)?;
-                let image =
-                    Input::write(|out| built.write_image(&layout, header, &programs, &tree, out))?;
+                let image = Input::write(|out| {
+                    built.write_image(&layout, header, (&programs, &guests.payloads), &tree, out)
+                })?;
                 containers = built.kernels;
                 packages.extend(containers.values().next().map(|linux| linux.package.clone()));
                 image
@@ -187,7 +227,7 @@ impl Image {
                     "--kernel linux cannot start a system's `programs`"
                 );
                 let (package, kernel) = linux::kernel(board, machine)?;
-                modules::install(&mut tree, &package, board, machine, paged, firmware.is_some())?;
+                modules::install(&mut tree, &package, board, machine, paged, modules)?;
                 packages.extend(firmware.as_ref().map(|it| it.package.clone()));
                 initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
                 command_line = Some(linux::command_line(board, machine, &programs[0][0]));
@@ -264,6 +304,10 @@ impl Image {
     }
 }
 
+fn sources_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() { host::files_in(path, "c") } else { Ok(vec![path.to_owned()]) }
+}
+
 /// The program of a C file, or of all of those in a folder.
 fn compile(
     arch: Arch,
@@ -271,7 +315,7 @@ fn compile(
     layout: &Layout,
     Addition { host, guest }: &Addition,
 ) -> Result<Addition> {
-    let sources = if host.is_dir() { host::files_in(host, "c")? } else { vec![host.clone()] };
+    let sources = sources_at(host)?;
     let linking = if abi == Abi::Posix { Linking::Posix } else { Linking::Static };
     let program = match layout.tee {
         Some(_) => tools::teec::compile(&sources, &[], &["-s", "-lm"]),

@@ -23,7 +23,9 @@ const LINK: [&str; 3] = ["failover", "net_failover", "virtio_net"];
 const ENTROPY: [&str; 1] = ["virtio-rng"];
 const E1000E: [&str; 1] = ["e1000e"];
 const IGB: [&str; 3] = ["i2c-algo-bit", "dca", "igb"];
-const TEE: [&str; 3] = ["rpmb-core", "tee", "optee"];
+pub const GUEST: [&str; 4] =
+    ["virtio_mmio", "vsock", "vmw_vsock_virtio_transport_common", "vmw_vsock_virtio_transport"];
+pub const TEE: [&str; 3] = ["rpmb-core", "tee", "optee"];
 const USB: [&str; 2] = ["usb-common", "usbcore"];
 const XHCI: [&str; 2] = ["xhci-hcd", "xhci-pci"];
 const DWC2: [&str; 3] = ["udc-core", "phy-generic", "dwc2"];
@@ -70,10 +72,10 @@ pub fn install(
     board: Board,
     machine: &Machine,
     root_on_disk: bool,
-    has_tee: bool,
+    more: &[&'static str],
 ) -> Result<()> {
     let mut names = wanted(board, machine, root_on_disk);
-    names.extend(TEE.iter().filter(|_| has_tee));
+    names.extend(more);
     let folder = unpacked(kernel)?;
     let paths = names.iter().map(|name| folder.join(name)).filter(|path| path.exists());
     for (index, path) in paths.enumerate() {
@@ -87,7 +89,8 @@ pub fn install(
 fn unpacked(kernel: &Package) -> Result<PathBuf> {
     let usb = [&USB[..], &XHCI, &DWC2, &USB_LINK, &USB_INPUT].concat();
     let names =
-        [&EXT4[..], &CARD, &DISK, &AHCI, &LINK, &ENTROPY, &E1000E, &IGB, &TEE, &usb].concat();
+        [&EXT4[..], &CARD, &DISK, &AHCI, &LINK, &ENTROPY, &E1000E, &IGB, &TEE, &GUEST, &usb]
+            .concat();
     let key = cache::key(names.iter().chain([&&*kernel.sha256]));
     cache::entry("linux", &format!("{key}.modules"), |folder: &Path| {
         fs::create_dir(folder)?;

@@ -138,17 +138,29 @@ impl Programs {
         &self,
         layout: &Layout,
         header: Header,
-        programs: &[Vec<String>],
+        (programs, payloads): (&[Vec<String>], &BTreeMap<String, Vec<u8>>),
         tree: &Tree,
         out: &mut (impl Write + Seek),
     ) -> Result<()> {
-        let (bundle, root) =
+        let (mut bundle, root) =
             (Bundle::new(layout, &self.files, &self.kernels, programs)?, Archive::new(tree)?);
         let kernel = Elf::parse(&self.files[self.kernel])?;
         let address = kernel.symbol("__bundle").context("cannot use the kernel")?;
         ensure!(address % PAGE == 0, "the kernel's __bundle, {address:#x}, is not page-aligned");
+        let (mut end, mut places) = (bundle.size().next_multiple_of(PAGE), Vec::new());
+        for (index, payload) in layout
+            .domains
+            .iter()
+            .enumerate()
+            .filter_map(|(nth, it)| Some((nth, payloads.get(&it.name)?)))
+        {
+            let span = Span { offset: end, len: (payload.len() as u64).next_multiple_of(PAGE) };
+            bundle.give_payload(index, span);
+            places.push((end, payload));
+            end += span.len;
+        }
         // Virtual and physical addresses agree within a chunk.
-        let offset = (address % CHUNK + bundle.size()).next_multiple_of(CHUNK) - address % CHUNK;
+        let offset = (address % CHUNK + end).next_multiple_of(CHUNK) - address % CHUNK;
         let (span, bundle_size) = (Span { offset, len: root.size() }, bundle.size());
 
         let kernel_size = match self.arch {
@@ -162,6 +174,10 @@ impl Programs {
         );
         let start = out.stream_position()?;
         out.write_all(&bundle.finish(header, span))?;
+        for (place, payload) in places {
+            pad_to(out, start + place)?;
+            out.write_all(payload)?;
+        }
         pad_to(out, start + offset)?;
         root.write(out)
     }

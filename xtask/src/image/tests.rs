@@ -53,6 +53,7 @@ fn service(arch: Arch, more: &[&str]) -> Vec<u8> {
 /// A core, and two services that share an image.
 fn layout() -> Layout {
     let domain = |name: &str, class, slot, image: &str| Domain {
+        machine: None,
         name: name.into(),
         class,
         slot,
@@ -131,7 +132,7 @@ fn an_image_holds_relocated_services_and_a_root_at_a_chunk_boundary() {
         let header = bundle::header(&Options::default(), true).unwrap();
         let programs = [vec!["/a".to_owned(), "b".to_owned()]];
         Programs { arch, kernel: "tessera", files, kernels: BTreeMap::new() }
-            .write_image(&layout(), header, &programs, &tree, &mut image)
+            .write_image(&layout(), header, (&programs, &Default::default()), &tree, &mut image)
             .unwrap();
 
         let (bundle, physical) = find_bundle(arch, image.get_ref(), &Elf::parse(&kernel).unwrap());

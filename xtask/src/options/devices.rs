@@ -193,6 +193,34 @@ impl Devices {
         Ok(())
     }
 
+    /// Refuses what would not reach the machine that the command runs in, or would leave a guest's DMA unconfined.
+    pub fn check_machines(&self, layout: &Layout) -> Result<()> {
+        for (name, machine) in layout.machines() {
+            ensure!(
+                !(self.no_iommu && machine.has_device),
+                "--no-iommu: the machine {name} drives a device"
+            );
+            let (is_users, has_disks) = (machine.has_console, !machine.disks.is_empty());
+            let takes_disk = if self.controller() == Controller::Virtio {
+                has_disks
+            } else {
+                machine.has_device
+            };
+            ensure!(
+                !is_users || self.disk.is_none() || takes_disk,
+                "--disk: the machine {name} is not given it"
+            );
+            ensure!(
+                !is_users || self.root_in != Some(Medium::Disk) || has_disks,
+                "--root-in: the machine {name} has no `disks`"
+            );
+            if let Some(option) = self.link_option().filter(|_| is_users) {
+                ensure!(machine.link.is_some(), "{option}: the machine {name} has no `link`");
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn check(&self, board: Board) -> Result<()> {
         if board == Board::Pi4 {
             ensure!(self.disk_controller.is_none(), "--disk-controller: pi4's disk is its SD card");

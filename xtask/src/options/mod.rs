@@ -241,7 +241,7 @@ impl FromStr for Addition {
     }
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let size =
         |units, shift: u32| text.strip_suffix(units)?.parse::<u64>().ok()?.checked_mul(1 << shift);
     let size = size(['M', 'm'], 20).or(size(['G', 'g'], 30));

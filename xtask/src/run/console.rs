@@ -29,8 +29,8 @@ pub struct Console<'a> {
 
 struct Messages<'a> {
     kernel: Kernel,
-    /// Whether Tessera prints here too, beside that Linux.
-    has_secure_world: bool,
+    /// Whether Tessera and Linux both print here.
+    has_both: bool,
     stderr: &'a mut (dyn Write + Send),
     log: Option<File>,
     line: Vec<u8>,
@@ -51,7 +51,7 @@ impl<'a> Console<'a> {
     ) -> Self {
         let messages = Messages {
             kernel,
-            has_secure_world: false,
+            has_both: false,
             stderr,
             log,
             line: Vec::new(),
@@ -68,8 +68,8 @@ impl<'a> Console<'a> {
     }
 
     /// Makes it take each line that lacks Linux's time stamp for Tessera's.
-    pub fn hear_secure_world(&mut self) {
-        self.messages.has_secure_world = true;
+    pub fn hear_both(&mut self) {
+        self.messages.has_both = true;
     }
 
     pub fn take(&mut self, bytes: &[u8], mut tell: impl FnMut(Event)) -> io::Result<()> {
@@ -115,8 +115,8 @@ impl Messages<'_> {
         let mut line = std::mem::take(&mut self.line);
         line.push(b'\n');
         let text = String::from_utf8_lossy(&line);
-        let is_secure = self.has_secure_world && !text.starts_with('[');
-        let kernel = if is_secure { Kernel::Tessera } else { self.kernel };
+        let by_stamp = if text.starts_with('[') { Kernel::Linux } else { Kernel::Tessera };
+        let kernel = if self.has_both { by_stamp } else { self.kernel };
         if match kernel {
             Kernel::Tessera => text.starts_with(PANIC_PREFIX),
             Kernel::Linux => LINUX_FAILURES.iter().any(|failure| text.contains(failure)),

@@ -71,6 +71,7 @@ pub fn announce(options: &Options) -> Result<Layout> {
         if layout.tee.is_none() {
             options.machine.devices.check_drivers(&layout, board)?;
         }
+        options.machine.devices.check_machines(&layout)?;
     }
     Ok(layout)
 }

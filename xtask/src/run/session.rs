@@ -117,8 +117,8 @@ impl<'a> Session<'a> {
         if self.image.options.machine.trace {
             console.summarise_trace();
         }
-        if self.image.firmware.is_some() {
-            console.hear_secure_world();
+        if self.image.has_both_kernels() {
+            console.hear_both();
         }
         let (events, heard) = mpsc::channel();
         let ready = self.port.ready.clone();

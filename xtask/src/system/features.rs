@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 
 use super::file::{At, Description};
+use super::machine::VIRTUAL_MACHINES;
 use super::tee::SECURE;
 use super::{KERNEL, SERVICES, suggest};
 use crate::board::Board;
@@ -14,8 +15,11 @@ use crate::options::SystemOptions;
 /// Features that put two services in one image.
 pub const COALESCING: [(&str, [&str; 2]); 1] = [("coalesce-fs-mm", ["fs", "mem"])];
 /// The first of each pair works only with the second.
-const NEEDS: [(&str, &str); 2] =
-    [("shared-page-cache", "coalesce-fs-mm"), (MONITOR_TRAPS, MONITOR)];
+const NEEDS: [(&str, &str); 3] = [
+    (VIRTUAL_MACHINES, MONITOR),
+    ("shared-page-cache", "coalesce-fs-mm"),
+    (MONITOR_TRAPS, MONITOR),
+];
 const STANDARD: [&str; 5] =
     ["coalesce-fs-mm", "shared-page-cache", "kernel-paging", MONITOR, MONITOR_TRAPS];
 pub const MONITOR: &str = "monitor";
@@ -72,6 +76,9 @@ pub fn resolve(
         (true, _, Some(origin)) => bail!("{origin}: the secure world has no EL2 for `{MONITOR}`"),
         (true, ..) => _ = on.insert(SECURE.to_owned(), "[tee]".to_owned()),
         _ => {}
+    }
+    if let Some(At { origin, .. }) = system.services.iter().find_map(|it| it.machine.as_ref()) {
+        on.insert(VIRTUAL_MACHINES.to_owned(), origin.clone());
     }
     for (feature, needed) in NEEDS {
         if let Some(origin) = on.get(feature).filter(|_| !on.contains_key(needed)) {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tessera_abi::bundle::{Cluster, Grants, MAX_CONFIG};
 use toml::Spanned;
 
+use super::machine::{self, ChannelTable, Machine};
 use super::policy::Period;
 use super::power::{self, ClusterTable};
 use super::region::{Region, Size};
@@ -46,6 +47,8 @@ pub struct Description {
     pub command: Vec<String>,
     pub compiled: Vec<Addition>,
     pub clusters: Vec<At<Cluster>>,
+    /// Those of virtual machines, by name.
+    pub channels: BTreeMap<String, At<ChannelTable>>,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +75,7 @@ pub struct Service {
     pub heap: Option<At<Size>>,
     pub registers: Option<At<Region>>,
     pub uuid: Option<At<String>>,
+    pub machine: Option<At<Machine>>,
 }
 
 type Names = Vec<Spanned<String>>;
@@ -97,12 +101,13 @@ struct File {
     tee: Option<Spanned<tee::Table>>,
     shim: Option<Spanned<ShimTable>>,
     posix: Option<Spanned<ShimTable>>,
+    channels: BTreeMap<String, Spanned<ChannelTable>>,
     services: BTreeMap<Spanned<String>, ServiceTable>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
-struct RootTable {
+pub struct RootTable {
     rootfs: Option<Spanned<String>>,
     packages: Vec<String>,
     add: Names,
@@ -147,6 +152,7 @@ struct ServiceTable {
     heap: Option<Spanned<Size>>,
     registers: Option<Spanned<Region>>,
     uuid: Option<Spanned<String>>,
+    machine: Option<Spanned<machine::Table>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -171,10 +177,12 @@ pub fn load(path: &Path) -> Result<Description> {
         contents: Contents::default(),
         programs: Vec::new(),
         clusters: Vec::new(),
+        channels: BTreeMap::new(),
     };
     Source::read(path)?.apply(&mut description, &mut Vec::new())?;
     description.services.iter_mut().for_each(container::complete);
     description.services.iter_mut().for_each(tee::complete);
+    machine::complete(&mut description)?;
     twin::complete(&mut description.services)?;
     Ok(description)
 }
@@ -288,12 +296,10 @@ impl Source {
             ensure!(!value.concat().contains('\0'), "{origin}: an argument holds a NUL byte");
             system.command = value;
         }
-        let RootTable { rootfs, packages, add, compile } = file.root;
-        let rootfs = rootfs.map(|path| self.at(path));
-        let rootfs =
-            rootfs.map(|path| self.beside(path.value.as_ref(), &path.origin)).transpose()?;
-        system.contents.extend(Contents { rootfs, packages, add: self.additions(add)? });
-        system.compiled.extend(self.additions(compile)?);
+        self.root(file.root, &mut system.contents, &mut system.compiled)?;
+        system
+            .channels
+            .extend(file.channels.into_iter().map(|(name, table)| (name, self.at(table))));
         if let Some(table) = file.tee {
             system.tee.get_or_insert_default().extend(self.at(table), self.folder());
         }
@@ -330,6 +336,21 @@ impl Source {
             system.packages.extend(package.map(|name| (name, self.folder().to_owned())));
             self.service(&mut system.services[index], table)?;
         }
+        Ok(())
+    }
+
+    fn root(
+        &self,
+        table: RootTable,
+        contents: &mut Contents,
+        compiled: &mut Vec<Addition>,
+    ) -> Result<()> {
+        let RootTable { rootfs, packages, add, compile } = table;
+        let rootfs = rootfs.map(|path| self.at(path));
+        let rootfs =
+            rootfs.map(|path| self.beside(path.value.as_ref(), &path.origin)).transpose()?;
+        contents.extend(Contents { rootfs, packages, add: self.additions(add)? });
+        compiled.extend(self.additions(compile)?);
         Ok(())
     }
 
@@ -390,6 +411,18 @@ impl Source {
                 );
             };
             service.grants |= grant;
+        }
+        if let Some(At { value: mut table, origin }) = table.machine.map(|table| self.at(table)) {
+            let machine = &mut service
+                .machine
+                .get_or_insert(At { value: Machine::default(), origin: origin.clone() })
+                .value;
+            self.root(
+                std::mem::take(&mut table.root),
+                &mut machine.contents,
+                &mut machine.compiled,
+            )?;
+            machine.extend(table, self.folder()).context(origin)?;
         }
         if let Some(At { value: table, origin }) = table.linux.map(|table| self.at(table)) {
             let linux = service.linux.get_or_insert(At { value: Recipe::default(), origin });

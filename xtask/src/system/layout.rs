@@ -10,7 +10,7 @@ use super::file::{At, Description, Service};
 use super::place::{self, Group};
 use super::{
     Class, Domain, KERNEL, Layout, Restart, Route, SERVICES, Stacks, container, devices, features,
-    list, suggest, tee,
+    list, machine, suggest, tee,
 };
 use crate::cargo::Package;
 use crate::options::SystemOptions;
@@ -41,6 +41,7 @@ pub fn resolve(
         linux: None,
         static_heap: 0,
         registers: None,
+        machine: None,
         config: Vec::new(),
     }];
     for (index, group) in groups.iter().enumerate().skip(1) {
@@ -82,10 +83,12 @@ pub fn resolve(
             linux: group.0[0].linux.clone().map(|table| table.value),
             static_heap: group.agreed("heap", |s| &s.heap)?.map_or(0, |size| size.value.0),
             registers: group.agreed("registers", |s| &s.registers)?.map(|it| it.value),
+            machine: None,
             config: Vec::new(),
         });
     }
     let tee = tee::resolve(&system, options.board, &groups, &mut domains)?;
+    machine::resolve(&system, options.board, &groups, &mut domains)?;
     let devices = devices::rules(&groups)?;
     let served = system.services.iter().flat_map(|service| &service.serves);
     let served = served.map(|interface| interface.value.clone()).collect();

@@ -7,6 +7,7 @@ mod devices;
 mod features;
 mod file;
 mod layout;
+mod machine;
 mod overlay;
 mod place;
 mod policy;
@@ -29,6 +30,7 @@ use tessera_guards::Guard;
 pub use self::abi::Abi;
 pub use self::features::{MONITOR, MONITOR_TRAPS};
 pub use self::file::At;
+pub use self::machine::Machine;
 pub use self::overlay::{extend, overlay};
 pub use self::region::Region;
 pub use self::tee::Tee;
@@ -83,7 +85,7 @@ pub enum Stacks {
 }
 
 /// A system, resolved.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// Those beside Tessera's own that its images come from.
     pub projects: Vec<&'static Workspace>,
@@ -130,7 +132,8 @@ pub struct Domain {
     /// Its bytes, or 0 for a heap that grows.
     pub static_heap: u64,
     pub registers: Option<Region>,
-    /// For a part of a TEE.
+    pub machine: Option<Machine>,
+    /// For a part of a TEE, or the channels' hub.
     pub config: Vec<u8>,
 }
 
@@ -163,6 +166,15 @@ impl Layout {
         Ok(Self { projects, ..layout::resolve(name, system, options, &packages)? })
     }
 
+    pub fn machines(&self) -> impl Iterator<Item = (&str, &Machine)> {
+        self.domains.iter().filter_map(|it| Some((&*it.name, it.machine.as_ref()?)))
+    }
+
+    /// The machine that the user's command, root and devices are for.
+    pub fn console_machine(&self) -> Option<&Machine> {
+        self.machines().map(|it| it.1).find(|it| it.has_console)
+    }
+
     /// Everything about the layout, routes included.
     pub fn details(&self) -> String {
         let mut text = format!("{self}\n");
@@ -183,6 +195,14 @@ impl Layout {
                 text += &format!("  channels: {}\n", channels.join(" "));
             }
             text += &format!("  {}\n", policy::describe(&domain.policy));
+            if let Some(Machine { memory, cores, priority, has_console, disks, link, .. }) =
+                &domain.machine
+            {
+                let memory = memory >> 20;
+                text += &format!(
+                    "  machine: {memory}M, {cores} cores, priority {priority}, console {has_console}, disks {disks:?}, link {link:?}\n"
+                );
+            }
             if let Some(Recipe { config, sources, parameters }) = linux {
                 let config = list(config.iter().map(|setting| setting.value.to_string()));
                 let sources = list(sources.iter().map(|folder| folder.value.to_string_lossy()));

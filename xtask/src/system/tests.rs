@@ -1,4 +1,5 @@
 mod fuzz;
+mod machines;
 mod without_shim;
 
 use std::fs;
@@ -33,6 +34,9 @@ fn resolve(text: &str, arguments: &str) -> Result<Layout, String> {
         "probe",
         "nvme-twin",
         "steward",
+        "vmm",
+        "fifo",
+        "dashboard",
     ];
     let secure = ["key", "vault", "tee", "keystore", "sealer"]
         .map(|name| json!({"name": name, "kind": ["bin"]}));

@@ -16,6 +16,7 @@ mod invoke;
 mod isolation;
 mod job;
 mod lines;
+mod machines;
 mod matrix;
 mod network;
 mod page;
@@ -62,6 +63,7 @@ const SUITES: &[(&str, Plan)] = &[
     ("posix", posix::plan),
     ("router", network::translation::plan),
     ("tee", tee::plan),
+    ("machines", machines::plan),
     ("projects", projects::plan),
     ("python", python::plan),
     ("stress", stress::plan),
@@ -159,5 +161,15 @@ pub fn command(arguments: &Arguments) -> Result<u8> {
 /// Every shell script that runs in a guest.
 pub fn all_scripts() -> Result<Vec<PathBuf>> {
     let (apps, network) = (files_in(&apps::folder(), "sh")?, files_in(&network::folder(), "sh")?);
-    Ok([shell::all_scripts()?, apps, network, vec![stress::driver()]].concat())
+    Ok([
+        shell::all_scripts()?,
+        apps,
+        network,
+        vec![
+            stress::driver(),
+            machines::folder().join("cases.sh"),
+            crate::host::workspace().join("tests/bench/guest.sh"),
+        ],
+    ]
+    .concat())
 }

@@ -4,18 +4,16 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use object::read::elf::ElfFile64;
-use object::{Object, ObjectSegment};
+use anyhow::{Result, ensure};
 
 use super::job::{Case, Job, cases};
 use super::matrix::{Matrix, Target};
 use super::{abi, invoke};
-use crate::board::{Arch, Board};
-use crate::image::{Image, Input, Streams};
+use crate::board::Board;
+use crate::image::{Elf, Image, Input, Streams};
 use crate::options::{Addition, Options};
 use crate::run::{self, Outcome};
-use crate::tools::cc::{self, Linking};
+use crate::tools::cc;
 use crate::tools::firmware::NORMAL_ENTRY;
 use crate::tools::teec;
 use crate::{cache, host};
@@ -178,20 +176,22 @@ fn crashed_parts_are_back_within_100_ms(target: &Target) -> Result<()> {
 /// The program of `tests/tee/hostile` runs in place of Linux.
 fn a_hostile_normal_world_harms_nothing(target: &Target) -> Result<()> {
     let (requests, version) = (format!("-DREQUESTS={MALFORMED_REQUESTS}"), version()?);
-    let link = format!("-Wl,-Ttext={NORMAL_ENTRY:#x},-N,--build-id=none,--no-warn-rwx-segments");
-    let alone =
-        ["-ffreestanding", "-nostdlib", "-fno-pie", "-mstrict-align", "-mgeneral-regs-only"];
-    let flags = [&alone[..], &["-Wall", "-Werror", "-DSEED=0x7e55e7a", &requests, &version, &link]]
-        .concat();
-    let sources = host::files_in(&folder().join("hostile"), "c")?;
-    let program = fs::read(cc::compile(Arch::Aarch64, &sources, Linking::Static, &flags)?)?;
-    // `-N` has made it one segment.
-    let program = ElfFile64::<object::LittleEndian>::parse(&*program)?;
-    let bytes = program.segments().next().context("it has no segment")?.data()?;
+    let flags = [
+        "-mstrict-align",
+        "-mgeneral-regs-only",
+        "-Wall",
+        "-Werror",
+        "-DSEED=0x7e55e7a",
+        &requests,
+        &version,
+    ];
+    let program =
+        cc::compile_bare(&host::files_in(&folder().join("hostile"), "c")?, NORMAL_ENTRY, &flags)?;
+    let (bytes, _) = Elf::parse(&fs::read(program)?)?.flatten(NORMAL_ENTRY..u64::MAX)?;
 
     let mut image =
         Image::build(&target.with_overlay("tee")?.on_one_core().options()?, Streams::OutputOnly)?;
-    (image.kernel, image.initrd) = (Input::write(|out| Ok(out.write_all(bytes)?))?, None);
+    (image.kernel, image.initrd) = (Input::write(|out| Ok(out.write_all(&bytes)?))?, None);
     let outcome = run::capture_image(&image, b"")?;
     outcome.gives(0, "")?.says(&[&format!("refused: {MALFORMED_REQUESTS}\n")])?;
     let messages = String::from_utf8_lossy(&outcome.stderr);

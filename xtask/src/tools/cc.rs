@@ -104,3 +104,17 @@ pub fn compile(
     let first = sources.first().context("there is nothing to compile")?.as_ref();
     entry("programs", first, cache::key([format!("{arguments:?}")]), &arguments)
 }
+
+/// An Arm program with no library, which is linked at `address`.
+pub fn compile_bare(sources: &[PathBuf], address: u64, flags: &[&str]) -> Result<PathBuf> {
+    let link = format!("-Wl,-Ttext={address:#x},-N,--build-id=none,--no-warn-rwx-segments");
+    let alone = [
+        "-ffreestanding",
+        "-nostdlib",
+        "-fno-pie",
+        "-fno-stack-protector",
+        "-mno-outline-atomics",
+        &link,
+    ];
+    compile(Arch::Aarch64, sources, Linking::Static, &[&alone[..], flags].concat())
+}

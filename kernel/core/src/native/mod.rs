@@ -4,6 +4,7 @@ mod capabilities;
 mod channels;
 mod counters;
 mod devices;
+mod machines;
 mod memory;
 mod system;
 mod threads;
@@ -88,6 +89,10 @@ fn handler(op: Op) -> fn(Request) -> Reply {
         LockUse => counters::lock_use,
         JoinWorlds => world::join,
         SwitchWorld => world::switch,
+        OpenMachine => machines::open,
+        MapGuest => machines::map,
+        RunVcpu => machines::run,
+        RaiseVirtual => machines::raise,
         Inspect => capabilities::inspect,
         Grant => capabilities::grant,
         Revoke => capabilities::revoke,

@@ -33,10 +33,11 @@ tessera_monitor_install:
     ldr     x1, [x0]
     add     x1, x1, #{STACK_SIZE}
     str     x1, [x0]
-    adrp    x0, monitor_stacks
+    adrp    x0, tessera_monitor_stacks
     add     sp, x0, x1
     adr     x0, monitor_vectors
     msr     vbar_el2, x0
+    msr     tpidr_el2, xzr
     eret
 .ltorg
 
@@ -66,24 +67,27 @@ tessera_monitor_install:
 .endr
 .endm
 
-// Only synchronous exceptions from AArch64 below are routed here.
+// From the core only synchronous exceptions are routed here, and from a guest all four kinds.
 .balign 2048
 monitor_vectors:
     unexpected 8
+.irp kind, 0, 1, 2, 3, 0, 1, 2, 3
 .balign 128
     stp     x0, x1, [sp, #-256]!
-    each_pair stp
+    mov     x1, #\kind
+    b       2f
+.endr
+2:  each_pair stp
     mov     x0, sp
     bl      {handle}
-    b       2f
-    unexpected 7
-2:  each_pair ldp
+    each_pair ldp
     ldp     x0, x1, [sp], #256
     eret
 
 .section .monitor.stacks, "aw", @progbits
 .balign 4096
-monitor_stacks:
+.global tessera_monitor_stacks
+tessera_monitor_stacks:
     .space  {CORES} * {STACK_SIZE}
 monitor_stacks_used:
     .quad   0

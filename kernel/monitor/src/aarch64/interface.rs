@@ -11,6 +11,46 @@ pub(super) const BEGIN: u64 = 0;
 pub(super) const SEAL: u64 = 1;
 pub(super) const CONFINE: u64 = 2;
 pub(super) const TRAP: u64 = 3;
+pub(super) const MAP_GUEST: u64 = 4;
+pub(super) const RUN_GUEST: u64 = 5;
+
+/// The list registers that are used. Arm's cores and GICs have at least so many.
+pub const LISTS: usize = 4;
+/// Two of the kinds of exception that end a guest's run. The others are interrupts.
+pub const SYNCHRONOUS: u64 = 0;
+pub const SYSTEM_ERROR: u64 = 3;
+
+/// A guest's machine, and how it is to run.
+#[derive(Clone, Copy)]
+pub struct Flags(pub(super) u64);
+
+impl Flags {
+    /// This core's TLB and instruction cache may hold another vCPU's entries.
+    pub const FLUSH: u64 = 1 << 8;
+    /// It has no MMU, and its memory is cached all the same.
+    pub const PLAIN: u64 = 1 << 9;
+    pub const IRQ: u64 = 1 << 10;
+    /// The GIC is a GICv3, whose virtual interface only EL2 can reach.
+    pub const SYSTEM_INTERFACE: u64 = 1 << 11;
+    /// It is to exit once no list is pending.
+    pub const MORE_ARE_DUE: u64 = 1 << 12;
+
+    pub fn new(machine: usize) -> Self {
+        Self(machine as u64 & 0xff)
+    }
+
+    pub fn with(self, flag: u64, is_set: bool) -> Self {
+        Self(if is_set { self.0 | flag } else { self.0 })
+    }
+
+    pub fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+
+    pub fn machine(self) -> usize {
+        self.0 as usize & 0xff
+    }
+}
 
 /// The monitor's calls. Each is inlined, so that it goes when the code that boots is unmapped.
 #[derive(Clone, Copy)]
@@ -57,6 +97,39 @@ impl Monitor {
     #[inline(always)]
     pub fn trap(self) {
         self.call(TRAP, 0..0);
+    }
+
+    /// With the feature `guests`: adds a chunk of RAM or a page of registers to a machine's stage 2. It refuses
+    /// whatever is sealed.
+    #[must_use]
+    pub fn map_guest(self, machine: usize, address: u64, physical: u64, is_ram: bool) -> bool {
+        let mut number = MAP_GUEST;
+        // SAFETY: it is installed, and keeps every other register.
+        unsafe {
+            asm!("hvc #0", inout("x0") number, in("x1") machine, in("x2") address, in("x3") physical,
+                in("x4") u64::from(is_ram), options(nostack));
+        }
+        number != 0
+    }
+
+    /// Runs a guest until its next exception. Returns the kind of that, and a GICv3's lists.
+    ///
+    /// # Safety
+    /// `vcpu` must be the physical address of one. The guest changes the FP/SIMD registers.
+    #[inline]
+    pub unsafe fn run_guest(
+        self,
+        vcpu: u64,
+        flags: Flags,
+        lists: [u64; LISTS],
+    ) -> (u64, [u64; LISTS]) {
+        let (mut number, [mut a, mut b, mut c, mut d]) = (RUN_GUEST, lists);
+        // SAFETY: the caller's promise, and it puts every other register back.
+        unsafe {
+            asm!("hvc #0", inout("x0") number, in("x1") vcpu, in("x2") flags.0, inout("x3") a, inout("x4") b,
+                inout("x5") c, inout("x6") d, options(nostack));
+        }
+        (number, [a, b, c, d])
     }
 }
 

@@ -34,6 +34,8 @@ macro_rules! own {
     }};
 }
 
+#[cfg(feature = "guests")]
+mod guest;
 pub mod interface;
 mod physical;
 mod seal;
@@ -81,7 +83,11 @@ fn is_core(pc: u64) -> bool {
     read!("spsr_el2") & (MODE | MASKS) == EL1_ON_SP_EL1 | MASKS && seal::is_cores_text(pc)
 }
 
-extern "C" fn handle(registers: &mut Registers) {
+extern "C" fn handle(registers: &mut Registers, _kind: u64) {
+    #[cfg(feature = "guests")]
+    if guest::is_running() {
+        return guest::leave(registers, _kind);
+    }
     let (syndrome, pc) = (read!("esr_el2"), read!("elr_el2"));
     let outcome = match syndrome >> 26 & 0x3f {
         SYSTEM_REGISTER if is_core(pc) && traps::emulate(syndrome, registers) => Ok(()),
@@ -99,13 +105,22 @@ extern "C" fn handle(registers: &mut Registers) {
 }
 
 fn call(registers: &mut Registers, pc: u64) {
-    match *registers {
+    let words: [u64; 5] = core::array::from_fn(|nth| registers[nth]);
+    match words {
         [BEGIN, start, end, ..] if !seal::knows_core() => seal::know_core(start..end),
         [SEAL, start, end, ..] if is_core(pc) && !stage2::is_made() => {
             registers[0] = seal::seal(start..end).is_some().into();
         }
         [CONFINE, ..] if is_core(pc) && stage2::is_made() => confine(),
         [TRAP, ..] if is_core(pc) => traps::enable(),
+        #[cfg(feature = "guests")]
+        [interface::MAP_GUEST, machine, address, physical, is_ram] if is_core(pc) => {
+            registers[0] = guest::tables::map(machine as usize, address, physical, is_ram != 0)
+                .is_some()
+                .into();
+        }
+        #[cfg(feature = "guests")]
+        [interface::RUN_GUEST, ..] if is_core(pc) && guest::enter(registers).is_some() => {}
         _ => refuse(Violation::Instruction, pc, pc),
     }
 }

@@ -13,6 +13,8 @@ pub const BLOCK: u64 = 1 | 1 << 6 | 3 << 8 | 1 << 10;
 const NO_EXECUTE: u64 = 1 << 54;
 /// Its reserved ones, 39 bits in and 36 out, which is all the RAM that the core uses, and cached walks.
 pub const TCR: u64 = 1 << 31 | 1 << 23 | 25 | 1 << 16 | 0x3500;
+#[cfg(feature = "guests")]
+pub const END: u64 = 1 << 36;
 /// Its reserved ones, the MMU, the caches and stack alignment checks.
 pub const SCTLR: u64 = 0x30c5_0830 | 0b1101 | 1 << 12;
 

@@ -9,18 +9,20 @@ use super::physical::{ADDRESS, ENTRIES, Table};
 /// One for each gigabyte, and each 2 MiB, that has a sealed page.
 const SPARE_TABLES: usize = 24;
 
-const VALID: u64 = 1;
+pub const VALID: u64 = 1;
 /// In a last-level entry this marks a page, and above that a table.
-const PAGE: u64 = 1 << 1;
+pub const PAGE: u64 = 1 << 1;
 /// Write-back, shareable and accessed. Stage 1's type holds where it is stricter, as for devices.
-const MEMORY: u64 = 0xf << 2 | 3 << 8 | 1 << 10;
-const READ: u64 = 1 << 6;
-const WRITE: u64 = 1 << 7;
+pub const MEMORY: u64 = 0xf << 2 | 3 << 8 | 1 << 10;
+pub const READ: u64 = 1 << 6;
+pub const WRITE: u64 = 1 << 7;
 /// Needs FEAT_XNX.
 const ONLY_EL0_EXECUTES: u64 = 1 << 53;
-const NO_EXECUTE: u64 = 1 << 54;
+pub const NO_EXECUTE: u64 = 1 << 54;
 /// The bits for software hold the [`Use`].
 const USE_SHIFT: u32 = 55;
+/// VTCR_EL2's reserved one, walks that start at level 1, and cached walks.
+pub const VTCR: u64 = 1 << 31 | 1 << 6 | 0x3500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
@@ -106,8 +108,6 @@ pub fn use_of(address: u64) -> Option<Use> {
 
 /// Points the running core at it, as virtual machine 0.
 pub fn load() {
-    /// Its reserved one, walks that start at level 1, and cached walks.
-    const VTCR: u64 = 1 << 31 | 1 << 6 | 0x3500;
     // 32, 36 or 40 bits.
     let range = (read!("id_aa64mmfr0_el1") & 0xf).min(2);
     write!("vtcr_el2", VTCR | range << 16 | (32 - 4 * range));

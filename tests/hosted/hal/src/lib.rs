@@ -6,6 +6,8 @@ mod context;
 mod copy;
 mod cpu;
 pub mod device;
+#[path = "../../../../kernel/hal/src/guest.rs"]
+pub mod guest;
 #[expect(dead_code)]
 #[path = "../../../../kernel/hal/src/kernel.rs"]
 mod kernel;
@@ -29,3 +31,5 @@ pub use rest::*;
 pub use sync::StaticRef;
 #[doc(hidden)]
 pub use tessera_abi as abi;
+
+pub const HAS_GUESTS: bool = false;

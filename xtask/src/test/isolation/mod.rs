@@ -87,6 +87,22 @@ pub fn plan_containers(target: &Target) -> Result<Vec<Job>> {
     Ok(vec![job("drivers/devmgr".into(), target, Class::Ic2, cases, containers::equip)])
 }
 
+/// The cases at IC1, on a target whose cell says again and again that its own watchpoints fire, or else faults.
+pub fn plan_beside_a_guest(target: &Target) -> Job {
+    fn is_watching(guest: &mut Guest) -> Result<()> {
+        let started = Instant::now();
+        while !guest.has_said("its watchpoints fire") {
+            anyhow::ensure!(started.elapsed() < TIME_LIMIT / 8, "the guest is silent");
+            guest.run("marked")?;
+        }
+        Ok(())
+    }
+    static ENDS: [Case; 2] =
+        [("the_guest_watches_before", is_watching), ("the_guest_watches_after", is_watching)];
+    let all = [vec![&ENDS[0]], cases(target, Class::Ic1), vec![&ENDS[1]]].concat();
+    job("machines/ic1".into(), target, Class::Ic1, all, |_| {})
+}
+
 fn job(
     group: String,
     target: &Target,

@@ -1,6 +1,6 @@
 //! The network: the scripts in `tests/network`, each in a boot of its own.
 
-mod guest;
+pub mod guest;
 mod relay;
 mod router;
 mod servers;

@@ -218,6 +218,10 @@ fn set_up_devices(tree: Fdt) {
     } else {
         let controller = devices::find(tree, &["arm,gic-400", "arm,cortex-a15-gic"])
             .expect("the board has no GIC");
+        if let Some(for_guests) = controller.registers(3).filter(|_| crate::HAS_GUESTS) {
+            let control = map_registers(&controller, 2, 0x1000).0;
+            super::guest::OLDER.call_once(|| (control, Frame::containing(for_guests.start)));
+        }
         (controller, gic::Version::Two { interface: map_registers(&controller, 1, 0x1000).0 })
     };
     gic::set_up(

@@ -18,7 +18,7 @@ pub struct FpState {
 /// # Safety
 /// `state` must be writable.
 #[inline]
-unsafe fn store_fp(state: *mut FpState) {
+pub(super) unsafe fn store_fp(state: *mut FpState) {
     // SAFETY: the caller's promise. Nothing in the kernel keeps values in these registers.
     unsafe {
         asm!(

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use spin::Once;
+use tessera_abi::layout::MAX_CPUS;
 
 use super::its::FIRST_LPI;
 use super::{pl011, processor, secure};
@@ -10,10 +11,13 @@ use crate::cpu::CPUS;
 use crate::device::Source;
 use crate::kernel::tessera_interrupt;
 use crate::physical::Registers;
-use crate::{Cpu, IS_SECURE, Interrupt};
+use crate::{Cpu, HAS_GUESTS, IS_SECURE, Interrupt};
 
 const KICK: u32 = 0;
+const MAINTENANCE: u32 = 25;
 const VIRTUAL_TIMER: u32 = 27;
+/// Guests have the virtual timer, so the core then takes the physical one.
+const TIMER: u32 = if HAS_GUESTS { 30 } else { VIRTUAL_TIMER };
 const FIRST_SHARED: u32 = 32;
 const FIRST_SPECIAL: u32 = 1020;
 
@@ -22,6 +26,8 @@ const CONTROL: u64 = 0;
 const GROUP: u64 = 0x80;
 const SET_ENABLE: u64 = 0x100;
 const CLEAR_ENABLE: u64 = 0x180;
+const SET_ACTIVE: u64 = 0x300;
+const CLEAR_ACTIVE: u64 = 0x380;
 const PRIORITY: u64 = 0x400;
 const TARGETS: u64 = 0x800;
 const CONFIGURATION: u64 = 0xc00;
@@ -45,6 +51,8 @@ struct Gic {
 }
 
 static GIC: Once<Gic> = Once::new();
+/// Each core's registers for the interrupts that are its alone.
+static BANKED: [Once<Registers>; MAX_CPUS] = [const { Once::new() }; _];
 
 fn gic() -> &'static Gic {
     GIC.get().expect("the interrupt controller is set up at boot")
@@ -167,7 +175,23 @@ pub fn set_up_core() {
     Cpu::current().arch.gic_target.store(target, Relaxed);
     banked.write(CLEAR_ENABLE, u32::MAX);
     enable(banked, KICK);
-    enable(banked, VIRTUAL_TIMER);
+    enable(banked, TIMER);
+    if HAS_GUESTS {
+        // These only make a guest exit, and have gone by the time that the core looks.
+        [MAINTENANCE, VIRTUAL_TIMER].into_iter().for_each(|number| enable(banked, number));
+        BANKED[Cpu::current().index()].call_once(|| banked);
+    }
+}
+
+pub fn is_version_3() -> bool {
+    matches!(gic().version, Version::Three { .. })
+}
+
+/// For one of this core's own interrupts, which is not signalled while it is active.
+pub fn set_active(number: u32, is_active: bool) {
+    if let Some(banked) = BANKED[Cpu::current().index()].get() {
+        banked.write(if is_active { SET_ACTIVE } else { CLEAR_ACTIVE }, 1u32 << number);
+    }
 }
 
 /// Sends [`Interrupt::Kick`] to a core that has started. It sees every earlier store.
@@ -203,7 +227,7 @@ pub fn handle_pending() {
     let source = match if is_v2 { acknowledged & 0x3ff } else { acknowledged } {
         FIRST_SPECIAL..FIRST_LPI => return,
         number @ FIRST_LPI.. => Interrupt::Device { source: Source(number as u16), masked: false },
-        VIRTUAL_TIMER => {
+        TIMER => {
             processor::stop_timer();
             Interrupt::Timer
         }

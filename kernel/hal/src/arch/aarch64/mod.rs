@@ -43,6 +43,7 @@ pub(crate) mod device;
 mod devices;
 mod gate;
 mod gic;
+pub mod guest;
 mod its;
 mod mmu;
 mod pl011;
@@ -67,6 +68,7 @@ pub mod public {
     pub use super::copy::{compare_exchange_checked, copy_checked, load_checked};
     pub use super::gate::{ic0_gate, ic1_gate};
     pub use super::gic::{allow_interrupts, kick, wait_for_interrupt};
+    pub use super::guest;
     pub use super::mmu::{Pte, empty_root, max_asid, publish_entries, sync_instructions};
     pub use super::processor::{
         frame_pointer, halt, hardware_capabilities, relax, set_timer, ticks,

@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::secure;
-use crate::{Cpu, IS_SECURE};
+use crate::{Cpu, HAS_GUESTS, IS_SECURE};
 
 pub(crate) struct CpuState {
     /// The affinity fields of MPIDR_EL1.
@@ -35,6 +35,11 @@ pub fn set_up(cpu: &'static Cpu) {
     write_register!("cpacr_el1", 3 << 20);
     write_register!("cntkctl_el1", 1 << 1);
     write_register!("cntv_ctl_el0", 0);
+    if HAS_GUESTS {
+        stop_timer();
+        // The locks are not swapped, and would hold off a guest's debug exceptions too.
+        super::shield::control_debugging(read_register!("mdscr_el1"));
+    }
     cpu.arch.affinity.store(affinity(), Relaxed);
     // Leave the identity map, whose entry is global.
     cpu.load_root(super::mmu::empty_root());
@@ -65,11 +70,18 @@ pub fn set_timer(deadline: u64) {
     if IS_SECURE {
         return secure::DEADLINE.store(deadline, Relaxed);
     }
+    if HAS_GUESTS {
+        write_register!("cntp_cval_el0", deadline);
+        return write_register!("cntp_ctl_el0", 1);
+    }
     write_register!("cntv_cval_el0", deadline);
     write_register!("cntv_ctl_el0", 1);
 }
 
 pub fn stop_timer() {
+    if HAS_GUESTS {
+        return write_register!("cntp_ctl_el0", 0);
+    }
     write_register!("cntv_ctl_el0", 0);
     execute!("isb");
 }

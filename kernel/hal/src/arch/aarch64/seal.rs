@@ -62,6 +62,12 @@ pub fn seal() -> Result<(), &'static str> {
     Ok(())
 }
 
+/// If it is there, and can run guests.
+#[inline]
+pub fn monitor() -> Option<Monitor> {
+    MONITOR.get().copied().filter(|_| crate::HAS_GUESTS)
+}
+
 fn is_sealed() -> bool {
     Guard::Seal.is_on()
 }
