@@ -1,6 +1,8 @@
 //! The feature `guests`: putting a guest at EL1 in the core's place, and the core back at its next exit.
 //!
 //! A vCPU's page may hold anything. Whatever the core passes, a guest reaches no sealed page, and never EL2.
+//!
+//! What writes EL1's registers lies with the boot code, which EL1 unmaps, so no service can jump to it.
 
 mod registers;
 pub mod tables;
@@ -75,6 +77,8 @@ fn confine(state: u64) -> u64 {
 }
 
 /// x1 is the vCPU's physical address and x2 its [`Flags`]. `None` is a refusal.
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 pub fn enter(frame: &mut Registers) -> Option<()> {
     let (page, flags) = (frame[1], Flags(frame[2]));
     if !page.is_multiple_of(PAGE_SIZE as u64)
@@ -116,6 +120,8 @@ pub fn enter(frame: &mut Registers) -> Option<()> {
 }
 
 /// Returns from the core's call with the kind of exception in x0, and the list registers as they are now.
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 pub fn leave(frame: &mut Registers, kind: u64) {
     let page = read!("tpidr_el2");
     // SAFETY: `enter` has checked and mapped it.

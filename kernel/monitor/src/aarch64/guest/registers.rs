@@ -29,6 +29,8 @@ macro_rules! swap {
     }};
 }
 
+#[inline(never)]
+#[unsafe(link_section = ".text.once")]
 fn exchange_debugging(old: &Saved, new: &Saved) {
     let features = read!("id_aa64dfr0_el1");
     macro_rules! points {
@@ -105,6 +107,7 @@ pub fn load_interface(vcpu: &Vcpu, lists: [u64; LISTS], more: bool) {
     write!("ich_hcr_el2", 1 | u64::from(more) << 3);
 }
 
+#[inline(always)]
 pub fn save_interface(vcpu: &Vcpu) -> [u64; LISTS] {
     // A guest could have turned the system registers off.
     write!("icc_sre_el1", 7);
