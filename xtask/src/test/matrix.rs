@@ -336,15 +336,13 @@ impl Matrix {
     }
 
     pub fn placements(&self) -> Vec<Target> {
+        // Each one past the first three needs a build of its own.
+        let count = |board| if board == Board::Pc && self.is_bare() { 3 } else { PLACEMENTS.len() };
+        let on = |board| product(&[board], &PLACEMENTS[..count(board)]);
         self.adjust(match (self.full, self.choice.board) {
             (true, _) => product(&Board::ALL, &[&PLACEMENTS[..], &MORE_PLACEMENTS].concat()),
-            (false, Some(board)) => product(&[board], &PLACEMENTS),
-            // Each of the others needs a build of its own.
-            (false, None) if self.is_bare() => {
-                [product(&[Board::Virt], &PLACEMENTS), product(&[Board::Pc], &PLACEMENTS[..3])]
-                    .concat()
-            }
-            (false, None) => product(&[Board::Virt, Board::Pc], &PLACEMENTS),
+            (false, Some(board)) => on(board),
+            (false, None) => [on(Board::Virt), on(Board::Pc)].concat(),
         })
     }
 }
