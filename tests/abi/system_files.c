@@ -25,7 +25,8 @@ TEST(memory_and_load_agree_with_sysinfo) {
     CHECK(atof(contents("/proc/uptime")) <= now(CLOCK_BOOTTIME) / 1e9);
     int running, threads, last;
     EQ(sscanf(contents("/proc/loadavg"), "%*f %*f %*f %d/%d %d", &running, &threads, &last), 3);
-    CHECK(running >= 1 && threads > running && last > 0);
+    // With no threads of the kernel's own to count, all may be runnable at once.
+    CHECK(running >= 1 && threads >= running && threads >= 2 && last > 0);
 }
 
 TEST(stat_and_uptime_agree_on_idle_time) {
