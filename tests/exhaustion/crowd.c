@@ -206,3 +206,27 @@ PROGRAM(threads_are_killed_with_no_memory_left) {
     KILLED(hog, SIGTERM);
     puts("ended");
 }
+
+static void *read_a_byte(void *unused) {
+    char byte;
+    pthread_barrier_wait(&gate);
+    EQ(read(pipe_ends.read, &byte, 1), 1);
+    calls++;
+    return unused;
+}
+
+// Twice, because the addresses of their stacks go back to the service's heap in between.
+PROGRAM(threads_sleep_in_one_service) {
+    enum { STACK_KIB = 28 };
+    long threads = atol(arguments[0]);
+    for (int round = 0; round < 2; round++) {
+        pthread_t *crowd = start_crowd(threads, read_a_byte);
+        long before = field("/proc/meminfo", "KernelStack:");
+        pthread_barrier_wait(&gate);
+        while (field("/proc/meminfo", "KernelStack:") < before + (threads - 32) * STACK_KIB)
+            usleep(100000);
+        EQ(write(pipe_ends.write, calloc(threads, 1), threads), threads);
+        join_crowd(crowd, threads);
+    }
+    printf("%ld calls\n", calls);
+}

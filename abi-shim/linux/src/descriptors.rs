@@ -34,6 +34,8 @@ struct Slots {
     slots: Vec<Option<Descriptor>>,
     /// Every slot below this one is taken.
     search_from: usize,
+    /// A bit for each slot that is taken. A table of up to 64 has none, and is searched.
+    taken: Vec<u64>,
     charge: Charge,
 }
 
@@ -49,18 +51,41 @@ impl Slots {
     }
 
     fn lowest_free(&self, from: usize, limit: u32) -> Result<usize> {
-        (from.max(self.search_from)..limit as usize)
-            .find(|&index| self.slots.get(index).is_none_or(Option::is_none))
-            .ok_or(Errno::EMFILE)
+        let mut index = from.max(self.search_from);
+        while self.slots.get(index).is_some_and(Option::is_some) {
+            index += match self.taken.get(index / 64..) {
+                Some([u64::MAX, rest @ ..]) => {
+                    64 - index % 64 + 64 * rest.iter().take_while(|&&it| it == u64::MAX).count()
+                }
+                Some([word, ..]) => (word >> (index % 64)).trailing_ones() as usize,
+                _ => 1,
+            };
+        }
+        if index < limit as usize { Ok(index) } else { Err(Errno::EMFILE) }
     }
 
+    /// Follows the emptying of a slot.
+    fn vacate(&mut self, index: usize) {
+        self.search_from = self.search_from.min(index);
+        self.taken.get_mut(index / 64).into_iter().for_each(|word| *word &= !(1 << (index % 64)));
+    }
+
+    /// A slot that the caller is about to fill.
     fn grow_to(&mut self, index: usize) -> Result<&mut Option<Descriptor>> {
         if index >= self.slots.len() {
-            let more = index + 1 - self.slots.len();
+            let (more, words) = (index + 1 - self.slots.len(), self.taken.len());
             room::reserve(&mut self.slots, more)?;
+            if index >= 64 {
+                room::reserve(&mut self.taken, index / 64 + 1 - words)?;
+                self.taken.resize(index / 64 + 1, 0);
+                let first = self.slots.iter().take(if words == 0 { 64 } else { 0 }).enumerate();
+                self.taken[0] |=
+                    first.fold(0, |word, (at, it)| word | u64::from(it.is_some()) << at);
+            }
             self.slots.resize(index + 1, None);
             self.recharge();
         }
+        self.taken.get_mut(index / 64).into_iter().for_each(|word| *word |= 1 << (index % 64));
         Ok(&mut self.slots[index])
     }
 }
@@ -119,7 +144,7 @@ impl Descriptors {
         let index = fd.0 as usize;
         let mut slots = self.slots.lock();
         let old = slots.slots.get_mut(index).and_then(Option::take).ok_or(Errno::EBADF)?;
-        slots.search_from = slots.search_from.min(index);
+        slots.vacate(index);
         drop(slots);
         self.release(old);
         Ok(())
@@ -139,7 +164,7 @@ impl Descriptors {
                 slot.take_if(&mut visit).map(|descriptor| (index, descriptor))
             });
             let Some((index, old)) = found else { return };
-            slots.search_from = slots.search_from.min(index);
+            slots.vacate(index);
             drop(slots);
             self.release(old);
             from = index + 1;
@@ -163,8 +188,11 @@ impl Descriptors {
         let original = self.slots.lock();
         let mut slots = room::buffer(original.slots.len())?;
         slots.extend_from_slice(&original.slots);
+        let mut taken = Vec::new();
+        room::reserve(&mut taken, original.taken.len())?;
+        taken.extend_from_slice(&original.taken);
         let mut slots =
-            Slots { slots, search_from: original.search_from, charge: Charge::default() };
+            Slots { slots, search_from: original.search_from, taken, charge: Charge::default() };
         slots.recharge();
         Ok(Arc::new(Self { slots: Mutex::new(slots), lock_owner: AtomicU32::new(0) }))
     }

@@ -22,6 +22,7 @@ const GET_CLOCK_RATE: u32 = 0x0003_0002;
 const GET_MAX_CLOCK_RATE: u32 = 0x0003_0004;
 const GET_MIN_CLOCK_RATE: u32 = 0x0003_0007;
 const SET_CLOCK_RATE: u32 = 0x0003_8002;
+const NOTIFY_XHCI_RESET: u32 = 0x0003_0058;
 /// All four cores run on it.
 const ARM_CLOCK: u32 = 3;
 
@@ -84,6 +85,11 @@ impl Mailbox {
         let mut values = [clock, 0];
         self.ask(&mut [(tag, &mut values)])?;
         Some(values[1]).filter(|&hz| hz != 0).ok_or(Errno::ENODEV)
+    }
+
+    pub fn load_usb_firmware(&self) -> Result<()> {
+        // The controller is soldered on, as the first function of bus 1.
+        self.ask(&mut [(NOTIFY_XHCI_RESET, &mut [1 << 20])])
     }
 
     /// The lowest and the highest frequency of the cores, in hertz.

@@ -4,6 +4,7 @@ use tessera_interfaces::Result;
 use tessera_interfaces::blocks::BlockId;
 use tessera_interfaces::device::{Device, DeviceHandle, Node};
 use tessera_interfaces::files::{DeviceNumber, OpenFlags};
+use tessera_interfaces::hardware::BoardFirmware;
 use tessera_interfaces::links::{LinkState, Links};
 use tessera_interfaces::power::CoreClock;
 use tessera_interfaces::readiness::{ListId, PollEvents};
@@ -63,6 +64,12 @@ impl Links for Drivers {
 
     fn receive(&self, link: u32, batch: LeaseMut<'_>) -> Result<usize> {
         self.link(link)?.receive(batch)
+    }
+}
+
+impl BoardFirmware for Drivers {
+    fn load_usb_firmware(&self) -> Result<()> {
+        self.devices()?.mailbox.ok_or(Errno::ENODEV)?.load_usb_firmware()
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Header {
     /// Entropy from the host, mixed with what the board offers.
     pub seed: [u8; 32],
     pub secure: SecureWorld,
+    /// The physical address of a PL011 on which to report until the device tree has been read, or 0.
+    pub early_uart: u64,
 }
 
 /// The machine of a kernel at Secure EL1, which trusts no device tree. These spans are of physical memory.

@@ -19,6 +19,8 @@ pub struct Info {
     pub tick_scale: u64,
     /// Nanoseconds since 1970 at [`Instant`](crate::Instant) 0. It changes when the clock is set.
     pub epoch: AtomicU64,
+    /// How many bytes at the end of the heap's addresses are DMA memory, or further stacks below that.
+    pub beyond_heap: AtomicU64,
     /// The bundle's flags.
     pub flags: u64,
     /// Bytes of RAM that the system uses.
@@ -36,6 +38,8 @@ pub struct Info {
     pub id: u32,
     /// How many domains the system has.
     pub domains: u32,
+    /// How many threads the system can have.
+    pub threads: u32,
     /// The root archive is `root_frames` frames from `root`. They belong to the holder of the memory
     /// grant, as does the rest of their last chunk, and are lent to that of the page-cache grant.
     pub root: Frame,

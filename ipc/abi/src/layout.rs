@@ -17,10 +17,13 @@ pub const MAX_CPUS: usize = 16;
 pub const MAX_DOMAINS: usize = 32;
 /// Arm's four watchpoints can tell eight slots apart, and the core takes one.
 pub const MAX_IC1_DOMAINS: usize = 7;
-pub const MAX_THREADS: usize = 4096;
+/// Thread ids are below this. [`Info::threads`](crate::info::Info::threads) says how many a system can have.
+pub const MAX_THREADS: usize = 16384;
+/// The stacks that lie below a service's heap. Further ones take its last addresses.
+pub const MAX_STACKS: usize = 4096;
 /// Those that a service may spawn, unless its fault is a panic.
 pub const MAX_OWN_THREADS: usize = 128;
-pub const MAX_SPACES: usize = 4096;
+pub const MAX_SPACES: usize = 16384;
 
 pub const AREA_SIZE: u64 = 512 << 20;
 /// The lowest of the eight slots.
@@ -43,13 +46,13 @@ pub const CONFIG_OFFSET: u64 = INFO_OFFSET + PAGE_SIZE as u64;
 pub const CHANNELS_OFFSET: u64 = 34 << 20;
 pub const CHANNEL_SPAN: u64 = 512 << 10;
 pub const MAX_CHANNELS: usize = 12;
-/// Offset of the token tables, which are [`TOKEN_SPAN`] apart.
+/// Offset of the token tables, most of which have [`TOKEN_SPAN`] each.
 pub const TOKENS_OFFSET: u64 = 40 << 20;
 pub const TOKEN_SPAN: u64 = 2 << 20;
 /// Offset of the stacks, in the core's area too.
 pub const STACKS_OFFSET: u64 = 64 << 20;
 /// Offset of the heap, which may grow as far as the DMA memory.
-pub const HEAP_OFFSET: u64 = STACKS_OFFSET + MAX_THREADS as u64 * STACK_SPAN;
+pub const HEAP_OFFSET: u64 = STACKS_OFFSET + MAX_STACKS as u64 * STACK_SPAN;
 /// Offset of devices' registers, which take the rest of a service's area. DMA memory ends here.
 pub const REGISTERS_OFFSET: u64 = 448 << 20;
 

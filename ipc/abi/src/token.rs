@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::ThreadId;
 use crate::call::Slot;
-use crate::layout::{PAGE_SIZE, TOKEN_SPAN, TOKENS_OFFSET};
+use crate::layout::{PAGE_SIZE, STACKS_OFFSET, TOKEN_SPAN, TOKENS_OFFSET};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
@@ -42,7 +42,27 @@ impl Table {
 
     /// Where the table lies in an area.
     pub const fn offset(self) -> u64 {
-        TOKENS_OFFSET + self as u64 * TOKEN_SPAN
+        const OFFSETS: [u64; Table::COUNT] = {
+            let (mut offsets, mut next, mut index) = ([0; _], TOKENS_OFFSET, 0);
+            while index < Table::COUNT {
+                offsets[index] = next;
+                next += Table::ALL[index].span();
+                index += 1;
+            }
+            assert!(next <= STACKS_OFFSET);
+            offsets
+        };
+        OFFSETS[self as usize]
+    }
+
+    /// How many bytes it may take there.
+    pub const fn span(self) -> u64 {
+        match self {
+            Self::Persona => 2 * TOKEN_SPAN,
+            Self::VSpace => 4 * TOKEN_SPAN,
+            Self::PCache | Self::OpLog | Self::Counters | Self::Energy => TOKEN_SPAN / 2,
+            _ => TOKEN_SPAN,
+        }
     }
 
     /// A power of two, so that no record crosses a page.

@@ -18,7 +18,8 @@ word!(newtype Unit);
 /// A name, padded with NUL bytes.
 pub type Label = [u8; 24];
 
-/// A device's registers: a `reg` entry of the device tree, a PCI BAR, or I/O ports.
+/// A device's registers: a `reg` entry of the device tree, a PCI BAR, or I/O ports. A PCI host bridge's last
+/// is the start of its window.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Region {
@@ -149,6 +150,19 @@ pub trait Hardware {
     /// Sets up a twin's vector, as each reset needs. Returns its bit, and its entry in the MSI-X table.
     /// `ENXIO` unless the container has turned MSI-X on.
     fn connect_share(&self, unit: Unit) -> Result<(u32, u32)>;
+    /// As [`connect`](Self::connect), for the `nth` line of a node in the device tree: those of its
+    /// `interrupts`, and then for a PCI host bridge the first four of its `interrupt-map`. Returns the bit.
+    fn connect_line(&self, unit: Unit, nth: u32) -> Result<u32>;
+    /// As [`property`](Self::property), for the node's descendants in order. The name `/` enters the node
+    /// that its value names, and `..` leaves it.
+    fn child_property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize>;
+}
+
+/// Served by the container that has a Raspberry Pi's mailbox, for the one that has its PCIe bridge.
+#[interface("board-firmware")]
+pub trait BoardFirmware {
+    /// Loads the xHCI controller's firmware, which a reset of the bridge loses. `ENODEV` on other boards.
+    fn load_usb_firmware(&self) -> Result<()>;
 }
 
 /// Served by devmgr, for net.

@@ -6,7 +6,6 @@
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use tessera_runtime::abi::call::TICK_NANOS;
-use tessera_runtime::abi::layout::MAX_THREADS;
 use tessera_runtime::abi::token::{Record, Table};
 use tessera_runtime::{Lease, LeaseMut, SpaceId, ThreadId, interface, word};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -61,12 +60,14 @@ pub const MAX_EXEC_STRINGS: usize = 6 << 20;
 /// `threads-max`: the most threads in all processes together. Each has stacks in the core's pool, and
 /// services need a few ids for their own.
 pub fn max_threads() -> usize {
-    (tessera_runtime::info().ram as usize / (112 << 10)).clamp(256, MAX_THREADS - 128)
+    let info = tessera_runtime::info();
+    (info.ram as usize / (112 << 10)).min((info.threads as usize).saturating_sub(128)).max(256)
 }
 
 /// The most processes, zombies included: few enough that small ones cannot use up RAM.
 pub fn max_processes() -> usize {
-    (tessera_runtime::info().ram as usize / (256 << 10)).clamp(128, MAX_THREADS)
+    let info = tessera_runtime::info();
+    (info.ram as usize / (256 << 10)).min(info.threads as usize).max(128)
 }
 
 /// The highest `RLIMIT_NOFILE`: Linux's default `fs.nr_open`.

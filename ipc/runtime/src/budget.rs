@@ -3,6 +3,8 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tessera_abi::layout::{HEAP_OFFSET, REGISTERS_OFFSET, heap_budget};
+
 use crate::transfer::room_for;
 use crate::{Errno, account, heap_usage, info};
 
@@ -16,7 +18,8 @@ static OVERDRAFT: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
 pub fn ceiling() -> usize {
-    tessera_abi::layout::heap_budget(info().ram) as usize
+    let addresses = REGISTERS_OFFSET - HEAP_OFFSET - info().beyond_heap.load(Relaxed);
+    heap_budget(info().ram).min(addresses / 8 * 5) as usize
 }
 
 #[inline]

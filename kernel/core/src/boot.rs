@@ -13,7 +13,7 @@ use tessera_hal::{self as hal, Machine, Shield, ram};
 use zerocopy::{FromBytes, Immutable};
 
 use crate::domain::{self, Class, Domain};
-use crate::thread::{Body, Unstarted};
+use crate::thread::{self, Body, Unstarted};
 use crate::{console, entropy, fault, frames, lifecycle, machines, reclaim, sched, time, token};
 
 pub struct Bundle {
@@ -66,6 +66,16 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         (2..=MAX_DOMAINS).contains(&specs.len()),
         "a system has from 2 to {MAX_DOMAINS} domains"
     );
+    if !console::is_hosted() && !hal::IS_SECURE {
+        let (cores, megabytes) = (hal::cpu_count(), (ram::usage().total * CHUNK_SIZE) >> 20);
+        console::log(
+            "tessera",
+            format_args!(
+                "starting {} services on {cores} cores, with {megabytes} MiB",
+                specs.len() - 1
+            ),
+        );
+    }
     let mut entropy = entropy::gather([header.seed, machine.seed]);
     hal::sign_returns([entropy.next_u64(), entropy.next_u64()]);
     let describe = |info: &mut Info| {
@@ -75,6 +85,7 @@ pub fn first_core(machine: Machine, dispatch: extern "C" fn(&Message) -> Reply) 
         info.ram = (ram::usage().total * CHUNK_SIZE) as u64;
         info.processor = [machine.processor, hal::hardware_capabilities()[0]];
         info.cpus = hal::cpu_count() as u32;
+        info.threads = thread::room() as u32;
         info.domains = specs.len() as u32;
         (info.root, info.root_frames) =
             (machine.root.start, machine.root.end.0 - machine.root.start.0);

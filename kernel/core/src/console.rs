@@ -6,7 +6,6 @@ use tessera_abi::bundle::FLAG_HOSTED;
 use tessera_abi::{Error, Instant, Wait};
 use tessera_hal::{self as hal, SpinLock};
 
-use crate::boot::BUNDLE;
 use crate::wait::{self, Key};
 use crate::{Result, lifecycle, sched, time};
 
@@ -19,7 +18,7 @@ static UART: SpinLock<()> = SpinLock::new(());
 
 /// Whether xtask is at the other end, and not a terminal.
 pub fn is_hosted() -> bool {
-    BUNDLE.get().is_none_or(|bundle| bundle.header.flags & FLAG_HOSTED != 0)
+    hal::ram::boot_flags() & FLAG_HOSTED != 0
 }
 
 /// Writes text without taking the lock. It sends only ASCII, which is how xtask tells it from a

@@ -61,7 +61,7 @@ pub fn create(domain: &Domain, len: u64, limit: u64, caching: Caching) -> Result
     }
     let chunks = len as usize / CHUNK_SIZE;
     let table = domain.table();
-    if domain.dma.len.load(Relaxed) != 0 {
+    if domain.info.beyond_heap.load(Relaxed) != 0 {
         return Err(Error::Busy);
     }
     let first = (len <= domain.heap_room())
@@ -69,6 +69,7 @@ pub fn create(domain: &Domain, len: u64, limit: u64, caching: Caching) -> Result
         .flatten()
         .ok_or(Error::NoMemory)?;
     domain.dma.len.store(len, Relaxed);
+    domain.info.beyond_heap.store(len, Relaxed);
     drop(table);
     frames::publish_free();
     let piece = Piece { first, chunks, caching, held: 0, free: 0 };

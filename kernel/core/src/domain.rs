@@ -339,9 +339,26 @@ impl Domain {
         }
     }
 
-    /// The bytes between the heap and the DMA memory. The page table's lock keeps it so.
+    /// The bytes between the heap and what lies beyond it. The page table's lock keeps it so.
     pub fn heap_room(&self) -> u64 {
-        self.dma.floor() - HEAP_OFFSET - self.heap_len.load(Relaxed)
+        REGISTERS_OFFSET
+            - self.info.beyond_heap.load(Relaxed)
+            - HEAP_OFFSET
+            - self.heap_len.load(Relaxed)
+    }
+
+    /// Takes the heap's last addresses for one more stack, unless that would leave it too few.
+    pub fn borrow_stack_span(&self) -> Option<()> {
+        const LEAST_HEAP: u64 = 48 << 20;
+        const LEAST_ROOM: u64 = 16 << 20;
+        let _table = self.table();
+        let needed = LEAST_HEAP.saturating_sub(self.heap_len.load(Relaxed)).max(LEAST_ROOM);
+        (self.heap_room() >= needed + STACK_SPAN)
+            .then(|| _ = self.info.beyond_heap.fetch_add(STACK_SPAN, Relaxed))
+    }
+
+    pub fn return_stack_spans(&self, count: usize) {
+        self.info.beyond_heap.fetch_sub(count as u64 * STACK_SPAN, Relaxed);
     }
 
     /// Adds `len` bytes to the heap, and returns their address.

@@ -74,7 +74,7 @@ fn give_to_mem(chunk: Chunk, is_borrowed: bool) -> Option<&'static ChunkState> {
 
 /// Chunks that mem cannot take, so that threads and page tables can still be made when it has the rest.
 pub fn reserve() -> usize {
-    (ram::usage().total / 64).max(pool::kept_ram() + 1)
+    (ram::usage().total / 256).max(pool::kept_ram() + 1)
 }
 
 /// How many more chunks mem could take.

@@ -46,12 +46,13 @@ struct Pool {
     next_id: u32,
 }
 
-static SPACES: [StaticRef<Space>; MAX_SPACES] = [const { StaticRef::none() }; _];
+static SPACES: [StaticRef<Space>; if hal::IS_SECURE { 1 } else { MAX_SPACES }] =
+    [const { StaticRef::none() }; _];
 static POOL: SpinLock<Pool> = SpinLock::new(Pool { free: None, next_id: 1 });
 
 #[inline]
 pub fn get(id: u64) -> Result<&'static Space> {
-    let space = SPACES[SpaceId(id as u32).index()].get();
+    let space = SPACES[SpaceId(id as u32).index() % SPACES.len()].get();
     space
         .filter(|space| Guard::SpaceIds.allows(u64::from(space.id().0) == id))
         .ok_or(Error::Invalid)

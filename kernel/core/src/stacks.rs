@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 
 use tessera_abi::layout::{
-    MAX_DOMAINS, MAX_THREADS, PAGE_SIZE, STACK_HEADER, STACK_SPAN, STACKS_OFFSET,
+    MAX_DOMAINS, MAX_STACKS, PAGE_SIZE, STACK_HEADER, STACK_SPAN, STACKS_OFFSET,
 };
 use tessera_abi::{Frame, Instant};
 use tessera_guards::Guard;
@@ -51,6 +51,8 @@ struct Pool {
     /// How many stacks there are, and how many of them are free.
     made: u16,
     spare: u16,
+    /// How many of them lie beyond the heap.
+    further: u16,
     /// Where the search for an idle stack goes on.
     hand: usize,
     is_in_demand: bool,
@@ -64,6 +66,7 @@ static POOLS: [SpinLock<Pool>; MAX_DOMAINS] = [const {
         vacant,
         made: 0,
         spare: 0,
+        further: 0,
         hand: 0,
         is_in_demand: false,
     })
@@ -88,7 +91,10 @@ impl Held {
 
 /// The addresses of a stack, without its guard page and header.
 fn addresses(domain: &Domain, place: u16) -> Range<u64> {
-    let span = domain.base + STACKS_OFFSET + u64::from(place) * STACK_SPAN;
+    let span = match usize::from(place).checked_sub(MAX_STACKS).filter(|_| !domain.is_core()) {
+        None => domain.base + STACKS_OFFSET + u64::from(place) * STACK_SPAN,
+        Some(further) => domain.base + domain.dma.floor() - (further as u64 + 1) * STACK_SPAN,
+    };
     span + PAGE..span + STACK_HEADER
 }
 
@@ -161,7 +167,10 @@ impl Pool {
     /// Adds a free stack.
     fn grow(&mut self, domain: &Domain, need: Need) -> Option<()> {
         if self.vacant == NONE {
-            (self.places.len() < MAX_THREADS).then(|| self.places.try_reserve(1).ok())??;
+            self.places.try_reserve(1).ok()?;
+            if self.places.len() >= MAX_STACKS {
+                domain.borrow_stack_span()?;
+            }
             self.vacant = self.places.len() as u16;
             self.places.push(Place { holder: None, next: NONE, top: Frame::NONE });
         }
@@ -169,6 +178,7 @@ impl Pool {
         self.vacant = self.places[usize::from(place)].next;
         self.places[usize::from(place)].top = top;
         self.made += 1;
+        self.further += u16::from(usize::from(place) >= MAX_STACKS);
         self.push_free(place);
         Some(())
     }
@@ -178,8 +188,24 @@ impl Pool {
         let place = self.pop_free()?;
         unmake(domain, place);
         self.places[usize::from(place)].next = core::mem::replace(&mut self.vacant, place);
+        self.places[usize::from(place)].top = Frame::NONE;
         self.made -= 1;
+        self.further -= u16::from(usize::from(place) >= MAX_STACKS);
+        if self.further == 0 && self.places.len() > MAX_STACKS {
+            self.give_back_addresses(domain);
+        }
         Some(())
+    }
+
+    /// No place in the heap's addresses has a stack any more.
+    #[cold]
+    fn give_back_addresses(&mut self, domain: &Domain) {
+        domain.return_stack_spans(self.places.len() - MAX_STACKS);
+        self.places.truncate(MAX_STACKS);
+        self.vacant = NONE;
+        for (index, place) in (0..).zip(&mut self.places).filter(|(_, it)| it.top == Frame::NONE) {
+            place.next = core::mem::replace(&mut self.vacant, index);
+        }
     }
 
     /// Frees a thread's stack here, unless it is or may be about to be in use. Returns whether it has none now.
@@ -215,7 +241,9 @@ impl Pool {
         if need != Need::Urgent && !pool::has_reserve() && !pool::has_ram(need) {
             return None;
         }
-        let shares = self.made >= POOLED && domain.spec.binds_stacks == 0;
+        let plenty =
+            if domain.spec.binds_stacks == 0 { POOLED } else { MAX_STACKS as u16 - LOW_WATER };
+        let shares = self.made >= plenty;
         if self.spare == 0 {
             (shares.then(|| self.take_back(domain, GLANCE)).flatten())
                 .or_else(|| self.grow(domain, Need::Spare))

@@ -6,7 +6,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
-use tessera_abi::layout::{MAX_DOMAINS, MAX_THREADS};
+use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS, MAX_STACKS, MAX_THREADS};
 use tessera_abi::token::{Table, ThreadRecord};
 use tessera_abi::{Error, Instant, ThreadId, Wait};
 use tessera_hal::paging::Root;
@@ -68,8 +68,13 @@ pub struct Thread {
     job: SpinLock<Job>,
 }
 
-/// How many threads there can be.
-pub const ROOM: usize = if hal::IS_SECURE { 128 } else { MAX_THREADS };
+/// How many threads there can be. Each core's queues are made that large.
+pub fn room() -> usize {
+    let by_ram = hal::ram::usage().total * CHUNK_SIZE / (256 << 10);
+    by_ram.max(MAX_STACKS).min(pool::kernel_stacks()).min(ROOM)
+}
+
+const ROOM: usize = if hal::IS_SECURE { 128 } else { MAX_THREADS };
 static THREADS: [StaticRef<Thread>; ROOM] = [const { StaticRef::none() }; _];
 /// How many there are. Its lock is held while one is made.
 static COUNT: SpinLock<u32> = SpinLock::new(0);
@@ -285,7 +290,7 @@ impl Unstarted {
         }
         let Some(thread) = free.stripped.last().map(listed) else {
             drop(free);
-            let has_ids = (*COUNT.lock() as usize) < ROOM;
+            let has_ids = (*COUNT.lock() as usize) < room();
             return if has_ids { Thread::create(false).map(Some) } else { Some(None) };
         };
         free.stripped.remove(&wait::LINKS, thread.id);

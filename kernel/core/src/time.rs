@@ -33,7 +33,7 @@ pub fn set_up(tick_scale: u64) {
     NANO_SCALE.store(u64::MAX / tick_scale + 1, Relaxed);
     let timer = |_| {
         SpinLock::new(Timer {
-            sleepers: Heap::with_room(crate::thread::ROOM),
+            sleepers: Heap::with_room(crate::thread::room()),
             next_tick: Instant::NEVER,
             armed: Instant::NEVER,
         })

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use tessera_abi::Access;
-use tessera_abi::layout::{PAGE_SIZE, TOKEN_SPAN};
+use tessera_abi::layout::PAGE_SIZE;
 use tessera_abi::token::{Record, Table};
 use tessera_guards::Guard;
 use tessera_hal::SpinLock;
@@ -60,14 +60,15 @@ pub fn extend(table: Table, index: u32) -> Option<TokenPage> {
 pub fn extend_for(table: Table, index: u32, writer: Option<usize>) -> Option<TokenPage> {
     let mut store = STORES[table as usize].lock();
     let wanted = index as usize * table.record_size() / PAGE_SIZE;
-    if wanted >= TOKEN_SPAN as usize / PAGE_SIZE {
+    if wanted >= table.span() as usize / PAGE_SIZE {
         return None;
     }
     if index >= store.records {
         // An attempt that ran out of memory may have been for another writer.
         let first = (store.records as usize * table.record_size()).div_ceil(PAGE_SIZE);
         if store.pages.get(first).is_some_and(|page| page.writer != writer) {
-            let offsets = table.offset() + (first * PAGE_SIZE) as u64..table.offset() + TOKEN_SPAN;
+            let offsets =
+                table.offset() + (first * PAGE_SIZE) as u64..table.offset() + table.span();
             domain::all().for_each(|domain| domain.unmap(offsets.clone()));
             store.pages[first..].iter_mut().for_each(|page| page.writer = writer);
         }
@@ -108,7 +109,7 @@ pub fn update_holder(domain: &Domain) -> Option<()> {
         } else if !entitled && store.holders & bit != 0 && Guard::TokenRevocation.is_on() {
             store.holders &= !bit;
             count.store(0, Release);
-            domain.unmap(table.offset()..table.offset() + TOKEN_SPAN);
+            domain.unmap(table.offset()..table.offset() + table.span());
         }
     }
     Some(())

@@ -9,9 +9,9 @@
 use core::ops::{ControlFlow, Range};
 
 use tessera_abi::Frame;
-use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS, PAGE_SIZE, USER_END};
+use tessera_abi::layout::{CHUNK_SIZE, MAX_DOMAINS, PAGE_SIZE, SLOTS_BASE, USER_END};
 
-use crate::physical::{CORE_AREA, pool_address, pool_frame};
+use crate::physical::{pool_address, pool_frame};
 use crate::pool::Page;
 use crate::{Pte, SpinLock, arch};
 
@@ -70,12 +70,16 @@ unsafe fn child<'a>(entry: Pte) -> &'a mut Table {
     unsafe { &mut *(pool_address(entry.frame()) as *mut Table) }
 }
 
-/// Sets a 2 MiB entry in the core's own area without the lock on [`KERNEL`], whose holder may be
+/// The 2 MiB entries of the first three gigabytes of the slots, which hold the pool and the core's area.
+pub(crate) static mut CORE_BLOCKS: [Table; 3] = [const { Table([Pte::EMPTY; _]) }; _];
+
+/// Sets one of those without the lock on [`KERNEL`], whose holder may be
 /// the one who needs more memory. Each such entry has one writer at a time.
 pub(crate) fn set_core_block(address: u64, block: Pte) {
-    debug_assert!(address >= CORE_AREA);
-    // SAFETY: boot code has put this table in place, and no walk goes through these entries.
-    unsafe { &mut *(&raw mut arch::CORE_BLOCKS).cast::<Pte>().add(index(address, 1)) }.set(block);
+    let index = (address - SLOTS_BASE) as usize / CHUNK_SIZE;
+    assert!(index < 3 * ENTRIES);
+    // SAFETY: boot code has put these tables in place, and no walk goes through these entries.
+    unsafe { &mut *(&raw mut CORE_BLOCKS).cast::<Pte>().add(index) }.set(block);
     arch::publish_entries();
 }
 

@@ -33,16 +33,16 @@ const DEVICES: Range<u64> = CORE_AREA + INFO_OFFSET + 2 * PAGE..TEMPORARY;
 /// Where each chunk is mapped, in chunks from `ORIGIN`; 0 if it is not.
 static CHUNK_PLACE: [AtomicU16; MAX_CHUNKS] = [const { AtomicU16::new(0) }; _];
 const ORIGIN: u64 = WINDOW.start - CHUNK;
-/// The chunk behind each 2 MiB of the core's area.
-static CORE_CHUNK: [AtomicU16; 256] = [const { AtomicU16::new(0) }; _];
+/// The chunk behind each 2 MiB of the slots, if the core's image or pool is there.
+static CORE_CHUNK: [AtomicU16; 2048] = [const { AtomicU16::new(0) }; _];
 
 static WINDOW_USED: SpinLock<[u64; WINDOW_CHUNKS / 64]> = SpinLock::new([0; _]);
 
 /// Notes that `chunk` is mapped at `address`.
 pub(crate) fn record(chunk: Chunk, address: u64) {
     CHUNK_PLACE[chunk.0].store(((address - ORIGIN) / CHUNK) as u16, Release);
-    if address >= CORE_AREA {
-        CORE_CHUNK[((address - CORE_AREA) / CHUNK) as usize].store(chunk.0 as u16, Relaxed);
+    if address >= SLOTS_BASE {
+        CORE_CHUNK[((address - SLOTS_BASE) / CHUNK) as usize].store(chunk.0 as u16, Relaxed);
     }
 }
 
@@ -73,7 +73,7 @@ pub(crate) fn pool_frame(address: u64) -> Frame {
     if IS_SECURE {
         return fixed::frame(address);
     }
-    let chunk = CORE_CHUNK[(address / CHUNK) as usize % 256].load(Relaxed);
+    let chunk = CORE_CHUNK[(address / CHUNK) as usize % CORE_CHUNK.len()].load(Relaxed);
     Frame::containing(u64::from(chunk) * CHUNK + address % CHUNK)
 }
 

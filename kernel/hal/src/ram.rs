@@ -3,11 +3,11 @@
 use core::ops::Range;
 
 use tessera_abi::Frame;
-use tessera_abi::bundle::Header;
+use tessera_abi::bundle::{Domain, Header};
 use tessera_abi::layout::{CHUNK_SIZE, FRAMES_PER_CHUNK, PAGE_SIZE};
 use zerocopy::FromBytes;
 
-use crate::{SpinLock, physical};
+use crate::{SpinLock, physical, pool};
 
 /// RAM above 64 GiB is not used. The secure world has no chunks.
 pub const MAX_CHUNKS: usize = if crate::IS_SECURE { 64 } else { 1 << 15 };
@@ -59,21 +59,31 @@ pub(crate) struct Image {
     root: Range<u64>,
 }
 
+unsafe extern "C" {
+    static __bundle: [u8; size_of::<Header>()];
+}
+
+fn header() -> Header {
+    // SAFETY: boot code maps the bundle, and nothing writes it.
+    Header::read_from_bytes(unsafe { &__bundle }).expect("the size is the header's")
+}
+
+/// Those of the bundle's header, which a panic needs before anything is set up.
+pub fn boot_flags() -> u64 {
+    header().flags
+}
+
 impl Image {
     /// Reads the bundle's header. `base` is the physical address of the start of the core's area.
     pub fn locate(base: u64) -> Self {
-        unsafe extern "C" {
-            static __bundle: [u8; size_of::<Header>()];
-        }
-        // SAFETY: boot code maps the bundle, and nothing writes it.
-        let header =
-            Header::read_from_bytes(unsafe { &__bundle }).expect("the size is the header's");
-        let start = &raw const __bundle as u64;
-        // SAFETY: as above, for the length that the header gives.
+        let (header, start) = (header(), &raw const __bundle as u64);
+        // SAFETY: boot code maps as much as the header says, and nothing writes it.
         let bundle =
             unsafe { core::slice::from_raw_parts(start as *const u8, header.len as usize) };
         let root = base + (start - physical::CORE_AREA) + header.root.offset;
         physical::record_image(base, start + header.len);
+        let domains = header.domains.of::<Domain>(bundle).unwrap_or_default();
+        pool::set_up(domains.iter().map(|domain| domain.slot).max().unwrap_or(0));
         Self {
             bundle,
             header,

@@ -1,10 +1,10 @@
 //! Free pages, kept chunk by chunk so that a chunk which empties can be given back.
 //!
-//! Chunks have *places* from 0 to 255, and a page's number is its place times 512 plus its index.
+//! Chunks have *places* from 0 to 1279, and a page's number is its place times 512 plus its index.
 
 use tessera_abi::layout::FRAMES_PER_CHUNK;
 
-const PLACES: usize = 256;
+pub const PLACES: usize = 1280;
 const PAGES: u32 = FRAMES_PER_CHUNK as u32;
 
 /// A set of places.
@@ -12,15 +12,7 @@ const PAGES: u32 = FRAMES_PER_CHUNK as u32;
 pub struct Places([u64; PLACES / 64]);
 
 impl Places {
-    /// Those from `first` on.
-    pub const fn from(mut first: usize) -> Self {
-        let mut places = Self([0; _]);
-        while first < PLACES {
-            places.insert(first);
-            first += 1;
-        }
-        places
-    }
+    pub const NONE: Self = Self([0; _]);
 
     pub const fn insert(&mut self, place: usize) {
         self.0[place / 64] |= 1 << (place % 64);
@@ -147,9 +139,10 @@ impl Shelves {
     /// Removes the highest chunk that has no page in use, if that leaves `kept` pages free.
     pub fn remove_empty(&mut self, kept: usize) -> Option<usize> {
         self.free.checked_sub(kept + FRAMES_PER_CHUNK)?;
-        let (place, shelf) = self.shelves.iter().enumerate().rfind(|&(place, shelf)| {
-            shelf.used == 0 && self.open[shelf.kind as usize].contains(place)
-        })?;
+        let open = Places(core::array::from_fn(|word| self.open[0].0[word] | self.open[1].0[word]));
+        let places = open.first()?..64 * (open.0.iter().rposition(|&word| word != 0)? + 1);
+        let place = places.rev().find(|&it| open.contains(it) && self.shelves[it].used == 0)?;
+        let shelf = self.shelves[place];
         self.open[shelf.kind as usize].remove(place);
         self.free -= FRAMES_PER_CHUNK;
         Some(place)
@@ -202,7 +195,8 @@ mod tests {
 
     #[test]
     fn a_run_skips_shorter_gaps() {
-        let mut places = Places::from(62);
+        let mut places = Places::NONE;
+        (62..256).for_each(|place| places.insert(place));
         places.remove(65);
         assert_eq!(
             [3, 4, 190, 191].map(|len| places.find_run(len)),

@@ -164,7 +164,12 @@ impl Container {
         if dmar::is_unit(device) {
             return self.word.use_fault_message(device, messages).map(|bit| (bit, 1));
         }
-        self.word.use_line(unit, device, control.as_mut()).map(|bit| (bit, 0))
+        self.word.use_line(unit, device.line, control.as_mut()).map(|bit| (bit, 0))
+    }
+
+    pub fn connect_line(&mut self, unit: Unit, nth: u32) -> Result<u32> {
+        let line = self.device(unit)?.lines.get(nth as usize).copied().flatten();
+        self.word.use_line(unit.0 as usize, line, None)
     }
 
     /// Keeps it from all but the first `count` entries of a function's MSI-X table.

@@ -43,12 +43,16 @@ pub struct Device {
     /// Its regions are I/O ports.
     pub has_ports: bool,
     pub line: Option<Line>,
+    /// All of a node's, as `Hardware::connect_line` numbers them.
+    pub lines: Vec<Option<Line>>,
     pub dma: DmaView,
     /// `None` if it can reach all of RAM.
     pub iommu: Option<Path>,
     pub function: Option<Function>,
     /// Those of its node in the device tree: each a name, a NUL byte and a value.
     pub properties: Vec<Vec<u8>>,
+    /// Likewise of the nodes below, as `Hardware::child_property` gives them.
+    pub children: Vec<Vec<u8>>,
 }
 
 impl Device {
@@ -63,6 +67,8 @@ impl Device {
             claim,
             has_ports: false,
             line: None,
+            lines: Vec::new(),
+            children: Vec::new(),
             dma,
             iommu: None,
             function: None,
@@ -72,9 +78,11 @@ impl Device {
 
     /// As `Hardware::property`.
     pub fn property(&self, nth: u32, into: &mut [u8]) -> Result<usize> {
-        let property = self.properties.get(nth as usize).ok_or(Errno::ENOENT)?;
-        into.get_mut(..property.len()).ok_or(Errno::E2BIG)?.copy_from_slice(property);
-        Ok(property.len())
+        copy_out(self.properties.get(nth as usize), into)
+    }
+
+    pub fn child_property(&self, nth: u32, into: &mut [u8]) -> Result<usize> {
+        copy_out(self.children.get(nth as usize), into)
     }
 
     /// The physical addresses of its registers.
@@ -82,6 +90,12 @@ impl Device {
         let regions = self.claim.regions.iter().filter(|it| it.len != 0 && !self.has_ports);
         regions.map(|region| region.physical..region.physical + region.len)
     }
+}
+
+fn copy_out(property: Option<&Vec<u8>>, into: &mut [u8]) -> Result<usize> {
+    let property = property.ok_or(Errno::ENOENT)?;
+    into.get_mut(..property.len()).ok_or(Errno::E2BIG)?.copy_from_slice(property);
+    Ok(property.len())
 }
 
 pub struct Policy(pub Vec<DeviceRule>);

@@ -112,10 +112,10 @@ impl Word {
     pub fn use_line(
         &mut self,
         unit: usize,
-        device: &Device,
+        line: Option<Line>,
         control: Option<&mut Control>,
     ) -> Result<u32> {
-        let line = device.line.ok_or(Errno::ENXIO)?;
+        let line = line.ok_or(Errno::ENXIO)?;
         let known = self.wires.iter().position(|wire| wire.line == line);
         let bit = known.map_or(self.taken, |index| self.wires[index].bit);
         if known.is_none_or(|index| self.wires[index].users.is_empty()) {

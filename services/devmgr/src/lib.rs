@@ -179,6 +179,14 @@ impl Hardware for Devmgr {
         self.with_caller(|container| container.device(unit)?.property(nth, into))
     }
 
+    fn connect_line(&self, unit: Unit, nth: u32) -> Result<u32> {
+        self.with_caller(|container| container.connect_line(unit, nth))
+    }
+
+    fn child_property(&self, unit: Unit, nth: u32, into: &mut [u8]) -> Result<usize> {
+        self.with_caller(|container| container.device(unit)?.child_property(nth, into))
+    }
+
     fn claim_share(&self, unit: Unit, into: &mut Claim) -> Result<()> {
         self.with_twin(|twin, container| twin.claim(unit, container)).map(|claim| *into = claim)
     }

@@ -86,6 +86,34 @@ fn a_devices_properties_come_one_by_one() {
 }
 
 #[test]
+fn a_bridge_comes_with_its_window_its_pins_and_its_children() {
+    let pins = Vec::from_iter((1..=4).flat_map(|pin| [0, 0, 0, pin, 1, 0, 142 + pin, 4]));
+    let mut bridge = node(
+        "pcie@fd500000",
+        "bridge",
+        &[
+            ("reg", &[0, 0xfd50_0000, 0x9310]),
+            ("#address-cells", &[3]),
+            ("#size-cells", &[2]),
+            ("interrupts", &[0, 147, 4, 0, 148, 4]),
+            ("interrupt-map", &pins),
+            ("ranges", &[2 << 24, 0, 0xf800_0000, 6, 0, 0, 0x400_0000]),
+            ("dma-ranges", &[2 << 24, 4, 0, 0, 0, 2, 0]),
+        ],
+    );
+    bridge.add_property(DeviceTreeProperty::new_unchecked("device_type", "pci"));
+    bridge.add_child(node("port@0", "port", &[]));
+    let mut tree = DeviceTree::new();
+    tree.root.add_child(bridge);
+    let policy = Policy(vec![named(3, "bridge", ANYWHERE)]);
+    let found = tree::survey(&tree.to_dtb(), &policy).unwrap().0.remove(0);
+    assert!(found.registers().eq([0xfd50_0000..0xfd50_9310, 0x6_0000_0000..0x6_0080_0000]));
+    assert!(found.lines.iter().map(|it| it.unwrap().number).eq([179, 180, 175, 176, 177, 178]));
+    assert_eq!(found.dma, DmaView { offset: 0, limit: 0xf800_0000, coherent: false });
+    assert_eq!(found.children, [&b"/\0port@0\0"[..], b"compatible\0port\0", b"..\0"]);
+}
+
+#[test]
 fn a_place_comes_before_a_product_and_that_before_a_class() {
     let by_class = |domain, class, class_mask, place| DeviceRule {
         class,

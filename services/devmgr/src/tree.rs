@@ -16,6 +16,8 @@ const PCI_HOST: &[u8] = b"pci-host-ecam-generic";
 /// The cells of an interrupt, as a GIC has them.
 const INTERRUPT_CELLS: usize = 3;
 const MAX_DEPTH: usize = 4;
+/// How much of its window goes with a host bridge that a container drives. An area has little room for registers.
+const BRIDGE_WINDOW: u64 = 8 << 20;
 
 pub type Cells<'a> = &'a [[u8; 4]];
 
@@ -50,6 +52,22 @@ fn rows<'a, const N: usize>(
 fn line(cells: Cells) -> Option<Line> {
     let [kind, index, flags] = cells.first_chunk()?.map(u32::from_be_bytes);
     (kind == 0).then_some(Line { number: index.checked_add(32)?, edge: flags & 3 != 0 })
+}
+
+fn properties(node: FdtNode) -> impl Iterator<Item = Vec<u8>> {
+    node.properties().map(|property| {
+        let value: &[u8] = property.value_as().unwrap_or_default();
+        [property.name().as_bytes(), &[0], value].concat()
+    })
+}
+
+fn describe_children(node: FdtNode, depth: usize, into: &mut Vec<Vec<u8>>) {
+    for child in node.children().filter(|_| depth < MAX_DEPTH) {
+        into.push([b"/\0", child.name().as_bytes(), &[0]].concat());
+        into.extend(properties(child));
+        describe_children(child, depth + 1, into);
+        into.push(b"..\0".to_vec());
+    }
 }
 
 /// A node that has children with addresses.
@@ -91,6 +109,18 @@ impl<'a> Bus<'a> {
             Some(start..start.checked_add(number(len))?)
         };
         rows(cells(child, "reg"), [self.address_cells, self.size_cells]).map(region).collect()
+    }
+
+    /// A PCI host's first window of 32-bit memory.
+    fn window(&self) -> Option<Window> {
+        const SPACE: u64 = 3 << 24;
+        const MEMORY_32: u64 = 2 << 24;
+        let is_memory = |row: &[Cells; 3]| {
+            row[0].first().is_some_and(|&high| number(&[high]) & SPACE == MEMORY_32)
+        };
+        let [on_bus, above, len] = self.ranges("ranges").find(is_memory)?.map(number);
+        let offset = self.parent?.physical(above)?.wrapping_sub(on_bus);
+        Some(Window { free: on_bus..on_bus.checked_add(len)?.min(1 << 32), offset })
     }
 
     fn dma(&self) -> DmaView {
@@ -140,8 +170,8 @@ impl<'a> Survey<'a> {
                         self.visit(&Bus::new(node, Some(bus)), depth + 1);
                         Some(())
                     }
-                    PCI_HOST if is_enabled() => self.add_host(&Bus::new(node, Some(bus))),
                     _ if self.policy.mentions(name) && is_enabled() => self.add(bus, node, name),
+                    PCI_HOST if is_enabled() => self.add_host(&Bus::new(node, Some(bus))),
                     _ => None,
                 };
                 if taken.is_some() {
@@ -157,17 +187,33 @@ impl<'a> Survey<'a> {
     }
 
     fn add(&mut self, bus: &Bus, node: FdtNode, name: &[u8]) -> Option<()> {
-        let regions = bus.regions(node)?;
+        let (mut regions, own) = (bus.regions(node)?, Bus::new(node, Some(bus)));
         let rule = self.policy.for_name(name, regions.first()?.start)?;
-        let mut device = Device::named(rule, &regions, bus.dma());
+        let mut dma = bus.dma();
+        let mut all_lines: Vec<_> =
+            cells(node, "interrupts").chunks(INTERRUPT_CELLS).map(line).collect();
+        if bytes(node, "device_type") == Some(b"pci\0") {
+            let Window { free, offset } = own.window()?;
+            let start = free.start.wrapping_add(offset);
+            regions.push(
+                start..start.checked_add(BRIDGE_WINDOW.min(free.end.checked_sub(free.start)?))?,
+            );
+            // Its driver shows RAM to the bus at the physical addresses, where the window must not hide it.
+            dma.limit = dma.limit.min(own.dma().limit);
+            if offset != 0 {
+                dma.limit = dma.limit.min(free.start);
+            }
+            all_lines.extend(self.line_map(node).entries.iter().take(4).map(|it| Some(it.1)));
+        }
+        let mut device = Device::named(rule, &regions, dma);
         device.dma.coherent |= bytes(node, "dma-coherent").is_some();
         // A device gets its first line, but an SMMU that of its queue of faults.
         let mut lines = bytes(node, "interrupt-names").unwrap_or_default().split(|&it| it == 0);
         let nth = lines.position(|it| it == b"eventq").unwrap_or(0);
-        let interrupt = cells(node, "interrupts").chunks(INTERRUPT_CELLS).nth(nth);
         // Another parent would be a controller that some driver runs.
-        device.line =
-            interrupt.and_then(line).filter(|_| bytes(node, "interrupt-parent").is_none());
+        if bytes(node, "interrupt-parent").is_none() {
+            (device.line, device.lines) = (all_lines.get(nth).copied().flatten(), all_lines);
+        }
         // A fixed clock takes no argument, so `clocks` is then as long as `clock-names`.
         let names = bytes(node, "clock-names").unwrap_or_default().iter().filter(|&&it| it == 0);
         let clocks = cells(node, "clocks");
@@ -176,18 +222,27 @@ impl<'a> Survey<'a> {
         {
             device.claim.clock_hz = number(cells(clock, "clock-frequency")) as u32;
         }
-        for property in node.properties() {
-            let value: &[u8] = property.value_as().unwrap_or_default();
-            device.properties.push([property.name().as_bytes(), &[0], value].concat());
-        }
+        device.properties.extend(properties(node));
+        describe_children(node, 0, &mut device.children);
         self.devices.push(device);
         Some(())
     }
 
-    /// By the binding for generic PCI hosts, and section 2.4.3.
+    /// A PCI host's `interrupt-map` (2.4.3).
+    fn line_map(&self, node: FdtNode) -> LineMap {
+        let map = cells(node, "interrupt-map");
+        let controller = map.get(4).and_then(|handle| self.referent(handle));
+        let skipped = 1 + controller.map_or(0, |it| count(it, "#address-cells", 0));
+        let key = |cells: Cells| Some(number(cells.get(..1)?) << 32 | number(cells.get(3..4)?));
+        let entry = |[child, _, interrupt]: [Cells; 3]| key(child).zip(line(interrupt));
+        LineMap {
+            mask: key(cells(node, "interrupt-map-mask")).unwrap_or(u64::MAX),
+            entries: rows(map, [4, skipped, INTERRUPT_CELLS]).filter_map(entry).collect(),
+        }
+    }
+
+    /// By the binding for generic PCI hosts.
     fn add_host(&mut self, host: &Bus) -> Option<()> {
-        const SPACE: u64 = 3 << 24;
-        const MEMORY_32: u64 = 2 << 24;
         let (node, parent) = (host.node, host.parent?);
         let config = parent.regions(node)?.into_iter().next()?;
         let [first, last] = cells(node, "bus-range")
@@ -197,27 +252,11 @@ impl<'a> Survey<'a> {
             ..last.min(255).min(
                 first.saturating_add((((config.end - config.start) >> 20) as u32).checked_sub(1)?),
             ) + 1;
-        let is_memory = |row: &[Cells; 3]| {
-            row[0].first().is_some_and(|&high| number(&[high]) & SPACE == MEMORY_32)
-        };
-        let [on_bus, above, len] = host.ranges("ranges").find(is_memory)?.map(number);
-        let offset = parent.physical(above)?.wrapping_sub(on_bus);
-        let window = Window { free: on_bus..on_bus.checked_add(len)?.min(1 << 32), offset };
-
-        let map = cells(node, "interrupt-map");
-        let controller = map.get(4).and_then(|handle| self.referent(handle));
-        let skipped = 1 + controller.map_or(0, |it| count(it, "#address-cells", 0));
-        let key = |cells: Cells| Some(number(cells.get(..1)?) << 32 | number(cells.get(3..4)?));
-        let entry = |[child, _, interrupt]: [Cells; 3]| key(child).zip(line(interrupt));
-        let lines = LineMap {
-            mask: key(cells(node, "interrupt-map-mask")).unwrap_or(u64::MAX),
-            entries: rows(map, [4, skipped, INTERRUPT_CELLS]).filter_map(entry).collect(),
-        };
         self.hosts.push(Host {
             config: config.start,
             buses,
-            window: Some(window),
-            lines,
+            window: Some(host.window()?),
+            lines: self.line_map(node),
             dma: host.dma(),
             covers: Vec::new(),
         });

@@ -39,6 +39,7 @@ mod tests;
 mod tracking;
 mod transfer;
 mod usage;
+mod users;
 
 use alloc::vec::Vec;
 use core::ops::Range;

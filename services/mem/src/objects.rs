@@ -12,6 +12,7 @@ use crate::blocks::{Block, Hold};
 use crate::frames::FramePool;
 use crate::index::PageIndex;
 use crate::regions::Region;
+use crate::users::Users;
 use crate::{PAGE, SHARED_CACHE, reserve_heap};
 
 pub const ALL_PAGES: Range<u64> = 0..u64::MAX;
@@ -23,8 +24,7 @@ pub struct Object {
     pub index: PageIndex,
     /// Changes whenever pages leave, and is never that of an earlier object.
     pub generation: u64,
-    /// How many bytes each space maps, which splitting and merging regions does not change.
-    pub users: Vec<(SpaceId, u64)>,
+    pub users: Users,
     /// New shared mappings cannot write to it.
     pub sealed: bool,
     /// Its file is on a disk.
@@ -97,7 +97,8 @@ impl Objects {
         }
         reserve_heap(size_of::<Object>())?;
         let id = self.unused.pop().ok_or(Errno::ENOMEM)?;
-        let (index, generation, users) = (PageIndex::default(), self.new_generation(), Vec::new());
+        let (index, generation, users) =
+            (PageIndex::default(), self.new_generation(), Users::default());
         self.table[slot(id)] = Some(Box::new(Object {
             key,
             size,
@@ -156,16 +157,14 @@ impl Objects {
     /// Makes room for a space that is new to the object behind `region`.
     pub fn reserve_use(&mut self, region: &Region) -> Result<()> {
         let Some(id) = region.object else { return Ok(()) };
-        self.get(id)?.users.try_reserve(1).map_err(|_| Errno::ENOMEM)
+        self.get(id)?.users.reserve()
     }
 
     /// Notes that `space` maps `region`.
     pub fn add_use(&mut self, space: SpaceId, region: &Region) {
         let Some(Ok(object)) = region.object.map(|id| self.get(id)) else { return };
-        match object.users.iter_mut().rfind(|(user, _)| *user == space) {
-            _ if object.block.hold == Hold::ForEver => {}
-            Some((_, bytes)) => *bytes += region.len(),
-            None => object.users.push((space, region.len())),
+        if object.block.hold != Hold::ForEver {
+            object.users.add(space, region.len());
         }
     }
 
@@ -173,10 +172,7 @@ impl Objects {
     pub fn end_use(&mut self, space: SpaceId, region: &Region, pool: &mut FramePool) {
         let Some(id) = region.object else { return };
         let Ok(Object { users, .. }) = self.get(id) else { return };
-        let Some(at) = users.iter().rposition(|(user, _)| *user == space) else { return };
-        users[at].1 -= region.len();
-        if users[at].1 == 0 {
-            users.swap_remove(at);
+        if users.subtract(space, region.len()) {
             self.let_go_if_unmapped(id, pool);
         }
     }

@@ -227,6 +227,7 @@ impl Table {
             tid,
             serial: self.last_serial,
             process: pid,
+            place: process.threads.len(),
             persona,
             traits,
             pending: Pending::default(),

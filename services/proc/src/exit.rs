@@ -55,7 +55,11 @@ impl Table {
         self.processes[pid].dump.take_if(|dump| dump.writer == caller);
         let mut thread = self.threads.remove(caller)?;
         thread.close_account();
-        self.processes[pid].threads.retain(|&id| id != caller);
+        let siblings = &mut self.processes[pid].threads;
+        siblings.swap_remove(thread.place);
+        if let Some(&moved) = siblings.get(thread.place) {
+            self.threads[moved].place = thread.place;
+        }
         self.tell_watchers(thread.tid);
         let process = &mut self.processes[pid];
         usage::add(&mut process.past_usage, usage::of_thread(caller));

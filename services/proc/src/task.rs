@@ -50,6 +50,8 @@ pub struct Thread {
     pub tid: Pid,
     pub serial: u64,
     pub process: Pid,
+    /// Its index among that process's threads.
+    pub place: usize,
     pub persona: &'static Persona,
     pub traits: Traits,
     pub pending: Pending,

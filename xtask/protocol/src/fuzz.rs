@@ -14,6 +14,8 @@ fn a_request_is_refused_or_means_the_same_when_it_is_sent_on() {
         data: Some("vda"),
         root: Some("vdb"),
         programs: b"/a\0b\0\xff",
+        daemons: b"",
+        addresses: b"",
         arguments: b"sh\0-c\0",
         environment: b"A=b\0",
     };

@@ -6,10 +6,10 @@ use core::slice;
 
 use tessera_drivers::io::{Claimed, devmgr};
 use tessera_interfaces::Result;
-use tessera_interfaces::hardware::{Claim, Unit};
+use tessera_interfaces::hardware::{BoardFirmware, Claim, Unit};
 use tessera_runtime::abi::layout::{CHUNK_SIZE, IC2_BASE};
 use tessera_runtime::native::{self, interrupts};
-use tessera_runtime::{Errno, Instant, config, info, log, time};
+use tessera_runtime::{Errno, Instant, Peer, config, info, log, time};
 
 use crate::exports::{EXPORTS, Offer};
 use crate::{characters, request, twin};
@@ -54,6 +54,9 @@ const CALLS: &[*const ()] = &[
     twin::hold as _,
     twin::abandon as _,
     twin::needs_reset as _,
+    connect_line as _,
+    child_property as _,
+    load_usb_firmware as _,
 ];
 
 /// Makes the calling thread Linux's CPU. There is at least one device.
@@ -142,6 +145,21 @@ unsafe extern "C" fn property(unit: u32, nth: u32, into: *mut u8, size: usize) -
     // SAFETY: Linux passes its own memory, and waits.
     let into = unsafe { slice::from_raw_parts_mut(into, size) };
     long(devmgr().property(Unit(unit), nth, into).map(|len| len as u32))
+}
+
+extern "C" fn connect_line(unit: u32, nth: u32) -> i64 {
+    long(devmgr().connect_line(Unit(unit), nth).and_then(|bit| unless_last(bit + 1).map(|()| bit)))
+}
+
+unsafe extern "C" fn child_property(unit: u32, nth: u32, into: *mut u8, size: usize) -> i64 {
+    // SAFETY: Linux passes its own memory, and waits.
+    let into = unsafe { slice::from_raw_parts_mut(into, size) };
+    long(devmgr().child_property(Unit(unit), nth, into).map(|len| len as u32))
+}
+
+extern "C" fn load_usb_firmware() -> i64 {
+    static FIRMWARE: Peer<dyn BoardFirmware> = Peer::new();
+    status(FIRMWARE.load_usb_firmware())
 }
 
 extern "C" fn release(chunk: u32) -> i64 {

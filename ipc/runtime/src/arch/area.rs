@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use tessera_abi::ThreadId;
 use tessera_abi::info::Info;
 use tessera_abi::layout::{
-    AREA_SIZE, HEAP_OFFSET, INFO_OFFSET, STACK_HEADER, STACK_PULSE, STACK_SPAN,
+    AREA_SIZE, HEAP_OFFSET, INFO_OFFSET, REGISTERS_OFFSET, STACK_HEADER, STACK_PULSE, STACK_SPAN,
 };
 
 /// The function that enters the core.
@@ -60,10 +60,13 @@ pub fn stack_number() -> usize {
     (super::stack_pointer() / STACK_SPAN) as usize
 }
 
-/// The stacks of the core's threads lie below the heap.
+/// In a service, the stacks of the core's threads lie on either side of the heap.
 #[inline(always)]
 pub fn is_user_thread() -> bool {
-    super::stack_pointer() % AREA_SIZE >= HEAP_OFFSET
+    let offset = super::stack_pointer() % AREA_SIZE;
+    has_channels()
+        && offset >= HEAP_OFFSET
+        && offset < REGISTERS_OFFSET - info().beyond_heap.load(Relaxed)
 }
 
 /// False in the core's image, which then links none of their code.

@@ -148,7 +148,7 @@ pub fn lock(cpu: usize) -> Locked {
 
 impl Locked {
     pub fn reserve(&mut self) {
-        self.queue.ready.reserve(crate::thread::ROOM);
+        self.queue.ready.reserve(crate::thread::room());
     }
 
     #[inline]

@@ -155,6 +155,8 @@ impl Walk<'_> {
             claim: Claim { vendor, product, class, location, regions, ..Claim::new_zeroed() },
             has_ports: false,
             line: self.line(&function),
+            lines: Vec::new(),
+            children: Vec::new(),
             dma: self.host.dma,
             iommu: iommu::locate(&self.host.covers, &self.path, location),
             function: Some(function),

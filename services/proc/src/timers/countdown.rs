@@ -64,9 +64,12 @@ impl Table {
             _ if absolute => Some(0),
             _ => self.read_clock(clock),
         };
-        let countdown = self.countdown(owner);
-        (countdown.clock, countdown.interval) = (clock, new.interval);
-        self.arm(owner, start.map(|start| start.saturating_add(new.value)));
+        self.arm_anew(
+            owner,
+            clock,
+            new.interval,
+            start.map(|start| start.saturating_add(new.value)),
+        );
         old
     }
 }

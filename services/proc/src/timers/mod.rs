@@ -59,6 +59,13 @@ pub struct Deadlines {
 }
 
 impl Deadlines {
+    fn requeue(&mut self, owner: Owner, old: Option<Instant>, new: Option<Instant>) {
+        if let Some(old) = old {
+            self.queue.remove(&(old, owner));
+        }
+        self.queue.extend(new.map(|check| (check, owner)));
+    }
+
     fn earliest(&self) -> Instant {
         self.queue.first().map_or(Instant::NEVER, |first| first.0)
     }
@@ -78,18 +85,22 @@ impl Table {
 
     /// Says when, if ever, the timer thread is to look at a timer.
     fn schedule(&mut self, owner: Owner, check: Option<Instant>) {
-        if let Some(old) = core::mem::replace(&mut self.countdown(owner).check, check) {
-            self.deadlines.queue.remove(&(old, owner));
-        }
-        self.deadlines.queue.extend(check.map(|check| (check, owner)));
+        let old = core::mem::replace(&mut self.countdown(owner).check, check);
+        self.deadlines.requeue(owner, old, check);
     }
 
     /// Runs a timer until `expiry` on its clock, or turns it off.
     fn arm(&mut self, owner: Owner, expiry: Option<u64>) {
-        let clock = self.countdown(owner).clock;
+        let Countdown { clock, interval, .. } = *self.countdown(owner);
+        self.arm_anew(owner, clock, interval, expiry);
+    }
+
+    #[inline]
+    fn arm_anew(&mut self, owner: Owner, clock: Clock, interval: u64, expiry: Option<u64>) {
         let check = expiry.and_then(|expiry| self.soonest(clock, expiry));
-        self.countdown(owner).expiry = check.and(expiry);
-        self.schedule(owner, check);
+        let new = Countdown { clock, expiry: check.and(expiry), interval, check };
+        let old = core::mem::replace(self.countdown(owner), new);
+        self.deadlines.requeue(owner, old.check, check);
     }
 
     /// Starts the next period of a timer that has fired. Returns how many it has missed.

@@ -116,3 +116,7 @@ pub fn leak_page<T: FromZeros>() -> Option<(&'static mut T, Frame)> {
 pub fn try_box<T>() -> Option<Box<MaybeUninit<T>>> {
     Some(Box::new_uninit())
 }
+
+pub fn kernel_stacks() -> usize {
+    tessera_abi::layout::MAX_STACKS
+}

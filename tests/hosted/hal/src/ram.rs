@@ -95,3 +95,7 @@ pub mod physical {
         }
     }
 }
+
+pub fn boot_flags() -> u64 {
+    tessera_abi::bundle::FLAG_HOSTED
+}

@@ -18,17 +18,36 @@
 /* How often a busy Linux enables interrupts between two looks at the word. */
 #define POLL_PERIOD 512
 #define SPIN_COST 32
-/* A source is a unit's line, or this plus a bit that stands for a message. */
-#define FIRST_MESSAGE TESSERA_MAX_UNITS
+/* A source is a unit's first line, then a further line, and from here on a bit that stands for a message. */
+#define FIRST_MESSAGE (2 * TESSERA_MAX_UNITS)
 
 unsigned long tessera_irqs_enabled;
 static long until_poll;
 /* Bits: collected but not yet handled, unmasked messages, and those that are asked for. */
 static u64 pending, messages, wanted;
-/* Units, by the state of their lines. */
+/* Lines, by their state. */
 static unsigned long connected, started, masked;
-static u8 line_bit[TESSERA_MAX_UNITS];
+static u8 line_bit[FIRST_MESSAGE];
+static struct {
+	u8 unit, nth;
+} further[TESSERA_MAX_UNITS];
+static unsigned int further_count;
 static struct irq_domain *domain;
+
+unsigned int __init tessera_line_source(unsigned int unit, unsigned int nth)
+{
+	if (nth == 0)
+		return unit;
+	if (further_count == ARRAY_SIZE(further))
+		panic("the devices have too many interrupts");
+	further[further_count] = (typeof(*further)){ unit, nth };
+	return TESSERA_MAX_UNITS + further_count++;
+}
+
+static bool is_of_function(unsigned int line)
+{
+	return line < TESSERA_MAX_UNITS && tessera_is_pci(line);
+}
 
 /*
  * A PCI line that has no driver any more is still asked for, or it would stay masked for the other
@@ -37,12 +56,12 @@ static struct irq_domain *domain;
 static void update_wanted(void)
 {
 	u64 open = 0, closed = 0;
-	unsigned int unit;
+	unsigned int line;
 
-	for_each_set_bit(unit, &connected, TESSERA_MAX_UNITS) {
-		if (test_bit(unit, &started) ? test_bit(unit, &masked) : !tessera_is_pci(unit))
-			closed |= BIT(line_bit[unit]);
-		open |= BIT(line_bit[unit]);
+	for_each_set_bit(line, &connected, FIRST_MESSAGE) {
+		if (test_bit(line, &started) ? test_bit(line, &masked) : !is_of_function(line))
+			closed |= BIT(line_bit[line]);
+		open |= BIT(line_bit[line]);
 	}
 	wanted = messages | (open & ~closed);
 	if (pending & wanted)
@@ -70,21 +89,24 @@ static void unmask(struct irq_data *data)
 
 static int connect_line(struct irq_data *data)
 {
-	unsigned int unit = data->hwirq;
-	long bit = host_connect(unit, 0);
+	unsigned int line = data->hwirq, index = line - TESSERA_MAX_UNITS;
+	long bit = line < TESSERA_MAX_UNITS ? host_connect(line, 0) :
+					      host_connect_line(further[index].unit, further[index].nth);
 
 	if (bit < 0)
 		return bit;
-	line_bit[unit] = bit;
-	__set_bit(unit, &connected);
-	__set_bit(unit, &started);
-	tessera_pci_line_in_use(unit, true);
+	line_bit[line] = bit;
+	__set_bit(line, &connected);
+	__set_bit(line, &started);
+	if (is_of_function(line))
+		tessera_pci_line_in_use(line, true);
 	return 0;
 }
 
 static void release_line(struct irq_data *data)
 {
-	tessera_pci_line_in_use(data->hwirq, false);
+	if (is_of_function(data->hwirq))
+		tessera_pci_line_in_use(data->hwirq, false);
 	__clear_bit(data->hwirq, &started);
 	update_wanted();
 }
@@ -149,15 +171,15 @@ unsigned int tessera_bit_irq(unsigned int bit)
 
 static void handle_bit(unsigned int bit)
 {
-	unsigned int unit;
+	unsigned int line;
 
 	if (messages & BIT(bit)) {
 		generic_handle_domain_irq(domain, FIRST_MESSAGE + bit);
 		return;
 	}
-	for_each_set_bit(unit, &started, TESSERA_MAX_UNITS)
-		if (line_bit[unit] == bit)
-			generic_handle_domain_irq(domain, unit);
+	for_each_set_bit(line, &started, FIRST_MESSAGE)
+		if (line_bit[line] == bit)
+			generic_handle_domain_irq(domain, line);
 }
 
 static noinline void deliver(void)

@@ -111,8 +111,6 @@ static int tame_when_bound(struct notifier_block *self, unsigned long event, voi
 
 void tessera_pci_line_in_use(unsigned int unit, bool in_use)
 {
-	if (!functions[unit])
-		return;
 	pci_intx(functions[unit]->dev, in_use);
 	if (in_use)
 		tessera_pci_tame(&functions[unit]->dev->dev);
@@ -133,6 +131,9 @@ static long connect(struct pci_dev *dev, int type, int vectors)
 	int unit = unit_at(dev->bus, dev->devfn);
 	long bit;
 
+	/* It is behind a host bridge that Linux drives itself, and uses its line. */
+	if (unit < 0)
+		return unit;
 	if (type == PCI_CAP_ID_MSIX)
 		return host_connect(unit, max(vectors, USUAL_VECTORS));
 	bit = host_connect_message(unit);

@@ -30,6 +30,8 @@ use crate::{Cpu, IS_SECURE, Machine, Pte, Shield, cpu_count};
 const CHUNK: u64 = CHUNK_SIZE as u64;
 /// The image lies this far past a 2 MiB boundary, as a Raspberry Pi's firmware loads it.
 const LOAD_OFFSET: u64 = IMAGE - CORE_AREA;
+/// For a core to start. Under emulation the host may be busy.
+const PATIENCE_SECONDS: u64 = 60;
 const IDLE_STACK_SIZE: usize = 16 << 10;
 
 const fn attributes(access: Access) -> u64 {
@@ -54,6 +56,7 @@ global_asm!(
     CORE_AREA = const CORE_AREA,
     EARLY_TABLES = const EARLY_SPAN / CHUNK,
     BUNDLE_LEN = const offset_of!(Header, len),
+    EARLY_UART = const offset_of!(Header, early_uart),
     TEXT = const attributes(Access::EXECUTE),
     RODATA = const attributes(Access::READ),
     DATA = const attributes(Access::WRITE),
@@ -64,7 +67,7 @@ global_asm!(
     SCTLR_OFF = const mmu::SCTLR_OFF,
     MONITOR = const cfg!(feature = "monitor") as u8,
     KERNEL_TOP = sym mmu::KERNEL_TOP,
-    CORE_BLOCKS = sym mmu::CORE_BLOCKS,
+    CORE_BLOCKS = sym paging::CORE_BLOCKS,
     SECONDARY_STACK = sym SECONDARY_STACK,
     first_core_main = sym first_core_main,
     secondary_main = sym secondary_main,
@@ -151,6 +154,11 @@ extern "C" fn first_core_main(tree_address: u64, base: u64, entry_level: u64) ->
     }
     seal::note_entry_level(entry_level);
     processor::set_up(&CPUS[0]);
+    if image.header.early_uart != 0 {
+        // SAFETY: xtask knows the board.
+        pl011::use_early(unsafe { Registers::map(image.header.early_uart, 0x1000) });
+    }
+    assert!(tree_address != 0, "the loader passed no device tree");
     // SAFETY: the loader passes a device tree there, and its header is checked.
     let tree = unsafe { Fdt::from_raw(map_tree(Some(tree_address))) }
         .expect("the loader passed no device tree");
@@ -304,7 +312,9 @@ pub fn start_secondaries() {
             let status = board.psci.map(|psci| psci.call(Psci::CPU_ON, secondary.affinity, entry));
             assert_eq!(status, Some(0), "firmware did not start core {index}");
         }
+        let deadline = processor::ticks() + PATIENCE_SECONDS * read_register!("cntfrq_el0");
         while wanted && STARTED.load(Acquire) <= index {
+            assert!(processor::ticks() < deadline, "core {index} did not start");
             processor::relax();
         }
     }

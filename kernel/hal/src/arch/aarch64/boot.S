@@ -33,18 +33,35 @@ _start:
 first_core:
     mov     x20, x0                 // The device tree.
     mrs     x22, CurrentEL
+.if !{SECURE}
+    adr     x0, greeting
+    bl      say
+    adr     x0, _start
+    and     x0, x0, #(2 << 20) - 1
+    cmp     x0, #{LOAD_OFFSET}
+    adr     x0, misplaced
+    b.ne    give_up
+    cmp     x22, #3 << 2
+    adr     x0, too_high
+    b.eq    give_up
+.endif
     bl      leave_el2
     adr     x10, _start
     sub     x21, x10, #{LOAD_OFFSET}
 
-    // The kernel half: one table at each upper level, and the early last-level ones in a row.
+    // The kernel half: the upper tables, of which the core's area has the last, and the early last-level ones in a row.
     adrp    x0, {KERNEL_TOP}
     adrp    x1, tessera_boot_tables
     adrp    x2, {CORE_BLOCKS}
     orr     x9, x1, #3
     str     x9, [x0, #(({CORE_AREA} >> 39) & 511) * 8]
+.irp below, 2, 1, 0
     orr     x9, x2, #3
-    str     x9, [x1, #(({CORE_AREA} >> 30) & 511) * 8]
+    str     x9, [x1, #((({CORE_AREA} >> 30) & 511) - \below) * 8]
+.if \below
+    add     x2, x2, #4096
+.endif
+.endr
     add     x11, x1, #3 * 4096
     orr     x9, x11, #3
     mov     x3, #0
@@ -107,6 +124,36 @@ tessera_secondary_entry:
     mov     x29, #0
     bl      {secondary_main}
 
+// Writes the string at x0 to the early UART, if there is one, with the MMU off. It does not wait for ever for room.
+say:
+    adrp    x1, __bundle
+    ldr     x1, [x1, #{EARLY_UART}]
+    cbz     x1, 3f
+    ldr     w2, [x1, #0x30]
+    mov     w3, #0x101
+    orr     w2, w2, w3
+    str     w2, [x1, #0x30]
+1:  ldrb    w2, [x0], #1
+    cbz     w2, 3f
+    mov     x3, #1 << 16
+2:  ldr     w4, [x1, #0x18]
+    subs    x3, x3, #1
+    b.eq    3f
+    tbnz    w4, #5, 2b
+    str     w2, [x1]
+    b       1b
+3:  ret
+
+greeting:
+    .asciz  "tessera: booting\r\n"
+misplaced:
+    .asciz  "tessera: cannot start: the loader must put the image 0x80000 past a multiple of 2 MiB\r\n"
+too_high:
+    .asciz  "tessera: cannot start: the loader must enter at EL2 or EL1, not at EL3\r\n"
+.balign 4
+
+give_up:
+    bl      say
 // For cores that are not wanted but would otherwise spin in firmware.
 .global tessera_park
 tessera_park:

@@ -12,8 +12,6 @@ use crate::physical::pool_frame;
 use crate::pool::Page;
 
 pub(crate) static mut KERNEL_TOP: Table = Table([Pte::EMPTY; _]);
-/// The 2 MiB entries of the gigabyte that the core's area is in.
-pub(crate) static mut CORE_BLOCKS: Table = Table([Pte::EMPTY; _]);
 static EMPTY_TOP: Table = Table([Pte::EMPTY; _]);
 
 /// Attribute 0 is write-back memory, 1 is Device-nGnRE and 2 is uncached memory.

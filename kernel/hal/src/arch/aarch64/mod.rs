@@ -56,8 +56,8 @@ mod trap;
 
 pub(crate) use copy::zero_page;
 pub(crate) use mmu::{
-    CORE_BLOCKS, KERNEL_TOP, flush_kernel, flush_local_page, flush_user, free_kernel_table,
-    new_kernel_table, root, share_kernel_half, write_root,
+    KERNEL_TOP, flush_kernel, flush_local_page, flush_user, free_kernel_table, new_kernel_table,
+    root, share_kernel_half, write_root,
 };
 pub(crate) use processor::{CpuState, current_cpu};
 pub(crate) use public::publish_entries;

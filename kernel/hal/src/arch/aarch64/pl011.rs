@@ -18,6 +18,12 @@ const TRANSMIT_FULL: u32 = 1 << 5;
 const BAUD: u32 = 115_200;
 
 static UART: Once<Registers> = Once::new();
+static EARLY: Once<Registers> = Once::new();
+
+/// Output goes there, as firmware has set it up, until [`set_up`].
+pub fn use_early(uart: Registers) {
+    EARLY.call_once(|| uart);
+}
 
 /// Sets 115200 baud, 8 bits, no parity, with FIFOs. `clock` is in hertz.
 pub fn set_up(uart: Registers, clock: u32) {
@@ -34,10 +40,10 @@ pub fn set_up(uart: Registers, clock: u32) {
     UART.call_once(|| uart);
 }
 
-/// Returns whether there was room for the byte. Before the UART is found, output is dropped.
+/// Returns whether there was room for the byte. With no UART, output is dropped.
 #[inline]
 pub fn try_write(byte: u8) -> bool {
-    UART.get().is_none_or(|uart| {
+    UART.get().or(EARLY.get()).is_none_or(|uart| {
         let room = uart.read::<u32>(FLAGS) & TRANSMIT_FULL == 0;
         if room {
             uart.write(DATA, u32::from(byte));

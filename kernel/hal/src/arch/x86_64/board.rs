@@ -52,6 +52,9 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
     let (start, firmware) = unsafe {
         local::set_up(cpu);
         uart::set_up();
+        if image.header.flags & FLAG_HOSTED == 0 {
+            say(["tessera: booting\r\n"]);
+        }
         map_kernel(&image);
         (*start).check();
         (&*start, FIRMWARE.call_once(|| Firmware::read((*start).rsdp)))
@@ -63,9 +66,6 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
     for region in start.regions(true) {
         image.add_ram(region, |chunk| start.regions(false).any(|range| overlap(&range, chunk)));
     }
-    // SAFETY: the table was found there, and the identity map is still loaded.
-    let table = |(address, len)| unsafe { core::slice::from_raw_parts(address as *const u8, len) };
-    keep_description(firmware.pci.map(|place| place.map_or(&[][..], table)).concat());
     let limit =
         if image.header.cpu_limit == 0 { MAX_CPUS } else { image.header.cpu_limit as usize };
     CPU_COUNT.store(limit.min(1 + firmware.secondaries.iter().flatten().count()), Relaxed);
@@ -77,6 +77,10 @@ extern "C" fn first_core_main(start: *const StartInfo) -> ! {
         // SAFETY: it is RAM, and what the loader may have put there has been read.
         unsafe { secondary::install_trampoline() };
     }
+    // The first allocation. What the loader has left in RAM is not read after it.
+    // SAFETY: the table was found there, and the identity map is still loaded.
+    let table = |(address, len)| unsafe { core::slice::from_raw_parts(address as *const u8, len) };
+    keep_description(firmware.pci.map(|place| place.map_or(&[][..], table)).concat());
     cpu.load_root(mmu::empty_root());
 
     // Under `-icount`, QEMU 10.0 aborts when an x2APIC's timer is read, so that mode comes later.
@@ -133,17 +137,17 @@ pub fn seal() -> Result<(), &'static str> {
     }
 }
 
-/// Reads as a panic, but a real one needs SMAP for its backtrace.
-fn refuse_processor(lacks: &str, image: &Image) -> ! {
-    for byte in ["\r\n", PANIC_PREFIX, ": this CPU lacks ", lacks, "\r\n"]
-        .map(str::bytes)
-        .into_iter()
-        .flatten()
-    {
+fn say<const N: usize>(parts: [&str; N]) {
+    for byte in parts.into_iter().flat_map(str::bytes) {
         while !uart::try_write(byte) {
             processor::relax();
         }
     }
+}
+
+/// Reads as a panic, but a real one needs SMAP for its backtrace.
+fn refuse_processor(lacks: &str, image: &Image) -> ! {
+    say(["\r\n", PANIC_PREFIX, ": this CPU lacks ", lacks, "\r\n"]);
     if image.header.flags & FLAG_HOSTED != 0 { power_off(false) } else { processor::halt() }
 }
 

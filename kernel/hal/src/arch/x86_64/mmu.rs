@@ -4,19 +4,17 @@ use core::arch::asm;
 use core::ops::Range;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
+use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE, SLOTS_BASE};
 use tessera_abi::{Access, Frame};
 
 use super::shield::Key;
 use crate::device::Caching;
-use crate::paging::{Owner, Root, Table};
+use crate::paging::{CORE_BLOCKS, Owner, Root, Table};
 use crate::physical::{CORE_AREA, EARLY_SPAN};
 
 /// Only its last entry is ever used, so it is also the empty user half.
 pub(crate) static mut KERNEL_TOP: Table = Table([Pte::EMPTY; _]);
 static mut KERNEL_GIGABYTES: Table = Table([Pte::EMPTY; _]);
-/// The 2 MiB entries of the gigabyte that the core's area is in.
-pub(crate) static mut CORE_BLOCKS: Table = Table([Pte::EMPTY; _]);
 static mut EARLY_TABLES: [Table; EARLY_SPAN as usize / CHUNK_SIZE] =
     [const { Table([Pte::EMPTY; _]) }; _];
 const KERNEL_HALF: usize = 511;
@@ -130,9 +128,8 @@ pub fn first_tables() -> [Range<u64>; 4] {
     fn span<T>(tables: *const T) -> Range<u64> {
         tables as u64..tables as u64 + size_of::<T>() as u64
     }
-    let upper = [&raw const KERNEL_TOP, &raw const KERNEL_GIGABYTES, &raw const CORE_BLOCKS];
-    let [top, gigabytes, blocks] = upper.map(span);
-    [top, gigabytes, blocks, span(&raw const EARLY_TABLES)]
+    let [top, gigabytes] = [&raw const KERNEL_TOP, &raw const KERNEL_GIGABYTES].map(span);
+    [top, gigabytes, span(&raw const CORE_BLOCKS), span(&raw const EARLY_TABLES)]
 }
 
 /// Puts the real kernel half in place of boot code's, beside its identity map.
@@ -148,9 +145,12 @@ pub unsafe fn install_kernel_half() {
     // SAFETY: the caller's promise.
     unsafe {
         for (index, table) in (*early).iter().enumerate() {
-            CORE_BLOCKS.0[index] = link(table);
+            CORE_BLOCKS[2].0[index] = link(table);
         }
-        KERNEL_GIGABYTES.0[(CORE_AREA >> 30) as usize % 512] = link(&raw const CORE_BLOCKS);
+        for index in [0, 1, 2] {
+            let table = (&raw const CORE_BLOCKS).cast::<Table>().add(index);
+            KERNEL_GIGABYTES.0[(SLOTS_BASE >> 30) as usize % 512 + index] = link(table);
+        }
         KERNEL_TOP.0[KERNEL_HALF] = link(&raw const KERNEL_GIGABYTES);
         compiler_fence(SeqCst);
         tessera_boot_top.0[KERNEL_HALF] = KERNEL_TOP.0[KERNEL_HALF];

@@ -25,7 +25,7 @@ mod uart;
 
 pub(crate) use copy::zero_page;
 pub(crate) use local::current_cpu;
-pub(crate) use mmu::{CORE_BLOCKS, KERNEL_TOP, root, share_kernel_half, write_root};
+pub(crate) use mmu::{KERNEL_TOP, root, share_kernel_half, write_root};
 pub(crate) use processor::CpuState;
 pub(crate) use public::publish_entries;
 pub(crate) use tables::{free_kernel_table, new_kernel_table};

@@ -32,6 +32,7 @@ const INTERFACES: &[(u32, &str, &[Method])] = interfaces![
     device::Device,
     disks::Disks,
     files::Files,
+    hardware::BoardFirmware,
     hardware::Hardware,
     hardware::LinkList,
     hardware::Nodes,

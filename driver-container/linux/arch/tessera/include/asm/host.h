@@ -7,7 +7,8 @@
 #define TESSERA_HOST_CALLS						\
 	now, wait, log, abort, read_config, write_config, connect,	\
 	connect_message, property, release, regain, take, complete, offer, publish, \
-	twin_prepare, twin_run, twin_hold, twin_abandon, twin_needs_reset
+	twin_prepare, twin_run, twin_hold, twin_abandon, twin_needs_reset, \
+	connect_line, child_property, load_usb_firmware
 
 #ifndef __ASSEMBLY__
 #include <linux/types.h>
@@ -144,6 +145,11 @@ long host_connect(u32 unit, u32 vectors);
 long host_connect_message(u32 unit);
 /* Writes a name, a NUL byte and a value, and returns their size. */
 long host_property(u32 unit, u32 nth, char *into, size_t size);
+/* As host_connect(), for one of a node's further lines. */
+long host_connect_line(u32 unit, u32 nth);
+/* As host_property(), for its descendants. The name "/" enters the node in its value, and ".." leaves it. */
+long host_child_property(u32 unit, u32 nth, char *into, size_t size);
+long host_load_usb_firmware(void);
 long host_release(u32 chunk);
 long host_regain(u32 chunk);
 

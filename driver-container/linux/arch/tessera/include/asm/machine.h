@@ -27,7 +27,9 @@ void __noreturn tessera_start(const struct tessera_boot *boot);
 void tessera_setup_console(void);
 void tessera_setup_tree(void);
 
-/* irq.c. Each returns Linux's number, or 0. */
+/* irq.c. Returns the source that stands for a unit's `nth` line in the device tree. */
+unsigned int tessera_line_source(unsigned int unit, unsigned int nth);
+/* Each of these returns Linux's number, or 0. */
 unsigned int tessera_line_irq(unsigned int unit);
 unsigned int tessera_bit_irq(unsigned int bit);
 

@@ -1,6 +1,8 @@
-//! A space's mappings: an ordered tree that splits and merges them, and finds gaps.
+//! A space's mappings: an ordered tree that splits and merges them.
 
-use alloc::collections::BTreeMap;
+mod gaps;
+
+use alloc::collections::{BTreeMap, BTreeSet};
 use core::ops::Range;
 
 use tessera_interfaces::memory::{MMAP_TOP, Mapping};
@@ -154,6 +156,9 @@ pub struct Regions {
     /// No gap above `searched` is longer than `longest_gap`, so most searches start there.
     searched: u64,
     longest_gap: u64,
+    /// In a space of many regions, the gaps above `searched` are here instead, by length and end. One may since have
+    /// been mapped at a fixed address.
+    holes: BTreeSet<(u64, u64)>,
     totals: Totals,
 }
 
@@ -168,6 +173,7 @@ impl Regions {
             tree: BTreeMap::new(),
             searched: top,
             longest_gap: 0,
+            holes: BTreeSet::new(),
             totals: Totals::default(),
         }
     }
@@ -251,7 +257,7 @@ impl Regions {
 
     /// Cuts out a range, and hands `each` the parts that were in it.
     pub fn remove(&mut self, range: Range<u64>, mut each: impl FnMut(Region)) {
-        let mut gap_end = self.top;
+        let (mut gap_end, mut freed) = (self.top, range.end..range.start);
         while let Some((_, region)) = self.tree.range_mut(range.start + 1..).next() {
             let whole = *region;
             if whole.start >= range.end {
@@ -267,33 +273,11 @@ impl Regions {
                 self.tree.insert(range.start, Region { end: range.start, ..whole });
             }
             let part = whole.clipped(&range);
+            freed = freed.start.min(part.start)..part.end;
             self.totals -= Totals::of(&part);
             each(part);
         }
-        self.searched = self.searched.max(gap_end.min(self.top));
-    }
-
-    /// The highest free place for `len` bytes.
-    pub fn find_gap(&mut self, len: u64) -> Option<u64> {
-        let (top, longest) =
-            if len > self.longest_gap { (self.searched, self.longest_gap) } else { (self.top, 0) };
-        let (start, passed) = self.gap_below(top, len)?;
-        (self.searched, self.longest_gap) = (start + len, longest.max(passed));
-        Some(start)
-    }
-
-    /// The highest free place for `len` bytes below `top`, and the longest gap that was too short.
-    pub fn gap_below(&self, top: u64, len: u64) -> Option<(u64, u64)> {
-        let mut end = self.above(top).next().map_or(top, |next| next.guarded_start().min(top));
-        let mut passed = 0;
-        for (_, region) in self.tree.range(..=top).rev() {
-            let gap = end.saturating_sub(region.end);
-            if gap >= len {
-                break;
-            }
-            (passed, end) = (passed.max(gap), end.min(region.guarded_start()));
-        }
-        Some((end.checked_sub(len).filter(|&start| start >= MMAP_BOTTOM)?, passed))
+        self.note_gap(freed, gap_end.min(self.top));
     }
 }
 
@@ -312,27 +296,5 @@ mod tests {
         assert!(!regions.covers(whole.range()) && regions.is_free(3 * PAGE..5 * PAGE));
         regions.insert(cut[0]);
         assert!(regions.iter().eq([&whole]));
-    }
-
-    #[test]
-    fn the_gap_found_is_always_the_highest() {
-        let (mut regions, mut seed) = (Regions::new(), 1u64);
-        let mut random = |below: u64| {
-            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
-            (seed >> 33) % below
-        };
-        for _ in 0..5000 {
-            let len = (1 + random(8)) * PAGE;
-            if random(3) == 0 {
-                let highest = regions.gap_below(MMAP_TOP, len).unwrap().0;
-                assert_eq!(regions.find_gap(len), Some(highest));
-                assert!(regions.is_free(highest..highest + len));
-                let access = Access::from_bits_truncate(random(4) as u32);
-                regions.insert(Region::anonymous(highest..highest + len, access));
-            } else {
-                let start = MMAP_TOP - random(400) * PAGE;
-                regions.remove(start..start + len, drop);
-            }
-        }
     }
 }

@@ -1,20 +1,25 @@
 //! The core's own memory: pages for tables, stacks, tokens and services, and its heap.
+//!
+//! It lies in those of the last four slots that no domain has, which every shield closes as it does the core's.
+//! If there is none, it shares the core's area with the kernel stacks.
 
-use alloc::boxed::Box;
-use core::alloc::{GlobalAlloc, Layout};
-use core::mem::MaybeUninit;
+mod heap;
+
 use core::ops::Range;
-use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rlsf::Tlsf;
-use tessera_abi::layout::{AREA_SIZE, CHUNK_SIZE, FRAMES_PER_CHUNK, HEAP_OFFSET, PAGE_SIZE};
+use spin::Once;
+use tessera_abi::layout::{
+    AREA_SIZE, CHUNK_SIZE, FRAMES_PER_CHUNK, HEAP_OFFSET, PAGE_SIZE, SLOTS_BASE, STACK_SPAN,
+    STACKS_OFFSET, slot_base,
+};
 use tessera_abi::token::Record;
 use tessera_abi::{Access, Frame};
 pub use tessera_structures::shelves::Kind;
 use tessera_structures::shelves::{Links, Places, Shelves};
 use zerocopy::FromZeros;
 
+pub(crate) use self::heap::stock;
+pub use self::heap::{grow_heap, heap_usage, try_box};
 use crate::paging::{self, Owner};
 use crate::physical::{self, CORE_AREA};
 use crate::ram::{self, Chunk};
@@ -22,8 +27,29 @@ use crate::{IS_SECURE, Pte, SpinLock, arch};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
 
-/// Which 2 MiB places of the core's area have no chunk mapped. Those below the heap's offset are not the pool's.
-static VACANT: SpinLock<Places> = SpinLock::new(Places::from((HEAP_OFFSET / CHUNK) as usize));
+/// Which of its 2 MiB places, counted from the lowest slot, have no chunk mapped.
+static VACANT: SpinLock<Places> = SpinLock::new(Places::NONE);
+static ADDRESSES: Once<Range<u64>> = Once::new();
+
+fn place(address: u64) -> usize {
+    ((address - SLOTS_BASE) / CHUNK) as usize
+}
+
+/// `slot` is the last that a domain has. It comes before the first allocation.
+pub(crate) fn set_up(slot: u8) {
+    let Range { start, end } = *ADDRESSES.call_once(|| match slot {
+        ..7 if !IS_SECURE => slot_base(slot.max(3) + 1)..CORE_AREA,
+        _ => CORE_AREA + HEAP_OFFSET..CORE_AREA + AREA_SIZE,
+    });
+    let mut vacant = VACANT.lock();
+    (place(start)..place(end)).for_each(|place| vacant.insert(place));
+}
+
+/// How many fit in the core's area.
+pub fn kernel_stacks() -> usize {
+    let end = if ADDRESSES.wait().start < CORE_AREA { AREA_SIZE } else { HEAP_OFFSET };
+    ((end - STACKS_OFFSET) / STACK_SPAN) as usize
+}
 
 /// How much memory is needed, which decides how little of it the taker may leave.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +88,8 @@ pub fn has_reserve() -> bool {
 
 /// How many pages the pool has in all, its heap's included, and how many of them are free.
 pub fn usage() -> (usize, usize) {
-    let chunks = ((AREA_SIZE - HEAP_OFFSET) / CHUNK) as usize - VACANT.lock().count();
+    let Range { start, end } = *ADDRESSES.wait();
+    let chunks = place(end) - place(start) - VACANT.lock().count();
     (chunks * FRAMES_PER_CHUNK, PAGES.lock().free())
 }
 
@@ -70,7 +97,7 @@ pub fn usage() -> (usize, usize) {
 pub(crate) fn grow(chunks: usize) -> Range<u64> {
     let mut vacant = VACANT.lock();
     let Some(first) = vacant.find_run(chunks) else { return 0..0 };
-    let start = CORE_AREA + first as u64 * CHUNK;
+    let start = SLOTS_BASE + first as u64 * CHUNK;
     let mut end = start;
     for place in first..first + chunks {
         let Some(chunk) = ram::take(0) else { break };
@@ -90,7 +117,7 @@ pub fn shrink() -> bool {
         return false;
     }
     let Some(place) = PAGES.lock().remove_empty(RESERVED) else { return false };
-    let address = CORE_AREA + place as u64 * CHUNK;
+    let address = SLOTS_BASE + place as u64 * CHUNK;
     let chunk = Chunk::of(physical::pool_frame(address));
     paging::set_core_block(address, Pte::EMPTY);
     arch::flush_kernel();
@@ -137,7 +164,7 @@ impl Page {
     }
 
     fn address(number: u32) -> u64 {
-        CORE_AREA + u64::from(number) * PAGE_SIZE as u64
+        SLOTS_BASE + u64::from(number) * PAGE_SIZE as u64
     }
 
     pub fn take(kind: Kind, need: Need) -> Option<Self> {
@@ -146,7 +173,7 @@ impl Page {
         if !(may_take(&pages) && pages.has(kind)) && has_addresses(need) && has_ram(need) {
             let chunk = grow(1);
             if !chunk.is_empty() {
-                pages.add(((chunk.start - CORE_AREA) / CHUNK) as usize, kind);
+                pages.add(place(chunk.start), kind);
             }
         }
         let address = Self::address(may_take(&pages).then(|| pages.take(kind, &InPages))??);
@@ -179,7 +206,7 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        PAGES.lock().put(((self.0 - CORE_AREA) / PAGE_SIZE as u64) as u32, &mut InPages);
+        PAGES.lock().put(((self.0 - SLOTS_BASE) / PAGE_SIZE as u64) as u32, &mut InPages);
     }
 }
 
@@ -213,95 +240,4 @@ pub fn leak_page<T: FromZeros>() -> Option<(&'static mut T, Frame)> {
     let frame = Page::zeroed()?.into_frame();
     // SAFETY: the page is zeros, large enough, and nobody else's.
     Some((unsafe { &mut *(physical::pool_address(frame) as *mut T) }, frame))
-}
-
-type Blocks = Tlsf<'static, u32, u16, 24, 16>;
-
-struct Heap(SpinLock<Blocks>);
-
-#[global_allocator]
-static HEAP: Heap = Heap(SpinLock::new(Tlsf::new()));
-
-/// Larger requests fail at once, or one of them could move all of RAM into the heap.
-const MAX_ALLOCATION: usize = 16 << 20;
-
-/// About what TLSF adds to a block.
-const OVERHEAD: usize = 32;
-
-// Both change only under the heap's lock.
-static HEAP_USED: AtomicUsize = AtomicUsize::new(0);
-static HEAP_SIZE: AtomicUsize = AtomicUsize::new(0);
-
-/// How many bytes of the heap are in use, and how many it has in all.
-#[inline]
-pub fn heap_usage() -> (usize, usize) {
-    (HEAP_USED.load(Relaxed), HEAP_SIZE.load(Relaxed))
-}
-
-/// Adds a chunk to the heap, unless that is the last.
-pub fn grow_heap() -> Option<()> {
-    let mut heap = HEAP.0.lock();
-    (has_addresses(Need::Usual) && has_ram(Need::Usual)).then(|| extend(&mut heap, 1))?
-}
-
-fn extend(heap: &mut Blocks, chunks: usize) -> Option<()> {
-    // SAFETY: the memory is newly mapped.
-    unsafe { add_to_heap(heap, Some(grow(chunks)).filter(|range| !range.is_empty())?) }
-}
-
-/// In place of chunks, in the secure world.
-///
-/// # Safety
-/// Both must be mapped, and nobody else's for good.
-pub(crate) unsafe fn stock(heap: Range<u64>, pages: Range<u64>) {
-    // SAFETY: the caller's promise.
-    unsafe { add_to_heap(&mut HEAP.0.lock(), heap) };
-    for place in (pages.start - CORE_AREA) / CHUNK..(pages.end - CORE_AREA).div_ceil(CHUNK) {
-        PAGES.lock().add_taken(place as usize, Kind::Lasting);
-    }
-    pages.step_by(PAGE_SIZE).for_each(|address| drop(Page(address)));
-}
-
-/// # Safety
-/// It must be mapped, and the heap's for good.
-unsafe fn add_to_heap(heap: &mut Blocks, range: Range<u64>) -> Option<()> {
-    let (start, len) = (NonNull::new(range.start as *mut u8)?, (range.end - range.start) as usize);
-    // SAFETY: the caller's promise.
-    unsafe { heap.insert_free_block_ptr(NonNull::slice_from_raw_parts(start, len)) };
-    HEAP_SIZE.fetch_add(len, Relaxed);
-    Some(())
-}
-
-// SAFETY: TLSF hands out disjoint blocks of the pools that it is given.
-unsafe impl GlobalAlloc for Heap {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let mut heap = self.0.lock();
-        let block = heap.allocate(layout).or_else(|| {
-            // TLSF rounds a request up to its size class, which is at most a sixteenth more.
-            let needed = layout.size() + layout.size() / 8 + layout.align() + PAGE_SIZE;
-            (layout.size() <= MAX_ALLOCATION)
-                .then(|| extend(&mut heap, needed.div_ceil(CHUNK_SIZE)))??;
-            heap.allocate(layout)
-        });
-        let Some(block) = block else { return ptr::null_mut() };
-        HEAP_USED.store(HEAP_USED.load(Relaxed) + layout.size() + OVERHEAD, Relaxed);
-        block.as_ptr()
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let mut heap = self.0.lock();
-        HEAP_USED.store(HEAP_USED.load(Relaxed) - layout.size() - OVERHEAD, Relaxed);
-        // SAFETY: the caller got `block` from `alloc`, with this layout.
-        unsafe { heap.deallocate(NonNull::new_unchecked(block), layout.align()) }
-    }
-}
-
-/// Room on the heap for a `T`, if there is any.
-pub fn try_box<T>() -> Option<Box<MaybeUninit<T>>> {
-    const { assert!(size_of::<T>() != 0) };
-    // SAFETY: the layout is not empty, and a `Box` frees with the same one.
-    unsafe {
-        NonNull::new(alloc::alloc::alloc(Layout::new::<T>()))
-            .map(|room| Box::from_raw(room.as_ptr().cast()))
-    }
 }
