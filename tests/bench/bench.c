@@ -1,7 +1,7 @@
 // Times operations for `cargo xtask bench`: bench SETTLE_SECONDS [COUNT OPERATION]...
 //
-// An operation is a name from operations.c, or DEVICE:COMMAND for a service to repeat. The output is
-// `boot NANOSECONDS`, then for each operation two pairs of lines, first for the empty loop and then
+// An operation is a name from operations.c, NAME@SIZE from crowds.c, or DEVICE:COMMAND for a service to
+// repeat. The output is `boot NANOSECONDS`, then for each operation two pairs of lines, first for the empty loop and then
 // for the real one: `begin`, and `end NANOSECONDS [TRAPS SWITCHES]`.
 #include "bench.h"
 
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -96,6 +97,35 @@ static void measure_own(const char *name, long count) {
     }
 }
 
+static const struct crowd *crowd;
+static long crowd_size;
+
+// In an order that favours neither the newest nor the oldest.
+static void replace_members(long count) {
+    static long turn;
+    REPEAT(count) {
+        long index = (turn += 7919) % crowd_size;
+        crowd->end(index);
+        crowd->make(index);
+    }
+}
+
+static void measure_crowded(const char *name, long size, long count) {
+    for (crowd = crowds; crowd->name && strcmp(crowd->name, name) != 0;)
+        crowd++;
+    CHECK(crowd->name && (crowd_size = size) <= MOST);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3 * MOST, 3 * MOST}) == 0);
+    measure(empty_loop, count);
+    for (long index = 0; index < size; index++)
+        crowd->make(index);
+    // The crowd has time to fall asleep.
+    CHECK(sleep(1) == 0);
+    replace_members(count / 8);
+    measure(replace_members, count);
+    for (long index = 0; index < size; index++)
+        crowd->end(index);
+}
+
 static int device;
 static const char *command;
 
@@ -123,7 +153,10 @@ int main(int argc, char **argv) {
     CHECK(sleep(atoi(argv[1])) == 0);
     for (char **pair = argv + 2; *pair; pair += 2) {
         char *rest = pair[1], *first = strsep(&rest, ":");
-        if (rest)
+        char *size = first, *name = strsep(&size, "@");
+        if (size)
+            measure_crowded(name, atol(size), atol(pair[0]));
+        else if (rest)
             measure_service(first, rest, atol(pair[0]));
         else
             measure_own(first, atol(pair[0]));

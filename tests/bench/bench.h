@@ -9,8 +9,17 @@ struct operation {
     void (*finish)(void);
 };
 
-// It ends with a null name.
+// Up to MOST things of a kind. One operation ends a member, and makes another in its place.
+#define MOST 10000
+struct crowd {
+    const char *name;
+    void (*make)(long index);
+    void (*end)(long index);
+};
+
+// Each ends with a null name.
 extern const struct operation operations[];
+extern const struct crowd crowds[];
 
 _Noreturn void fail(const char *what);
 

@@ -123,6 +123,53 @@ sqlite_finish() {
     [ "$(sqlite3 /data/db 'SELECT count(*) FROM t')" = "$1" ] && rm /data/db && sync
 }
 
+# COUNT COMMAND...: each run must print `hello`.
+repeat() {
+    left=$1
+    shift
+    : >/tmp/report
+    while [ $((left -= 1)) -ge 0 ]; do
+        "$@" >>/tmp/report || return
+    done
+}
+
+greeted() {
+    [ "$(grep -c '^hello$' /tmp/report)" = "$1" ]
+}
+
+python3_prepare() { :; }
+python3_run() { repeat "$1" python3 -c 'print("hello")'; }
+python3_finish() { greeted "$1"; }
+
+node_prepare() { :; }
+node_run() { repeat "$1" node -e 'console.log("hello")'; }
+node_finish() { greeted "$1"; }
+
+# A runtime has no compiler, so it only starts, and says what it is.
+java_prepare() { :; }
+java_run() { repeat "$1" java --version; }
+java_finish() { [ "$(grep -c '^openjdk 17' /tmp/report)" = "$1" ]; }
+
+# COUNT: a program of so many files and a `main`.
+make_prepare() {
+    mkdir /data/project && cd /data/project || return
+    for part in $(seq "$1"); do
+        printf '#include <stdio.h>\n__attribute__((constructor)) static void part(void) { puts("hello"); }\n' >"part$part.c"
+    done
+    echo 'int main(void) { return 0; }' >main.c
+    # shellcheck disable=SC2016
+    echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' >Makefile
+    sync
+}
+
+make_run() {
+    make -s -j4 CFLAGS=-O2 && sync
+}
+
+make_finish() {
+    ./main >/tmp/report && greeted "$1" && cd / && rm -r /data/project && sync
+}
+
 while read -r step; do
     if ! eval "$step" </dev/null >/tmp/log 2>&1; then
         cat /tmp/log /tmp/report /tmp/server >&2

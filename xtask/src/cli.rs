@@ -9,10 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::board::Board;
-use crate::image::{Image, Streams};
-use crate::options::{Contents, Options, SystemOptions};
+use crate::image::{Image, Streams, medium};
+use crate::options::{Options, Product, SystemOptions};
 use crate::system::{Abi, Layout};
-use crate::{bench, cargo, check, doctor, host, linux, linux_abi, project, run, size, test, tools};
+use crate::{
+    bench, cargo, check, doctor, host, linux, linux_abi, profile, project, run, size, test, tools,
+};
 
 /// The exit status for a wrong call, a failed build or boot, or a kernel panic.
 pub const FAILED: u8 = 125;
@@ -27,17 +29,14 @@ enum Cli {
         /// Where to write it
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
-        /// Also write the source of its driver containers' Linux into this new folder
-        #[arg(long, value_name = "FOLDER")]
-        linux_source: Option<PathBuf>,
         #[command(flatten)]
-        system: SystemOptions,
-        #[command(flatten)]
-        contents: Contents,
+        product: Product,
         /// The command that it runs on the console; a shell by default
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    /// Write an SD card or a UEFI disk, and print its path
+    Image(medium::Arguments),
     /// Compile C against the POSIX library, for a system that has no shim
     Cc {
         #[arg(long, value_enum, default_value_t)]
@@ -61,6 +60,8 @@ enum Cli {
     Test(test::Arguments),
     /// Count instructions per operation, beside Linux
     Bench(bench::Arguments),
+    /// Run a command, and draw where its instructions go
+    Profile(Box<profile::Arguments>),
     /// Check formatting and lints on every crate and target; in a project, on its own
     Check,
     /// Count lines of code, and the bytes of a system's images
@@ -99,11 +100,14 @@ impl Cli {
     fn execute(self) -> Result<u8> {
         match self {
             Self::Run(options) => run::command(&options),
-            Self::Build { out, linux_source, system, contents, command } => build(
-                &Options { system, contents, command, ..Options::default() },
-                out,
-                linux_source,
-            ),
+            Self::Build { out, product: Product { linux_source, system, contents }, command } => {
+                build(
+                    &Options { system, contents, command, ..Options::default() },
+                    out,
+                    linux_source,
+                )
+            }
+            Self::Image(arguments) => medium::command(arguments),
             Self::Cc { board, system, args } => {
                 if let Some(name) = system.clone() {
                     let abi =
@@ -119,6 +123,7 @@ impl Cli {
             }
             Self::Test(arguments) => test::command(&arguments),
             Self::Bench(arguments) => bench::command(&arguments),
+            Self::Profile(arguments) => profile::command(&arguments),
             Self::Check => check::command(),
             Self::Size(system) => size::command(&system),
             Self::Doctor => doctor::command(),

@@ -13,6 +13,7 @@ pub mod image;
 pub mod linux;
 pub mod linux_abi;
 pub mod options;
+mod profile;
 pub mod project;
 pub mod root;
 pub mod run;

@@ -5,7 +5,9 @@ use core::fmt::{Display, Write};
 use heapless::String;
 use linux_raw_sys::general::{O_NOCTTY, O_RDWR};
 use tessera_launch_protocol::frame::{self, Kind, MAX_FRAME, MAX_PAYLOAD};
+use tessera_launch_protocol::{ENDED, STOPPING};
 
+use crate::Ending;
 use crate::sys::{self, Fd};
 
 /// A message of the launcher's own, cut short if it is very long.
@@ -49,13 +51,17 @@ impl Console {
         };
     }
 
-    /// Reports the command's status, and waits until it has left the port.
-    pub fn finish(&self, status: u8) {
-        if self.hosted {
+    /// Reports why the machine stops, and waits until that has left the port.
+    pub fn finish(&self, ending: Ending) {
+        if let (true, Ending::Exited(status)) = (self.hosted, ending) {
             let _ = self.send(Kind::Exit, &[status]);
         } else if let Ok(fresh) = Self::open() {
             // The end of the command's session hung up the older descriptors.
-            fresh.complain(format_args!("the command ended with status {status}"));
+            match ending {
+                Ending::Exited(status) => fresh.complain(format_args!("{ENDED}{status}")),
+                Ending::PowerOff => fresh.complain(STOPPING[0]),
+                Ending::Restart => fresh.complain(STOPPING[1]),
+            }
             let _ = fresh.port.drain();
         }
         let _ = self.port.drain();

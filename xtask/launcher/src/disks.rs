@@ -4,6 +4,7 @@ use core::ffi::CStr;
 
 use linux_raw_sys::errno::{EINVAL, EMEDIUMTYPE, ENOENT, ENXIO};
 use linux_raw_sys::general::{MNT_DETACH, MS_MOVE, MS_RDONLY, MS_REMOUNT, O_RDONLY};
+use tessera_launch_protocol::UUID_PREFIX;
 
 use crate::console::Console;
 use crate::path::Path;
@@ -16,12 +17,14 @@ const PATIENCE_MILLIS: u32 = 30_000;
 /// As many as a usual GPT has room for.
 const PARTITIONS: u32 = 128;
 const MAGIC_OFFSET: u64 = 0x438;
+const UUID_OFFSET: u64 = 0x468;
 const MAGIC: [u8; 2] = [0x53, 0xef];
 
 /// Makes the file system of the device `name` the root, and takes `/dev` along.
 pub fn enter_root(name: &str) -> Result<(), Failure> {
     const NEW: &CStr = c"/root";
-    let device = find(name).step("find the root's disk")?;
+    let device = name.strip_prefix(UUID_PREFIX).map_or_else(|| find(name), find_by_uuid);
+    let device = device.step("find the root on any disk that the system has a driver for")?;
     setup::make_folder(NEW)
         .and_then(|()| sys::mount(&device, NEW, c"ext4", 0, None))
         .step("mount the root's disk")?;
@@ -85,6 +88,28 @@ fn find(name: &str) -> sys::Result<Path> {
         }
     }
     if is_ext(&whole)? { Ok(whole) } else { Err(Errno(EMEDIUMTYPE)) }
+}
+
+fn find_by_uuid(digits: &str) -> sys::Result<Path> {
+    let (uuid, mut found) = (u128::from_str_radix(digits, 16).map_err(|_| Errno(EINVAL))?, None);
+    let has_it = |name: &str| {
+        let (path, mut own) = (Path::checked(format_args!("/dev/{name}"))?, [0; 16]);
+        Fd::open(&path, O_RDONLY).ok()?.read_at(&mut own, UUID_OFFSET).ok()?;
+        (u128::from_be_bytes(own) == uuid).then_some(path)
+    };
+    setup::retry(PATIENCE_MILLIS, || {
+        found = Fd::open(c"/dev", O_RDONLY)
+            .and_then(|all| all.find_block_device(has_it))
+            .ok()
+            .flatten();
+        found.is_some()
+    });
+    found.ok_or(Errno(ENOENT))
+}
+
+/// Leaves a root that is on a disk clean. Call this once the other processes are gone.
+pub fn seal_root() -> Result<(), Failure> {
+    sys::mount(c"", c"/", c"", MS_REMOUNT | MS_RDONLY, None).step("make the root read-only")
 }
 
 fn is_ext(device: &CStr) -> sys::Result<bool> {

@@ -26,22 +26,26 @@ pub fn spawn(request: &Request, streams: [&Fd; 3]) -> Result<usize, Failure> {
     }
 }
 
-fn enter(request: &Request, streams: [&Fd; 3]) -> Result<(), Failure> {
+pub fn start_session(streams: [&Fd; 3]) -> Result<(), Failure> {
     (0..).zip(streams).try_for_each(|(n, stream)| stream.install(n)).step("set up the streams")?;
     sys::block_signals(&[]).step("unblock signals")?;
-    sys::setsid().step("start a session")?;
+    sys::setsid().step("start a session")
+}
+
+fn enter(request: &Request, streams: [&Fd; 3]) -> Result<(), Failure> {
+    start_session(streams)?;
     if matches!(request.streams, Streams::Console | Streams::Terminal(_)) {
         streams[0].make_controlling().step("take the terminal")?;
     }
     Ok(())
 }
 
-fn die(status: u8, message: impl Display) -> ! {
+pub fn die(status: u8, message: impl Display) -> ! {
     let _ = sys::write_stderr(console::line(message).as_bytes());
     sys::exit(status)
 }
 
-fn search(request: &Request) -> ! {
+pub fn search(request: &Request) -> ! {
     let name = request.arguments().next().unwrap_or_default().to_bytes();
     let path = request.environment().find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
     let folders = if name.contains(&b'/') { &[] } else { path.unwrap_or_default() };

@@ -9,6 +9,7 @@
 
 mod arch;
 mod console;
+mod daemons;
 mod disks;
 mod exec;
 mod inspect;
@@ -20,6 +21,7 @@ mod posix;
 mod programs;
 mod relay;
 mod setup;
+mod standalone;
 mod sys;
 
 use core::fmt;
@@ -32,6 +34,14 @@ use crate::sys::{Errno, Fd};
 
 /// The status when the launcher itself fails.
 const FAILED: u8 = 125;
+
+/// Why the machine stops.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Exited(u8),
+    PowerOff,
+    Restart,
+}
 
 /// What could not be done, and why.
 struct Failure(&'static str, Errno);
@@ -57,15 +67,15 @@ extern "C" fn main() -> ! {
     // A virtual machine's console is there only afterwards.
     let modules = modules::load();
     let Ok(mut console) = Console::open() else { sys::exit(FAILED) };
-    let status = launch(&mut console, devices, modules).unwrap_or_else(|failure| {
+    let ending = launch(&mut console, devices, modules).unwrap_or_else(|failure| {
         console.complain(failure);
-        FAILED
+        Ending::Exited(FAILED)
     });
     if let Err(failure) = sys::sync().step("sync") {
         console.complain(failure);
     }
-    console.finish(status);
-    if let Err(failure) = sys::power_off().step("power off") {
+    console.finish(ending);
+    if let Err(failure) = sys::power_off(ending == Ending::Restart).step("power off") {
         console.complain(failure);
     }
     sys::exit(FAILED)
@@ -75,7 +85,7 @@ fn launch(
     console: &mut Console,
     devices: sys::Result<()>,
     modules: sys::Result<()>,
-) -> Result<u8, Failure> {
+) -> Result<Ending, Failure> {
     static mut BUFFER: [u8; MAX_REQUEST] = [0; _];
     let buffer = &raw mut BUFFER;
     // SAFETY: there is one thread, and it comes here once.
@@ -97,21 +107,32 @@ fn launch(
         console.complain(failure);
     }
 
+    for address in request.addresses() {
+        if let Err(failure) = network::fix(address) {
+            console.complain(format_args!("{}: {failure}", address.interface));
+        }
+    }
+
     let Some(disk) = request.data else { return run(console, &request) };
     disks::mount_data(console, disk)?;
-    let status = run(console, &request);
+    let ending = run(console, &request);
     relay::end_others();
     if let Err(failure) = disks::unmount_data() {
         console.complain(failure);
     }
-    status
+    ending
 }
 
-fn run(console: &Console, request: &Request) -> Result<u8, Failure> {
+fn run(console: &Console, request: &Request) -> Result<Ending, Failure> {
     programs::start(console, request)?;
+    if request.streams == Streams::Console {
+        let ending = standalone::run(console, request)?;
+        request.root.map_or(Ok(()), |_| disks::seal_root())?;
+        return Ok(ending);
+    }
     sys::block_signals(&[SIGCHLD, SIGPIPE]).step("block signals")?;
     sys::catch_sigchld().step("catch SIGCHLD")?;
-    relay::run(console, request)
+    relay::run(console, request).map(Ending::Exited)
 }
 
 fn read_request(buffer: &mut [u8]) -> sys::Result<Request<'_>> {

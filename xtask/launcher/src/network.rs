@@ -5,7 +5,7 @@ use core::net::Ipv4Addr;
 use linux_raw_sys::errno::{EAFNOSUPPORT, ENOSYS, ETIMEDOUT};
 use linux_raw_sys::ioctl::{SIOCGIFADDR, SIOCGIFFLAGS, SIOCSIFADDR, SIOCSIFFLAGS, SIOCSIFNETMASK};
 use linux_raw_sys::net::net_device_flags::{IFF_RUNNING, IFF_UP};
-use tessera_launch_protocol::Link;
+use tessera_launch_protocol::{Address, Link};
 
 use crate::sys::{self, Errno, Fd, Interface};
 use crate::{Failure, Step, setup};
@@ -20,6 +20,14 @@ const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 const HARDWARE_MILLIS: u32 = 30_000;
 const LEASE_MILLIS: u32 = 5_000;
 
+/// Gives an interface the system file's address, which ends DHCP there.
+pub fn fix(Address { interface, address, mask, gateway }: Address) -> Result<(), Failure> {
+    let socket = Fd::inet_socket().step("make a socket")?;
+    wait(HARDWARE_MILLIS, || flags(&socket, interface).is_ok()).step("find the interface")?;
+    configure(&socket, interface, address, mask).step("set the address")?;
+    gateway.map_or(Ok(()), |it| socket.add_default_route(it)).step("add the default route")
+}
+
 pub fn start(link: Link) -> Result<(), Failure> {
     let socket = match Fd::inet_socket() {
         // A system may have no network service.
@@ -32,7 +40,7 @@ pub fn start(link: Link) -> Result<(), Failure> {
     }
     wait(HARDWARE_MILLIS, || flags(&socket, LINK).is_ok()).step("find eth0")?;
     if link != Link::Leased {
-        configure(&socket).step("configure eth0")?;
+        configure(&socket, LINK, ADDRESS, MASK).step("configure eth0")?;
     }
     let running = || flags(&socket, LINK).is_ok_and(|flags| flags & IFF_RUNNING as u16 != 0);
     wait(HARDWARE_MILLIS, running).step("get a carrier on eth0")?;
@@ -57,8 +65,8 @@ fn raise(socket: &Fd, name: &str) -> sys::Result<()> {
     socket.interface(SIOCSIFFLAGS, raised).map(drop)
 }
 
-fn configure(socket: &Fd) -> sys::Result<()> {
-    socket.interface(SIOCSIFADDR, Interface::new(LINK).with_address(ADDRESS))?;
-    socket.interface(SIOCSIFNETMASK, Interface::new(LINK).with_address(MASK))?;
-    raise(socket, LINK)
+fn configure(socket: &Fd, name: &str, address: Ipv4Addr, mask: Ipv4Addr) -> sys::Result<()> {
+    socket.interface(SIOCSIFADDR, Interface::new(name).with_address(address))?;
+    socket.interface(SIOCSIFNETMASK, Interface::new(name).with_address(mask))?;
+    raise(socket, name)
 }

@@ -10,9 +10,12 @@ pub struct Path(String<32>);
 
 impl Path {
     pub fn new(parts: fmt::Arguments) -> Self {
+        Self::checked(parts).expect("the launcher's own paths are short")
+    }
+
+    pub fn checked(parts: fmt::Arguments) -> Option<Self> {
         let mut text = String::new();
-        write!(text, "{parts}\0").expect("the launcher's paths are short");
-        Self(text)
+        write!(text, "{parts}\0").ok().map(|()| Self(text))
     }
 }
 

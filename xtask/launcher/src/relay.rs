@@ -2,11 +2,12 @@
 
 use heapless::Vec;
 use linux_raw_sys::errno::{EAGAIN, EIO};
-use linux_raw_sys::general::{__WALL, O_RDWR, POLLIN, POLLOUT, WNOHANG};
+use linux_raw_sys::general::{__WALL, O_RDWR, POLLIN, POLLOUT, SIGKILL, WNOHANG};
 use tessera_launch_protocol::frame::{Decoder, Item, Kind, MAX_FRAME, MAX_PAYLOAD};
 use tessera_launch_protocol::{Request, Streams, WindowSize};
 
 use crate::console::Console;
+use crate::daemons::Daemons;
 use crate::path::Path;
 use crate::sys::{self, Errno, Fd};
 use crate::{Failure, Step, exec};
@@ -16,34 +17,21 @@ const END_OF_FILE: u8 = 4;
 
 /// Returns the command's status, once every other process is gone and all output is sent.
 pub fn run(console: &Console, request: &Request) -> Result<u8, Failure> {
-    let status = match request.streams {
-        Streams::Console => {
-            let child = exec::spawn(request, [&console.port; 3])?;
-            loop {
-                match sys::wait(__WALL).step("wait")? {
-                    Some((pid, status)) if pid == child => break status,
-                    _ => {}
-                }
-            }
-        }
-        Streams::Terminal(size) => {
-            let (master, slave) = open_pty(size).step("open a pseudo-terminal")?;
-            let input = master.duplicate().step("open a pseudo-terminal")?;
-            // The slave stays open here, so the terminal outlasts a command that closes it.
-            let child = exec::spawn(request, [&slave; 3])?;
-            return Relay::new(console, true, Some(input), [Some(master), None]).run(child);
-        }
-        Streams::Pipes | Streams::OutputOnly => {
-            let (ours, theirs) = open_pipes().step("make pipes")?;
-            let [input, stdout, stderr] = ours.map(Some);
-            let input = input.filter(|_| request.streams == Streams::Pipes);
-            let child = exec::spawn(request, theirs.each_ref())?;
-            drop(theirs);
-            return Relay::new(console, false, input, [stdout, stderr]).run(child);
-        }
-    };
-    end_others();
-    Ok(status)
+    if let Streams::Terminal(size) = request.streams {
+        let (master, slave) = open_pty(size).step("open a pseudo-terminal")?;
+        let input = master.duplicate().step("open a pseudo-terminal")?;
+        let daemons = Daemons::start(console, request, &slave)?;
+        // The slave stays open here, so the terminal outlasts a command that closes it.
+        let child = exec::spawn(request, [&slave; 3])?;
+        return Relay::new(console, true, Some(input), [Some(master), None]).run(child, daemons);
+    }
+    let (ours, theirs) = open_pipes().step("make pipes")?;
+    let [input, stdout, stderr] = ours.map(Some);
+    let input = input.filter(|_| request.streams == Streams::Pipes);
+    let daemons = Daemons::start(console, request, &theirs[2])?;
+    let child = exec::spawn(request, theirs.each_ref())?;
+    drop(theirs);
+    Relay::new(console, false, input, [stdout, stderr]).run(child, daemons)
 }
 
 /// The launcher's ends of the standard streams, and the command's.
@@ -62,7 +50,7 @@ fn open_pty(size: WindowSize) -> sys::Result<(Fd, Fd)> {
 
 pub fn end_others() {
     // This fails when there are none.
-    let _ = sys::kill_others();
+    let _ = sys::signal_others(SIGKILL);
     while sys::wait(__WALL).is_ok() {}
 }
 
@@ -86,7 +74,7 @@ impl<'a> Relay<'a> {
         Self { console, terminal, input, pending: Vec::new(), at_line_start: true, outputs }
     }
 
-    fn run(mut self, child: usize) -> Result<u8, Failure> {
+    fn run(mut self, child: usize, mut daemons: Daemons) -> Result<u8, Failure> {
         let mut decoder = Decoder::default();
         let status = 'running: loop {
             // On every turn, because a poll that finds a busy descriptor lets no signal in.
@@ -94,6 +82,7 @@ impl<'a> Relay<'a> {
                 if pid == child {
                     break 'running status;
                 }
+                daemons.reaped(pid, status);
             }
             let [host, room, outputs @ ..] = sys::poll([
                 (Some(&self.console.port), POLLIN),
@@ -153,7 +142,7 @@ impl<'a> Relay<'a> {
                     }
                 }
                 // The command then ends, unless it already has.
-                Some(Item::Frame(Kind::Stop, _)) => drop(sys::kill_others()),
+                Some(Item::Frame(Kind::Stop, _)) => drop(sys::signal_others(SIGKILL)),
                 _ => {}
             }
         }

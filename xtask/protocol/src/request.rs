@@ -2,6 +2,9 @@
 
 use core::ffi::CStr;
 
+use crate::parts::{part, sized};
+use crate::{Address, Daemon};
+
 /// The most bytes in an encoded request.
 pub const MAX_REQUEST: usize = 1 << 20;
 /// The most arguments and environment variables, together.
@@ -9,6 +12,9 @@ pub const MAX_STRINGS: usize = 1 << 15;
 
 /// It never occurs in UTF-8.
 pub const PROGRAM_END: u8 = 0xff;
+
+/// In place of a disk's name, it is followed by the UUID of a file system, as 32 hexadecimal digits.
+pub const UUID_PREFIX: &str = "UUID=";
 
 /// What the command's standard streams are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +78,10 @@ pub struct Request<'a> {
     pub root: Option<&'a str>,
     /// What to start before the command: lists like `arguments`, each ending with [`PROGRAM_END`].
     pub programs: &'a [u8],
-    /// The arguments, each ending with a NUL byte.
+    /// Encoded, one after another.
+    pub daemons: &'a [u8],
+    pub addresses: &'a [u8],
+    /// The arguments, each ending with a NUL byte. With none, the machine runs until it is told to stop.
     pub arguments: &'a [u8],
     /// The `NAME=VALUE` pairs, each ending with a NUL byte.
     pub environment: &'a [u8],
@@ -88,21 +97,22 @@ impl<'a> Request<'a> {
         };
         let header = [streams, self.keep_tmp.into(), self.link as u8].into_iter().chain(size);
         let [data, root] = [self.data, self.root].map(|name| name.unwrap_or_default().as_bytes());
-        let parts = [data, root, self.programs, self.arguments, self.environment];
-        let sized = |part: &'a [u8]| {
-            (part.len() as u32).to_le_bytes().into_iter().chain(part.iter().copied())
-        };
+        let parts = [
+            data,
+            root,
+            self.programs,
+            self.daemons,
+            self.addresses,
+            self.arguments,
+            self.environment,
+        ];
         header.chain(parts.into_iter().flat_map(sized))
     }
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (&[streams, keep_tmp, link], bytes) = bytes.split_first_chunk()?;
         let (&size, mut bytes) = bytes.split_first_chunk()?;
-        let mut part = || {
-            let (&len, rest) = bytes.split_first_chunk()?;
-            bytes = rest;
-            bytes.split_off(..u32::from_le_bytes(len) as usize)
-        };
+        let mut part = || part(&mut bytes);
         let name = |part| str::from_utf8(part).ok().filter(|name| !name.is_empty());
         let terminal = Streams::Terminal(WindowSize::from_bytes(size));
         let all = [Streams::Console, Streams::Pipes, Streams::OutputOnly, terminal];
@@ -113,6 +123,8 @@ impl<'a> Request<'a> {
             data: name(part()?),
             root: name(part()?),
             programs: part()?,
+            daemons: part()?,
+            addresses: part()?,
             arguments: part()?,
             environment: part()?,
         })
@@ -123,6 +135,16 @@ impl<'a> Request<'a> {
         let lists =
             self.programs.split(|&byte| byte == PROGRAM_END).filter(|list| !list.is_empty());
         lists.map(|arguments| Self { arguments, environment: &[], programs: &[], ..*self })
+    }
+
+    pub fn daemons(&self) -> impl Iterator<Item = Daemon<'a>> + use<'a> {
+        let mut rest = self.daemons;
+        core::iter::from_fn(move || Daemon::decode(&mut rest))
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = Address<'a>> + use<'a> {
+        let mut rest = self.addresses;
+        core::iter::from_fn(move || Address::decode(&mut rest))
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &'a CStr> + use<'a> {
@@ -153,6 +175,8 @@ mod tests {
                 data: Some("vda"),
                 root: None,
                 programs: b"/a\0\0\xff/b\0\xff",
+                daemons: b"d",
+                addresses: b"",
                 arguments: b"echo\0\0\xff\0",
                 environment: b"A=\0",
             };

@@ -8,12 +8,10 @@ use super::measure::{Cost, LINUX_SETTLE_SECONDS};
 use crate::board::Arch;
 use crate::debian::{Selection, Tree};
 use crate::options::{Addition, Kernel, Options, SystemOptions};
+use crate::run;
 use crate::system::{self, Layout};
-use crate::{host, run};
 
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
-const PROGRAMS: [&str; 7] =
-    ["lat_syscall", "lat_select", "lat_sig", "lat_pipe", "lat_unix", "lat_proc", "hello"];
 /// Each row's name, and its words for `tests/bench/guest.sh`.
 pub const ROWS: [(&str, &str); 18] = [
     ("null", "latency lat_syscall null"),
@@ -57,18 +55,10 @@ pub fn boot(
         Layout::resolve(&system)?.console_machine().context("vehicle has no guest")?.memory;
     let mut options = Options { system, ..Options::default() };
 
-    // The packages depend on a compiler, and these programs only on the C library.
-    let tree =
-        Tree::unpack(&Selection::new(Arch::Aarch64, ["lmbench", "netperf"]).alone().fetch()?)?;
-    let paths = PROGRAMS
-        .map(|it| format!("usr/lib/lmbench/bin/{it}"))
-        .into_iter()
-        .chain(["usr/bin/netperf", "usr/bin/netserver"].map(Into::into));
-    let files = paths
-        .map(|it| tree.path().join(it))
-        .chain([host::workspace().join("tests/bench/guest.sh")]);
+    super::lmbench::install(&mut options.contents, Arch::Aarch64, "guest.sh", rows)?;
+    let netperf = Tree::unpack(&Selection::new(Arch::Aarch64, ["netperf"]).alone().fetch()?)?;
+    let files = ["usr/bin/netperf", "usr/bin/netserver"].map(|it| netperf.path().join(it));
     options.contents.add.extend(files.map(|host| Addition { host, guest: "/usr/bin".into() }));
-    options.contents.packages.extend(["libc6", "libtirpc3"].map(str::to_owned));
     let place = if kernel == Kernel::Tessera { "guest" } else { "board" };
     let words =
         ["sh", "/usr/bin/guest.sh", place, &LINUX_SETTLE_SECONDS.to_string()].map(Into::into);
@@ -89,12 +79,7 @@ pub fn boot(
         let [instructions, exits, seconds] =
             numbers.try_into().ok().filter(|it: &[f64; 3]| it[0] > 0.0)?;
         let traps = (kernel == Kernel::Tessera).then_some(exits / (seconds * 1e9) * instructions);
-        Some(Cost {
-            instructions,
-            traps,
-            space_switches: None,
-            wall_nanoseconds: started.elapsed().as_nanos() as f64,
-        })
+        Some(Cost { traps, ..Cost::plain(instructions, started.elapsed()) })
     };
     stdout.lines().map(|line| cost(line).with_context(|| ending.clone())).collect()
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::measure::{Cost, LINUX_SETTLE_SECONDS};
+use super::measure::{self, Cost};
 use super::rows::Latency;
 use crate::options::{Addition, Kernel, Medium, Options, SystemOptions};
 use crate::tools::cc::{self, Linking};
@@ -28,7 +28,7 @@ fn command(latency: Latency) -> &'static str {
 pub fn boot(kernel: Kernel, system: SystemOptions, rows: &[Latency]) -> Result<Vec<Cost>> {
     let (folder, source) = (tempfile::tempdir()?, host::workspace().join("tests/bench/frames.c"));
     let host = cc::compile(system.board.arch(), &[source], Linking::Static, &["-Wall", "-Werror"])?;
-    let settle = if kernel == Kernel::Linux { LINUX_SETTLE_SECONDS } else { 0 };
+    let settle = measure::settling(kernel);
     let commands: Vec<_> = rows.iter().map(|&row| command(row)).collect();
     // The hogs must all be running from before the first row until after the last.
     let script = format!(
@@ -58,7 +58,7 @@ pub fn boot(kernel: Kernel, system: SystemOptions, rows: &[Latency]) -> Result<V
     ensure!(outcome.status == 0 && stdout.lines().count() == rows.len(), ending);
     let wall_nanoseconds = started.elapsed().as_nanos() as f64;
     let cost =
-        |instructions| Cost { instructions, traps: None, space_switches: None, wall_nanoseconds };
+        |instructions| Cost { wall_nanoseconds, ..Cost::plain(instructions, Duration::ZERO) };
     stdout
         .lines()
         .map(|line| line.trim().parse().map(cost).with_context(|| ending.clone()))

@@ -13,27 +13,38 @@ use crate::options::{Addition, Controller, Kernel, Machine, Options, SystemOptio
 use crate::run::{Io, Session};
 use crate::tools::cc::{self, Linking};
 
-const TIME_LIMIT: Duration = Duration::from_secs(240);
+const TIME_LIMIT: Duration = Duration::from_secs(900);
 /// Linux's background work after boot would inflate early readings.
 pub const LINUX_SETTLE_SECONDS: u32 = 10;
 const RESTARTS: u32 = 8;
+const AMONG_MANY: u32 = 400;
+/// Enough for 10,000 processes on either kernel.
+const CROWDED_RAM: u64 = 4 << 30;
 
 /// Of one operation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Cost {
     pub instructions: f64,
+    /// Those of them that were not the programs' own.
+    pub outside: Option<f64>,
     pub traps: Option<f64>,
     pub space_switches: Option<f64>,
     pub wall_nanoseconds: f64,
 }
 
 impl Cost {
+    pub fn plain(instructions: f64, wall: Duration) -> Self {
+        let wall_nanoseconds = wall.as_nanos() as f64;
+        Self { instructions, outside: None, traps: None, space_switches: None, wall_nanoseconds }
+    }
+
     /// What each of `count` operations adds to `base`, where both costs are totals.
     pub fn beyond(self, base: Self, count: f64) -> Self {
         let each = |total: f64, base: f64| (total - base).max(0.0) / count;
         let counted = |total: Option<f64>, base: Option<f64>| Some(each(total?, base?));
         Self {
             instructions: each(self.instructions, base.instructions),
+            outside: counted(self.outside, base.outside),
             traps: counted(self.traps, base.traps),
             space_switches: counted(self.space_switches, base.space_switches),
             wall_nanoseconds: each(self.wall_nanoseconds, base.wall_nanoseconds),
@@ -67,25 +78,38 @@ impl Write for Transcript {
     }
 }
 
+/// The seconds for which a kernel is left alone after boot.
+pub fn settling(kernel: Kernel) -> u32 {
+    if kernel == Kernel::Linux { LINUX_SETTLE_SECONDS } else { 0 }
+}
+
+/// Runs a command. Returns its status, and its lines with their times.
+pub fn transcribe(options: &Options) -> Result<(u8, Vec<(Duration, String)>)> {
+    let image = Image::build(options, Streams::OutputOnly)?;
+    let mut stdout = Transcript { started: Instant::now(), partial: Vec::new(), lines: Vec::new() };
+    let io = Io { stdin: Box::new(io::empty()), stdout: &mut stdout, stderr: &mut io::stderr() };
+    let status = Session::start(&image)?.finish(io)?;
+    Ok((status, stdout.lines))
+}
+
 /// The cost of each of `operations`, in order.
 pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> Result<Vec<Cost>> {
-    let sources =
-        ["bench.c", "operations.c"].map(|c| host::workspace().join("tests/bench").join(c));
+    let sources = ["bench.c", "operations.c", "crowds.c"]
+        .map(|c| host::workspace().join("tests/bench").join(c));
     let flags = ["-Wall", "-Wextra", "-Werror"];
     let program = cc::compile(system.board.arch(), &sources, Linking::Static, &flags)?;
-    let settle = if kernel == Kernel::Linux { LINUX_SETTLE_SECONDS } else { 0 };
-    let mut command = vec!["/bench".to_owned(), settle.to_string()];
+    let mut command = vec!["/bench".to_owned(), settling(kernel).to_string()];
     for operation in operations {
         match operation {
-            Operation::Boot
-            | Operation::Workload(_)
-            | Operation::Latency(_)
-            | Operation::Guest(..) => {}
+            Operation::Crowded(name, size) => {
+                command.extend([AMONG_MANY.to_string(), format!("{name}@{size}")])
+            }
             Operation::Linux(name, count) => command.extend([count.to_string(), (*name).into()]),
             Operation::Restart => command.extend([RESTARTS.to_string(), "restart".into()]),
             Operation::Native(class, words, count) => {
                 command.extend([count.to_string(), format!("/dev/bench-ic{class}:{words}")]);
             }
+            _ => {}
         }
     }
     let mut options = Options {
@@ -96,6 +120,9 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
     };
     options.machine.smp = operations.iter().map(Operation::cores).max().unwrap_or(1);
     options.contents.add.push(Addition { host: program, guest: "/bench".into() });
+    if matches!(operations[0], Operation::Crowded(..)) {
+        options.machine.mem = CROWDED_RAM;
+    }
     let folder = tempfile::tempdir()?;
     if operations.contains(&Operation::Restart) {
         let devices = &mut options.machine.devices;
@@ -103,19 +130,16 @@ pub fn boot(kernel: Kernel, system: SystemOptions, operations: &[Operation]) -> 
         (devices.disk_controller, devices.no_mount) = (Some(Controller::Nvme), true);
     }
 
-    let image = Image::build(&options, Streams::OutputOnly)?;
-    let mut stdout = Transcript { started: Instant::now(), partial: Vec::new(), lines: Vec::new() };
-    let io = Io { stdin: Box::new(io::empty()), stdout: &mut stdout, stderr: &mut io::stderr() };
-    let status = Session::start(&image)?.finish(io)?;
+    let (status, lines) = transcribe(&options)?;
     if status != 0 {
-        let finished = stdout.lines.len().saturating_sub(1) / 4;
+        let finished = lines.len().saturating_sub(1) / 4;
         let unfinished = operations.iter().filter(|&it| *it != Operation::Boot).nth(finished);
-        match unfinished.filter(|_| !stdout.lines.is_empty()) {
+        match unfinished.filter(|_| !lines.is_empty()) {
             Some(operation) => bail!("{kernel:?} ended with status {status} in {operation:?}"),
             None => bail!("{kernel:?} ended with status {status}"),
         }
     }
-    costs(&stdout.lines, operations)
+    costs(&lines, operations)
 }
 
 fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<Cost>> {
@@ -133,11 +157,10 @@ fn costs(lines: &[(Duration, String)], operations: &[Operation]) -> Result<Vec<C
     };
     let cost = |operation: &Operation| match *operation {
         Operation::Boot => total(first, "boot", *arrival),
-        Operation::Workload(_) | Operation::Latency(_) | Operation::Guest(..) => {
-            bail!("{operation:?} needs a boot of its own")
-        }
         Operation::Linux(_, count) | Operation::Native(.., count) => each_of(count),
         Operation::Restart => each_of(RESTARTS),
+        Operation::Crowded(..) => each_of(AMONG_MANY),
+        _ => bail!("{operation:?} needs a boot of its own"),
     };
     operations.iter().map(cost).collect()
 }
@@ -148,10 +171,9 @@ fn total(line: &str, keyword: &str, wall: Duration) -> Result<Cost> {
     ensure!(words.next() == Some(keyword), "the benchmark printed `{line}`, not `{keyword}`");
     let numbers = words.map(str::parse).collect::<Result<Vec<f64>, _>>()?;
     Ok(Cost {
-        instructions: *numbers.first().context("a measurement is empty")?,
         traps: numbers.get(1).copied(),
         space_switches: numbers.get(2).copied(),
-        wall_nanoseconds: wall.as_nanos() as f64,
+        ..Cost::plain(*numbers.first().context("a measurement is empty")?, wall)
     })
 }
 
@@ -174,7 +196,8 @@ mod tests {
         ]);
         let costs = costs(&lines, &[Operation::Linux("stat", 10), Operation::Boot]).unwrap();
         let (traps, space_switches) = (Some(2.0), Some(0.0));
-        let expected = Cost { instructions: 100.0, traps, space_switches, wall_nanoseconds: 50.0 };
+        let expected =
+            Cost { traps, space_switches, ..Cost::plain(100.0, Duration::from_nanos(50)) };
         assert_eq!(costs[0], expected);
         assert_eq!((costs[1].instructions, costs[1].traps), (900.0, None));
     }

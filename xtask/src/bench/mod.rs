@@ -1,11 +1,15 @@
 //! `cargo xtask bench`: counts instructions on Tessera and on Linux. `docs/performance.md` has the
 //! method.
 
+mod chart;
 mod guests;
 mod latency;
+mod lmbench;
 mod measure;
+mod memory;
 mod report;
 mod rows;
+mod summary;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -18,17 +22,20 @@ use anyhow::{Context, Result, ensure};
 use self::measure::Cost;
 use self::report::{CAVEAT, Measured};
 use self::rows::{Operation, Row};
-use crate::host;
-use crate::options::{Kernel, SystemOptions};
-use crate::system::{self, Layout};
+use crate::options::{Kernel, Placement, SystemOptions};
+use crate::system::{self, Class, Layout};
+use crate::{cargo, host};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Measure only the rows whose names contain this
+    /// Measure only the rows whose names contain this, or one of several with commas between
     filter: Option<String>,
     /// Write the figures to a file too
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Draw the ratios to Linux, as SVG [default: target/tessera/bench-SYSTEM-BOARD.svg]
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     #[command(flatten)]
     system: SystemOptions,
 }
@@ -37,7 +44,7 @@ pub struct Arguments {
 #[derive(Clone, PartialEq)]
 enum Build {
     Linux,
-    Tessera { features: BTreeSet<String>, overlays: &'static [&'static str] },
+    Tessera { features: BTreeSet<String>, overlays: &'static [&'static str], without_ic1: bool },
 }
 
 struct Boot {
@@ -54,11 +61,13 @@ impl Plan {
     /// Returns the boot that will measure `operation`, and its place there.
     fn add(&mut self, build: Build, system: SystemOptions, operation: &Operation) -> [usize; 2] {
         let machine = |operation: &Operation| match operation {
-            Operation::Workload(workload) => (Some(workload.controller), 1, None),
-            Operation::Latency(_) | Operation::Guest(..) => {
-                (None, operation.cores(), Some(std::mem::discriminant(operation)))
+            Operation::Workload(workload) => {
+                (Some((workload.controller, workload.is_large())), 1, None)
             }
-            _ => (None, operation.cores(), None),
+            Operation::Boot | Operation::Linux(..) | Operation::Native(..) | Operation::Restart => {
+                (None, operation.cores(), None)
+            }
+            _ => (None, operation.cores(), Some(std::mem::discriminant(operation))),
         };
         let suits =
             |boot: &Boot| boot.build == build && machine(&boot.operations[0]) == machine(operation);
@@ -78,38 +87,30 @@ impl Plan {
 impl Boot {
     fn run(self) -> Result<Vec<Cost>> {
         let kernel = if self.build == Build::Linux { Kernel::Linux } else { Kernel::Tessera };
-        let guest = |operation: &Operation| match *operation {
-            Operation::Guest(words, _) => Some(words),
-            _ => None,
-        };
-        if let Some(rows) = self.operations.iter().map(guest).collect::<Option<Vec<_>>>() {
-            host::note(if kernel == Kernel::Linux {
-                "measuring Linux"
-            } else {
-                "measuring Linux as a guest"
-            });
-            return guests::boot(kernel, &self.system, self.operations[0].cores(), &rows);
+        let (Self { system, operations, .. }, cores) = (&self, self.operations[0].cores());
+        match (kernel, &operations[0]) {
+            (Kernel::Linux, _) => host::note("measuring Linux"),
+            (_, Operation::Guest(..)) => host::note("measuring Linux as a guest"),
+            _ => host::note(format_args!("measuring {}", Layout::resolve(system)?)),
         }
-        match kernel {
-            Kernel::Linux => host::note("measuring Linux"),
-            Kernel::Tessera => {
-                host::note(format_args!("measuring {}", Layout::resolve(&self.system)?));
+        // A boot's operations are all of one kind.
+        let (mut words, mut latencies, mut workloads) = (Vec::new(), Vec::new(), Vec::new());
+        for operation in operations {
+            match operation {
+                Operation::Guest(row, _) | Operation::Lmbench(row) => words.push(*row),
+                Operation::Latency(latency) => latencies.push(*latency),
+                Operation::Workload(workload) => workloads.push(workload.clone()),
+                _ => {}
             }
         }
-        let workload = |operation: &Operation| match operation {
-            Operation::Workload(workload) => Some(workload.clone()),
-            _ => None,
-        };
-        let latency = |operation: &Operation| match *operation {
-            Operation::Latency(latency) => Some(latency),
-            _ => None,
-        };
-        if let Some(rows) = self.operations.iter().map(latency).collect::<Option<Vec<_>>>() {
-            return latency::boot(kernel, self.system, &rows);
-        }
-        match self.operations.iter().map(workload).collect::<Option<Vec<_>>>() {
-            Some(workloads) => workloads::boot(kernel, self.system, &workloads),
-            None => measure::boot(kernel, self.system, &self.operations),
+        let system = system.clone();
+        match operations[0] {
+            Operation::Guest(..) => guests::boot(kernel, &system, cores, &words),
+            Operation::Lmbench(_) => lmbench::boot(kernel, system, cores, &words),
+            Operation::Latency(_) => latency::boot(kernel, system, &latencies),
+            Operation::Workload(_) => workloads::boot(kernel, system, &workloads),
+            Operation::Memory => Ok(vec![memory::boot(kernel, system)?]),
+            _ => measure::boot(kernel, system, operations),
         }
     }
 }
@@ -127,7 +128,15 @@ fn system_for(row: &Row, chosen: &SystemOptions) -> Result<(Build, SystemOptions
     }
     let layout =
         Layout::resolve(&system).with_context(|| format!("cannot measure {}", row.name))?;
-    Ok((Build::Tessera { features: layout.features, overlays: row.overlays }, system))
+    if row.without_ic1 {
+        let moved = layout.domains.iter().filter(|it| it.class == Class::Ic1);
+        let names = moved.filter_map(|it| it.name.split('+').next());
+        system
+            .place
+            .extend(names.map(|name| Placement { service: name.into(), class: Class::Ic2 }));
+    }
+    let (overlays, without_ic1) = (row.overlays, row.without_ic1);
+    Ok((Build::Tessera { features: layout.features, overlays, without_ic1 }, system))
 }
 
 /// The row `restart/nvme`, in guest time.
@@ -137,11 +146,23 @@ pub fn restart_time(system: &SystemOptions) -> Result<Duration> {
     Ok(Duration::from_nanos(costs[0].instructions as u64))
 }
 
+/// The instructions of some of the `linux/` rows, each given with how often to do it.
+pub fn hot_paths(system: SystemOptions, paths: &[(&'static str, u32)]) -> Result<Vec<f64>> {
+    let operations =
+        Vec::from_iter(paths.iter().map(|&(name, count)| Operation::Linux(name, count)));
+    Ok(measure::boot(Kernel::Tessera, system, &operations)?
+        .iter()
+        .map(|it| it.instructions)
+        .collect())
+}
+
 /// Returns the exit status. A missed target is reported, and is no failure.
-pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
+pub fn command(Arguments { filter, json, chart, system }: &Arguments) -> Result<u8> {
     let (layout, mut rows) = (Layout::resolve(system)?, rows::all(system.board));
     let names: Vec<_> = rows.iter().map(|row| row.name.clone()).collect();
-    let is_chosen = |row: &Row| row.name.contains(filter.as_deref().unwrap_or_default());
+    let is_chosen = |row: &Row| {
+        filter.as_deref().unwrap_or_default().split(',').any(|it| row.name.contains(it))
+    };
     let rivals = rows.iter().filter(|row| is_chosen(row)).filter_map(Row::rival);
     let rivals: Vec<_> = rivals.map(str::to_owned).collect();
     rows.retain(|row| is_chosen(row) || rivals.contains(&row.name));
@@ -166,7 +187,16 @@ pub fn command(Arguments { filter, json, system }: &Arguments) -> Result<u8> {
     }
 
     println!("{} on {}: {layout}\n", layout.name, system.board);
-    println!("{}{}\n{CAVEAT}", report::table(&results), report::guest_summary(&results));
+    let ablations = summary::ablations(&results).unwrap_or_default();
+    println!("{}{ablations}\n{}{CAVEAT}", report::table(&results), summary::means(&results));
+    let usual = || {
+        cargo::output_folder()
+            .map(|it| it.join(format!("bench-{}-{}.svg", layout.name, system.board)))
+    };
+    let path = chart.clone().map_or_else(usual, Ok)?;
+    fs::write(&path, chart::draw(&results, &format!("{} on {}", layout.name, system.board)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    host::note(format_args!("the chart is {}", path.display()));
     if let Some(path) = json {
         let document = serde_json::json!({
             "format": 1,

@@ -7,10 +7,21 @@ use super::rows::{Row, Target};
 
 pub const CAVEAT: &str = "These are guest instructions under QEMU's -icount on one core, not \
     hardware cycles.\nWall times are QEMU's, on this host. Only the empty loop's own cost is \
-    subtracted,\nor for a real program that of a shorter run. A channel has two cores, and \
-    latency/frames counts missed frames.";
-const HEADINGS: [&str; 9] =
-    ["", "instructions", "traps", "switches", "wall", "Linux", "Linux wall", "ratio", "target"];
+    subtracted,\nor for a real program that of a shorter run. A channel and the cross-core rows have two \
+    cores.\nlatency/frames counts missed frames, and memory KiB. The wall time of an LMbench row is that of its whole run.";
+const HEADINGS: [&str; 11] = [
+    "",
+    "instructions",
+    "outside",
+    "traps",
+    "switches",
+    "wall",
+    "Linux",
+    "Linux outside",
+    "Linux wall",
+    "ratio",
+    "target",
+];
 const UNMEASURED: &str = "-";
 
 pub struct Measured {
@@ -22,7 +33,7 @@ pub struct Measured {
 }
 
 impl Measured {
-    fn ratio(&self) -> Option<f64> {
+    pub fn ratio(&self) -> Option<f64> {
         Some(self.tessera.instructions / self.linux?.instructions)
     }
 
@@ -36,6 +47,10 @@ impl Measured {
             Target::Overhead(percent) => {
                 (self.linux?.instructions * f64::from(100 + percent) / 100.0).floor()
             }
+            Target::Share(percent) => {
+                (self.linux?.instructions * 100.0 / f64::from(percent)).floor()
+            }
+            Target::HalfAgain(_) => (self.rival?.instructions * 1.5).floor(),
             Target::LinuxAndHalfOf(_) => {
                 self.linux?.instructions.min(self.rival?.instructions / 2.0).floor()
             }
@@ -51,10 +66,12 @@ impl Measured {
         [
             self.row.name.clone(),
             grouped(self.tessera.instructions),
+            or_dash(self.tessera.outside.map(grouped)),
             fraction(self.tessera.traps),
             fraction(self.tessera.space_switches),
             time(self.tessera.wall_nanoseconds),
             or_dash(self.linux.map(|cost| grouped(cost.instructions))),
+            or_dash(self.linux.and_then(|cost| cost.outside).map(grouped)),
             or_dash(self.linux.map(|cost| time(cost.wall_nanoseconds))),
             fraction(self.ratio()),
             self.verdict().map(verdict).unwrap_or_default(),
@@ -75,9 +92,14 @@ impl Measured {
 pub fn table(results: &[Measured]) -> String {
     let mut lines = vec![HEADINGS.map(str::to_owned)];
     lines.extend(results.iter().map(Measured::cells));
+    align(&lines)
+}
+
+/// Columns to the right, but for the first.
+pub fn align<const N: usize>(lines: &[[String; N]]) -> String {
     let width = |column: usize| lines.iter().map(|cells| cells[column].len()).max().unwrap_or(0);
     let mut text = String::new();
-    for cells in &lines {
+    for cells in lines {
         let mut line = format!("{:1$}", cells[0], width(0));
         for (column, cell) in cells.iter().enumerate().skip(1) {
             line += &format!("  {cell:>0$}", width(column));
@@ -88,27 +110,8 @@ pub fn table(results: &[Measured]) -> String {
     text
 }
 
-/// A line for each number of vCPUs that has rows: the geometric mean of their overheads.
-pub fn guest_summary(results: &[Measured]) -> String {
-    let line = |kind: &str| {
-        let logs: Vec<_> = results
-            .iter()
-            .filter(|it| it.row.name.starts_with(kind))
-            .filter_map(|it| Some(it.ratio()?.ln()))
-            .collect();
-        let overhead = ((logs.iter().sum::<f64>() / logs.len() as f64).exp() - 1.0) * 100.0;
-        (!logs.is_empty()).then(|| {
-            format!(
-                "{kind}: {overhead:+.2}% as a geometric mean of {} rows; traps are exits\n",
-                logs.len()
-            )
-        })
-    };
-    ["guest/one-vcpu", "guest/two-vcpus"].into_iter().filter_map(line).collect()
-}
-
 /// To the nearest whole number, with commas.
-fn grouped(value: f64) -> String {
+pub fn grouped(value: f64) -> String {
     let mut text = format!("{}", value.round());
     for at in (1..text.len()).rev().skip(2).step_by(3) {
         text.insert(at, ',');
@@ -120,7 +123,8 @@ fn time(nanos: f64) -> String {
     match nanos {
         ..1e3 => format!("{nanos:.0} ns"),
         ..1e6 => format!("{:.1} us", nanos / 1e3),
-        _ => format!("{:.1} ms", nanos / 1e6),
+        ..1e9 => format!("{:.1} ms", nanos / 1e6),
+        _ => format!("{:.1} s", nanos / 1e9),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What is measured: each row's operation, the build that it runs on, and its target.
 
-use super::guests;
+use super::{guests, lmbench};
 use crate::board::Board;
 use crate::options::Controller;
 use crate::system::{MONITOR, MONITOR_TRAPS};
@@ -16,6 +16,27 @@ const CACHES: [(&str, Features); 3] = [
     ("coalesced", (&["coalesce-fs-mm"], &["shared-page-cache"])),
     ("shared", (&["coalesce-fs-mm", "shared-page-cache"], &[])),
 ];
+/// The system as it is, and without each of its techniques.
+pub const ABLATIONS: [(&str, Features); 6] = [
+    ("whole", UNCHANGED),
+    ("no-ic1", UNCHANGED),
+    ("no-coalescing", CACHES[0].1),
+    ("no-shared-cache", (&[], &["shared-page-cache"])),
+    ("no-kernel-paging", PAGING[1].1),
+    ("no-monitor", (&[], &[MONITOR, MONITOR_TRAPS])),
+];
+pub const ABLATED: [(&str, u32); 6] = [
+    ("stat", 5_000),
+    ("pipe", 2_000),
+    ("socket-tcp", 2_000),
+    ("anonymous-page", PAGES),
+    ("new-file-page", PAGES),
+    ("fork", 200),
+];
+const CROWDS: [&str; 6] =
+    ["processes", "threads", "descriptors", "mappings", "entries", "connections"];
+/// The programs of the rows that count as applications.
+pub const APPLICATIONS: [&str; 7] = ["python3", "node", "java", "make", "redis", "nginx", "sqlite"];
 const TRAPS: Features = (&[MONITOR, MONITOR_TRAPS], &[]);
 const TWINNED: &[&str] = &["linux-nvme", "nvme-twin"];
 /// How the names start of the servers that are called over channels.
@@ -36,6 +57,12 @@ pub enum Operation {
     Latency(Latency),
     /// A row of [`guests::ROWS`], and how many vCPUs and cores there are.
     Guest(&'static str, usize),
+    /// A row of [`lmbench::ROWS`].
+    Lmbench(&'static str),
+    /// One from `tests/bench/crowds.c`, and the size of its crowd.
+    Crowded(&'static str, u32),
+    /// KiB in use, with an idle shell.
+    Memory,
 }
 
 impl Operation {
@@ -44,6 +71,7 @@ impl Operation {
         match self {
             Self::Native(_, command, _) if command.contains(POLLED) => 2,
             Self::Guest(_, cores) => *cores,
+            Self::Lmbench(words) if words.contains("served 1") => 2,
             _ => 1,
         }
     }
@@ -71,6 +99,13 @@ pub struct Workload {
     pub controller: Controller,
 }
 
+impl Workload {
+    /// Whether its root is too large for RAM.
+    pub fn is_large(&self) -> bool {
+        ["python3", "node", "java", "make"].contains(&self.program)
+    }
+}
+
 /// What the guest does with its link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -90,6 +125,10 @@ pub enum Target {
     LessThanLinux,
     /// At most so many percent more than Linux.
     Overhead(u32),
+    /// Linux's figure is at least so many percent of this one.
+    Share(u32),
+    /// At most 1.5 times the row of this name.
+    HalfAgain(String),
 }
 
 pub struct Row {
@@ -99,12 +138,17 @@ pub struct Row {
     /// The files of `tests/systems` whose services it needs.
     pub overlays: &'static [&'static str],
     pub target: Option<Target>,
+    /// Whether every service is moved to IC2.
+    pub without_ic1: bool,
 }
 
 impl Row {
     /// The row that its target depends on.
     pub fn rival(&self) -> Option<&str> {
-        if let Some(Target::LinuxAndHalfOf(name)) = &self.target { Some(name) } else { None }
+        match &self.target {
+            Some(Target::LinuxAndHalfOf(name) | Target::HalfAgain(name)) => Some(name),
+            _ => None,
+        }
     }
 }
 
@@ -117,7 +161,8 @@ pub fn all(board: Board) -> Vec<Row> {
             Operation::Restart => &["linux-nvme"],
             _ => &[],
         };
-        rows.push(Row { target: target(&name, board), name, operation, features, overlays });
+        let (target, without_ic1) = (target(&name, board), name.starts_with("ablation/no-ic1/"));
+        rows.push(Row { target, name, operation, features, overlays, without_ic1 });
     };
     let has_traps = board != Board::Pc;
     for (from, to) in (0..3).flat_map(|from| (0..3).map(move |to| (from, to))) {
@@ -151,6 +196,20 @@ pub fn all(board: Board) -> Vec<Row> {
     ] {
         for &(build, features) in builds {
             add(format!("fault/{name}/{build}"), Operation::Linux(operation, PAGES), features);
+        }
+    }
+    for (name, words) in lmbench::ROWS {
+        add(format!("lmbench/{name}"), Operation::Lmbench(words), UNCHANGED);
+    }
+    add("lmbench/lat_clone".to_owned(), Operation::Linux("thread", 500), UNCHANGED);
+    add("memory".to_owned(), Operation::Memory, UNCHANGED);
+    for name in CROWDS.into_iter().filter(|_| board != Board::Pi4) {
+        add(format!("scale/{name}/1k"), Operation::Crowded(name, 1_000), UNCHANGED);
+        add(format!("scale/{name}/10k"), Operation::Crowded(name, 10_000), UNCHANGED);
+    }
+    for (build, features) in ABLATIONS {
+        for (name, count) in ABLATED {
+            add(format!("ablation/{build}/{name}"), Operation::Linux(name, count), features);
         }
     }
     for (name, count) in [
@@ -210,6 +269,7 @@ fn on_nvme(direction: &str) -> [Row; 2] {
         features: UNCHANGED,
         overlays,
         target,
+        without_ic1: false,
     };
     let alone = row("container", &["linux-nvme"], None);
     let target = Some(Target::LinuxAndHalfOf(alone.name.clone()));
@@ -241,6 +301,11 @@ fn workloads(board: Board) -> Vec<(String, Workload)> {
         add("iperf3", "link/send", "host", 512, Some(Flow::Send));
         add("iperf3", "link/receive", "host", 512, Some(Flow::Receive));
     }
+    for (program, name, count) in
+        [("python3", "start", 8), ("node", "start", 4), ("java", "start", 4), ("make", "build", 16)]
+    {
+        add(program, name, "", count, None);
+    }
     add("redis", "set", "set", 8000, None);
     add("redis", "get", "get", 8000, None);
     add("nginx", "keep-alive", "-k", 4000, None);
@@ -265,6 +330,12 @@ fn target(row: &str, board: Board) -> Option<Target> {
             Target::Linux
         }
         _ if row.starts_with("guest/one-vcpu/") => Target::Overhead(3),
+        ("memory", _) => Target::HalfOfLinux,
+        _ if row.starts_with("lmbench/") => Target::Share(95),
+        _ if APPLICATIONS.iter().any(|it| row.split('/').next() == Some(it)) => Target::Share(97),
+        _ if row.starts_with("scale/") => {
+            Target::HalfAgain(format!("{}1k", row.strip_suffix("10k")?))
+        }
         _ => return None,
     })
 }

@@ -12,16 +12,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::measure::{Cost, LINUX_SETTLE_SECONDS};
+use super::measure::{self, Cost};
 use super::rows::{Flow, Workload};
 use crate::image::{Image, Streams};
 use crate::options::{
     Addition, Controller, Forward, Kernel, Medium, Network, Options, SystemOptions,
 };
-use crate::run::{Io, Monitor, Session};
+use crate::run::{self, Io, Monitor, Session};
+use crate::tools::probe::{self, Probe};
 use crate::{cache, host, tools};
 
-const TIME_LIMIT: Duration = Duration::from_secs(900);
+const TIME_LIMIT: Duration = Duration::from_secs(1800);
 const DISK_SIZE: u64 = 1 << 30;
 const SCRIPT: &str = "/workloads.sh";
 const IPERF_PORT: u16 = 5201;
@@ -32,7 +33,7 @@ const SHORT: u32 = 8;
 /// The cost of an operation of each of `workloads`, in order.
 pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Result<Vec<Cost>> {
     let (sockets, disks) = (tempfile::tempdir()?, tempfile::tempdir_in(cache::folder("")?)?);
-    let socket = sockets.path().join("monitor");
+    let [socket, counter] = ["monitor", "probe"].map(|name| sockets.path().join(name));
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
 
     let mut options = Options { system, command: vec![SCRIPT.into()], ..Options::default() };
@@ -42,8 +43,10 @@ pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Re
     let machine = &mut options.machine;
     (machine.kernel, machine.timeout) = (kernel, Some(TIME_LIMIT));
     machine.icount = true;
-    // Paging programs in is no part of any row.
-    machine.devices.root_in = Some(Medium::Ram);
+    // Paging programs in is no part of any row: a first run, which is not counted, does that.
+    machine.devices.root_in =
+        Some(if workloads[0].is_large() { Medium::Disk } else { Medium::Ram });
+    probe::attach(machine, &[format!("socket={}", run::escape(&counter))])?;
     machine.monitor = Some(socket.clone());
     machine.devices.disk = Some(disks.path().join("disk"));
     machine.devices.disk_controller =
@@ -63,10 +66,9 @@ pub fn boot(kernel: Kernel, system: SystemOptions, workloads: &[Workload]) -> Re
         });
         let measure = || {
             let mut script = Script { input, output: BufReader::new(output).lines() };
-            let settle = if kernel == Kernel::Linux { LINUX_SETTLE_SECONDS } else { 0 };
-            script.ask(&format!("sleep {settle}"))?;
-            let monitor = Monitor::connect(&socket)?;
-            let mut guest = Guest { script, monitor, port, warm: HashSet::new() };
+            script.ask(&format!("sleep {}", measure::settling(kernel)))?;
+            let (monitor, probe) = (Monitor::connect(&socket)?, Probe::connect(&counter)?);
+            let mut guest = Guest { script, monitor, probe, port, warm: HashSet::new() };
             workloads.iter().map(|workload| guest.measure(workload)).collect::<Result<Vec<_>>>()
         };
         let costs = measure();
@@ -83,7 +85,9 @@ fn packages(workload: &Workload) -> &'static [&'static str] {
         "iperf3" => &["iperf3"],
         "redis" => &["redis-server"],
         "nginx" => &["nginx-light", "apache2-utils"],
-        _ => &["sqlite3"],
+        "sqlite" => &["sqlite3"],
+        // The same for all four, so that one disk serves whichever are chosen.
+        _ => &["python3", "nodejs", "openjdk-17-jre-headless", "gcc", "libc6-dev", "make"],
     }
 }
 
@@ -106,6 +110,7 @@ impl Script {
 struct Guest {
     script: Script,
     monitor: Monitor,
+    probe: Probe,
     /// The host's, which leads to iperf3's.
     port: u16,
     /// The programs that have run before. A first run fills caches.
@@ -118,10 +123,11 @@ struct Pass(Cost, f64);
 impl Guest {
     /// Starting and stopping a program cost the same in both passes, and so drop out.
     fn measure(&mut self, workload: &Workload) -> Result<Cost> {
+        let few = workload.count.div_ceil(SHORT);
         if self.warm.insert(workload.program) {
-            self.pass(workload, workload.count / SHORT)?;
+            self.pass(workload, few)?;
         }
-        let short = self.pass(workload, workload.count / SHORT)?;
+        let short = self.pass(workload, few)?;
         let long = self.pass(workload, workload.count)?;
         let operations = long.1 - short.1;
         let more = operations > 0.0 && long.0.instructions > short.0.instructions;
@@ -134,12 +140,14 @@ impl Guest {
     fn pass(&mut self, workload: &Workload, count: u32) -> Result<Pass> {
         let step = |step| format!("{}_{step} {count} {}", workload.program, workload.words);
         let before = self.script.ask(&step("prepare"))?;
-        let (first, started) = (self.instructions()?, Instant::now());
+        let (first, outside, started) =
+            (self.instructions()?, self.probe.outside()?, Instant::now());
         let operations = workload.flow.map_or(Ok(count.into()), |flow| self.iperf(flow, count))?;
         let after = self.script.ask(&step("run"))?;
         let counted = |index| Some(after.get(index)? - before.get(index)?);
         let total = Cost {
             instructions: self.instructions()? - first,
+            outside: Some(self.probe.outside()? - outside),
             traps: counted(0),
             space_switches: counted(1),
             wall_nanoseconds: started.elapsed().as_nanos() as f64,

@@ -61,7 +61,9 @@ impl Apt {
         let apt = Self { _lock: cache::lock(&state.join(".lock"))?, state, arch };
         let mirror = mirror()?;
         let line = |(kind, suite): &(&str, &str)| {
-            format!("{kind} [signed-by={KEYRING}] {mirror} {RELEASE}{suite} main non-free\n")
+            format!(
+                "{kind} [signed-by={KEYRING}] {mirror} {RELEASE}{suite} main non-free non-free-firmware\n"
+            )
         };
         let sources: String = suites.iter().map(line).collect();
         apt.configure()?;

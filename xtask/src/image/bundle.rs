@@ -21,6 +21,10 @@ use crate::system::{Class, Domain, Layout, Region, Restart, Stacks};
 /// The start of 2025, which is also where QEMU's clock starts under `--icount`.
 const FIXED_EPOCH: u64 = 1_735_689_600;
 
+/// The boards' PL011s, as their firmware leaves them.
+const PI4_UART: u64 = 0xfe20_1000;
+const VIRT_UART: u64 = 0x900_0000;
+
 /// Where Linux starts in a driver container. The base lies below it.
 const LINUX_BASE: u64 = IC2_BASE + (2 << 20);
 
@@ -38,6 +42,12 @@ pub fn header(options: &Options, hosted: bool) -> Result<Header> {
     if hosted && options.system.board == Board::Pi4 {
         (header.cpu_limit, header.ram_limit) = (machine.smp as u64, machine.mem);
     }
+    if !hosted && options.system.board == Board::Pi4 {
+        header.early_uart = PI4_UART;
+    }
+    if !hosted && options.system.board == Board::Virt {
+        header.early_uart = VIRT_UART;
+    }
     header.flags |= if hosted { bundle::FLAG_HOSTED } else { 0 };
     header.flags |= if machine.trace { bundle::FLAG_TRACE } else { 0 };
     header.flags |= if machine.census { bundle::FLAG_CENSUS } else { 0 };
@@ -50,7 +60,7 @@ pub fn base(domain: &Domain) -> u64 {
     match domain.class {
         Class::Ic0 => 0,
         Class::Ic1 => slot_base(domain.slot) + IMAGE_OFFSET,
-        Class::Ic2 => IC2_BASE + IMAGE_OFFSET,
+        Class::Ic2 => IC2_BASE + IMAGE_OFFSET + domain.displacement,
     }
 }
 

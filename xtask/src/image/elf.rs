@@ -79,13 +79,17 @@ impl<'a> Elf<'a> {
         Ok(symbol.address()..symbol.address().saturating_add(symbol.size()))
     }
 
-    /// The files that its line tables name.
-    pub fn sources(&self) -> Result<BTreeSet<PathBuf>> {
-        let dwarf = gimli::Dwarf::load(|id| -> Result<_> {
+    pub fn dwarf(&self) -> Result<gimli::Dwarf<gimli::EndianSlice<'a, gimli::LittleEndian>>> {
+        gimli::Dwarf::load(|id| -> Result<_> {
             let data =
                 self.0.section_by_name(id.name()).map(|section| section.data()).transpose()?;
             Ok(gimli::EndianSlice::new(data.unwrap_or_default(), gimli::LittleEndian))
-        })?;
+        })
+    }
+
+    /// The files that its line tables name.
+    pub fn sources(&self) -> Result<BTreeSet<PathBuf>> {
+        let dwarf = self.dwarf()?;
         let (mut units, mut files) = (dwarf.units(), BTreeSet::new());
         while let Some(header) = units.next()? {
             let unit = dwarf.unit(header)?;

@@ -61,7 +61,8 @@ fn options_of(options: &Options, machine: &Machine) -> Options {
 fn cell(path: &Path, memory: u64) -> Result<(Vec<u8>, u64)> {
     let mut program = path.to_owned();
     if path.is_dir() || path.extension().is_some_and(|it| it == "c") {
-        let (sources, headers) = (super::sources_at(path)?, host::workspace().join("services/vmm"));
+        let (sources, headers) =
+            (super::assemble::sources_at(path)?, host::workspace().join("services/vmm"));
         let version =
             format!("-DTESSERA_CELL_H={}", cache::key([fs::read(headers.join("tessera-cell.h"))?]));
         program = cc::compile_bare(

@@ -14,6 +14,7 @@ use crate::cargo;
 use crate::options::{Controller, Kernel, Network, Options};
 use crate::root::{Node, Tree};
 use crate::system::{Abi, Layout};
+use tessera_launch_protocol::UUID_PREFIX;
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -23,6 +24,8 @@ pub struct Duties<'a> {
     pub abi: Abi,
     /// The root, if it is on a disk.
     pub root: Option<&'a Tree>,
+    /// The UUID of its file system, if that disk is a board's own. There is then no shell unless one is asked for.
+    pub uuid: Option<u128>,
     /// A system file's programs, if init is not to start them.
     pub programs: &'a [Vec<String>],
 }
@@ -36,13 +39,22 @@ pub fn install(
     duties: Duties,
 ) -> Result<String> {
     let root = duties.root.unwrap_or(tree);
+    let has_work = !layout.programs.is_empty() || !layout.startup.daemons.is_empty();
     let command = match (&options.command[..], &layout.command[..]) {
+        ([], []) if streams == Streams::Console && (duties.uuid.is_some() || has_work) => {
+            Vec::new()
+        }
         ([], []) => vec![shell(root)?],
         ([], usual) => usual.iter().map(Into::into).collect(),
         (given, _) => given.to_vec(),
     };
     let environment = environment(&options.machine.env, streams);
     let [data_name, root_name] = disk_names(options, duties.root.is_some());
+    let root_name = duties.uuid.map_or(root_name, |uuid| format!("{UUID_PREFIX}{uuid:032x}"));
+    let mut addresses = Vec::new();
+    for (name, table) in &layout.startup.network {
+        addresses.extend(table.value.address(name)?.encode());
+    }
     let devices = &options.machine.devices;
     let program = |arguments: &Vec<String>| {
         terminated(arguments.iter().map(|it| it.as_bytes())).into_iter().chain([PROGRAM_END])
@@ -54,6 +66,8 @@ pub fn install(
         data: (devices.disk.is_some() && !devices.no_mount).then_some(&data_name),
         root: duties.root.map(|_| &*root_name),
         programs: &duties.programs.iter().flat_map(program).collect::<Vec<_>>(),
+        daemons: &super::daemons::encode(root, &layout.startup)?,
+        addresses: &addresses,
         arguments: &terminated(command.iter().map(|argument| argument.as_bytes())),
         environment: &terminated(environment.iter().map(|pair| pair.as_bytes())),
     };
@@ -91,6 +105,7 @@ fn link(options: &Options, layout: &Layout) -> Link {
     let is_driven = machine.adapter(board).is_some_and(|it| it.is_driven(layout, board));
     match (machine.network(board), machine.kernel) {
         (Network::None, _) => Link::None,
+        _ if layout.startup.network.contains_key("eth0") => Link::None,
         (_, Kernel::Tessera) if !is_driven => Link::None,
         (_, Kernel::Tessera) => Link::Leased,
         // QEMU names no router on a restricted network.
@@ -105,7 +120,7 @@ fn shell(tree: &Tree) -> Result<OsString> {
 }
 
 /// A later variable replaces an earlier one of its name.
-fn environment(given: &[String], streams: Streams) -> Vec<String> {
+pub fn environment(given: &[String], streams: Streams) -> Vec<String> {
     let terminal = match streams {
         Streams::Terminal(_) => Some("TERM=xterm"),
         Streams::Console => Some("TERM=vt100"),
@@ -119,6 +134,6 @@ fn environment(given: &[String], streams: Streams) -> Vec<String> {
     pairs
 }
 
-fn terminated<'a>(strings: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+pub fn terminated<'a>(strings: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     strings.flat_map(|string| string.iter().chain(&[0])).copied().collect()
 }

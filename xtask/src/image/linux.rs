@@ -45,7 +45,13 @@ pub fn kernel(board: Board, machine: &Machine) -> Result<(Package, PathBuf)> {
     Ok((package, kernel))
 }
 
-/// Debian's device tree for the Pi 4, made to fit QEMU's.
+/// Debian's device tree for the Pi 4, and its package.
+pub fn real_pi4_device_tree() -> Result<(Package, Vec<u8>)> {
+    let package = package(Board::Pi4, false)?;
+    extract(&package, "bcm2711-rpi-4-b.dtb").map(|tree| (package, tree))
+}
+
+/// The same, made to fit QEMU's.
 pub fn pi4_device_tree(kernel: Kernel) -> Result<PathBuf> {
     // Bluetooth would take the PL011, which is the console. The others are parts of the HDMI
     // block, which QEMU lacks: an access to it aborts.
@@ -67,7 +73,7 @@ pub fn pi4_device_tree(kernel: Kernel) -> Result<PathBuf> {
     let package = package(Board::Pi4, false)?;
     let key = cache::key(removed.clone().chain(renamed.clone()).chain([&*package.sha256]));
     cache::entry("linux", &format!("{key}.dtb"), |path| {
-        let mut tree = extract(&package, "bcm2711-rpi-4-b.dtb")?;
+        let mut tree = real_pi4_device_tree()?.1;
         for name in removed {
             remove_leaf(&mut tree, name)
                 .with_context(|| format!("the Pi's device tree has no {name}"))?;

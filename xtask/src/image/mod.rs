@@ -1,17 +1,21 @@
 //! Builds what QEMU boots: Tessera with its bundle, or Debian's Linux with an initramfs.
 
+mod assemble;
 mod bundle;
+mod daemons;
 mod elf;
 mod guards;
 mod guest;
 mod launcher;
 mod linux;
+pub mod medium;
 mod modules;
 mod scanner;
 mod secure;
 mod tessera;
 #[cfg(test)]
 mod tests;
+mod uefi;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -23,17 +27,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use tessera_launch_protocol::{Streams, WindowSize};
 
-pub use self::elf::Elf;
-use self::guest::Guests;
+use self::assemble::Role;
+pub use self::bundle::base as base_of;
+pub use self::elf::{Elf, Function};
 pub use self::secure::Firmware;
 pub use self::tessera::Programs;
-use crate::board::{Arch, Board};
+use crate::board::Board;
 use crate::debian::Package;
-use crate::options::{Addition, Contents, Kernel, Medium, Options};
-use crate::root::{Root, RootDisk};
-use crate::system::{Abi, Layout};
-use crate::tools::cc::{self, Linking};
-use crate::{cargo, host, tools};
+use crate::options::{Contents, Kernel, Options};
+use crate::root::RootDisk;
+use crate::system::Layout;
+use crate::{cargo, host};
 
 /// A file that QEMU can open, for as long as this lives.
 pub enum Input {
@@ -77,13 +81,6 @@ pub struct Image {
     pub containers: BTreeMap<String, crate::linux::Kernel>,
     /// Under `--gdb`, a script that loads the symbols of Tessera and its services.
     pub gdb_script: Option<PathBuf>,
-}
-
-/// What a kernel runs on.
-enum Role {
-    Board,
-    NormalWorld(Firmware),
-    Guest,
 }
 
 impl Image {
@@ -132,7 +129,7 @@ impl Image {
                 && self.layout.console_machine().is_some()
     }
 
-    fn bare(options: Options, layout: Layout, streams: Streams, kernel: Input) -> Self {
+    pub fn bare(options: Options, layout: Layout, streams: Streams, kernel: Input) -> Self {
         let (initrd, firmware, root, command_line, packages, containers, gdb_script) =
             Default::default();
         Self {
@@ -148,107 +145,6 @@ impl Image {
             containers,
             gdb_script,
         }
-    }
-
-    fn with_root(options: &Options, layout: Layout, streams: Streams, role: Role) -> Result<Self> {
-        let (board, machine) = (options.system.board, &options.machine);
-        let (firmware, modules) = match role {
-            Role::Board => (None, &[][..]),
-            Role::NormalWorld(firmware) => (Some(firmware), &modules::TEE[..]),
-            Role::Guest => (None, &modules::GUEST[..]),
-        };
-        let is_tessera = machine.kernel == Kernel::Tessera;
-        let guests =
-            if is_tessera { Guests::build(options, &layout, streams)? } else { Guests::default() };
-        // Otherwise the user's command, root and disk are a guest's.
-        let is_users = !is_tessera || layout.console_machine().is_none();
-        let mut contents = layout.contents.clone();
-        contents.extend(if is_users { options.contents.clone() } else { Contents::default() });
-        // On Linux, a system's C programs are built for that.
-        let abi = if machine.kernel == Kernel::Linux { Abi::Linux } else { layout.abi };
-        ensure!(
-            !machine.trace || abi == Abi::Linux && is_users,
-            "--trace: the system {} has no shim",
-            layout.name
-        );
-        ensure!(
-            abi != Abi::None
-                || (options.command.is_empty() || !is_users) && layout.programs.is_empty(),
-            "the system {} has `abi = \"none\"`, so it runs no command or program",
-            layout.name
-        );
-        let compiled = layout.compiled.iter().map(|it| compile(board.arch(), abi, &layout, it));
-        contents.add.splice(..0, compiled.collect::<Result<Vec<_>>>()?);
-        let Root { mut tree, base, mut packages } = Root::assemble(board.arch(), &contents, abi)?;
-        packages.extend((abi == Abi::Posix).then(tools::musl::package).transpose()?);
-
-        let hosted = streams != Streams::Console;
-        let reads_disks = machine.kernel == Kernel::Linux || layout.served.contains("disks");
-        let paged = hosted
-            && is_users
-            && reads_disks
-            && machine.root_medium(board, tree.size()) == Medium::Disk;
-        let on_disk = paged.then(|| std::mem::take(&mut tree));
-        let root =
-            on_disk.as_ref().map(|tree| RootDisk::new(&base, tree)).transpose()?.or(guests.root);
-        packages.extend(guests.packages);
-
-        // Programs start once their files are there.
-        let (mut programs, deferred) =
-            match paged || is_users && machine.devices.disk.is_some() || firmware.is_some() {
-                true => (Vec::new(), &layout.programs[..]),
-                false => (layout.programs.clone(), &[][..]),
-            };
-        if abi != Abi::None
-            && is_users
-            && (programs.is_empty() || hosted || !options.command.is_empty())
-        {
-            let duties = launcher::Duties { abi, root: on_disk.as_ref(), programs: deferred };
-            let launcher = launcher::install(&mut tree, options, &layout, streams, duties)?;
-            programs.insert(0, vec![launcher]);
-        }
-        let (mut initrd, mut command_line, mut gdb_script) = (None, None, None);
-        let mut containers = BTreeMap::new();
-        let kernel = match machine.kernel {
-            Kernel::Tessera => {
-                let built = Programs::build(board.arch(), &layout)?;
-                gdb_script = machine.gdb.then(|| built.write_gdb_script(&layout)).transpose()?;
-                let header = bundle::header(options, hosted)?;
-                let image = Input::write(|out| {
-                    built.write_image(&layout, header, (&programs, &guests.payloads), &tree, out)
-                })?;
-                containers = built.kernels;
-                packages.extend(containers.values().next().map(|linux| linux.package.clone()));
-                image
-            }
-            Kernel::Linux => {
-                ensure!(
-                    layout.programs.is_empty() || firmware.is_some(),
-                    "--kernel linux cannot start a system's `programs`"
-                );
-                let (package, kernel) = linux::kernel(board, machine)?;
-                modules::install(&mut tree, &package, board, machine, paged, modules)?;
-                packages.extend(firmware.as_ref().map(|it| it.package.clone()));
-                initrd = Some(Input::write(|out| crate::root::cpio::write(&tree, out))?);
-                command_line = Some(linux::command_line(board, machine, &programs[0][0]));
-                packages.push(package);
-                Input::Cached(kernel)
-            }
-        };
-        let options = options.clone();
-        Ok(Self {
-            options,
-            layout,
-            streams,
-            kernel,
-            initrd,
-            firmware,
-            root,
-            command_line,
-            packages,
-            containers,
-            gdb_script,
-        })
     }
 
     /// The device tree to pass, on a board for which QEMU makes none.
@@ -302,27 +198,6 @@ impl Image {
         });
         replace(path, |out| Ok(out.write_all(format!("{manifest:#}\n").as_bytes())?))
     }
-}
-
-fn sources_at(path: &Path) -> Result<Vec<PathBuf>> {
-    if path.is_dir() { host::files_in(path, "c") } else { Ok(vec![path.to_owned()]) }
-}
-
-/// The program of a C file, or of all of those in a folder.
-fn compile(
-    arch: Arch,
-    abi: Abi,
-    layout: &Layout,
-    Addition { host, guest }: &Addition,
-) -> Result<Addition> {
-    let sources = sources_at(host)?;
-    let linking = if abi == Abi::Posix { Linking::Posix } else { Linking::Static };
-    let program = match layout.tee {
-        Some(_) => tools::teec::compile(&sources, &[], &["-s", "-lm"]),
-        None => cc::compile(arch, &sources, linking, &["-s", "-lm"]),
-    };
-    let host = program.with_context(|| format!("cannot compile {}", host.display()))?;
-    Ok(Addition { host, guest: guest.clone() })
 }
 
 /// Replaces the file at `path` all at once, so that another run never sees half of it.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, U16, U32, U64, elf, pod};
 use tessera_abi::bundle::{Header, MAX_IMAGE_SIZE, Span};
-use tessera_abi::layout::{CHUNK_SIZE, PAGE_SIZE};
+use tessera_abi::layout::{CHUNK_SIZE, IC2_BASE, IMAGE_OFFSET, INFO_OFFSET, PAGE_SIZE};
 
 use super::bundle::{self, Bundle};
 use super::elf::Elf;
@@ -19,7 +19,7 @@ use crate::cargo::Workspace;
 use crate::linux::Kernel;
 use crate::root::Tree;
 use crate::root::archive::Archive;
-use crate::system::{Domain, Layout, Tee};
+use crate::system::{Class, Domain, Layout, Tee};
 use crate::{cache, cargo, project};
 
 const CHUNK: u64 = CHUNK_SIZE as u64;
@@ -78,6 +78,10 @@ impl Programs {
         Ok(Self { arch, kernel: layout.abi.kernel(), files, kernels })
     }
 
+    pub fn elf(&self, image: &str) -> Result<Elf<'_>> {
+        Elf::parse(&self.files[image])
+    }
+
     /// The bytes of an image in memory: code, constants, and data.
     pub fn sizes(&self, image: &str) -> Result<[u64; 3]> {
         Self::sizes_of(&self.files[image])
@@ -107,6 +111,33 @@ impl Programs {
         Elf::parse(&self.files[self.kernel])?.variable(path).context("cannot use the kernel")
     }
 
+    /// Gives the images at IC2 addresses of their own, so that a debugger can have all of their symbols at once. Those
+    /// of driver containers stay, below their Linux.
+    pub(super) fn spread(&self, layout: &mut Layout) -> Result<()> {
+        let end = |file| -> Result<u64> {
+            let loads = Elf::parse(file)?.headers(elf::PT_LOAD);
+            Ok(loads
+                .last()
+                .map_or(0, |it| it.p_vaddr(LE) + it.p_memsz(LE))
+                .next_multiple_of(16 * PAGE))
+        };
+        let mut next = 0;
+        for linux in self.kernels.values() {
+            next = next.max(end(&linux.elf)? - IC2_BASE);
+        }
+        for domain in
+            layout.domains.iter_mut().filter(|it| it.class == Class::Ic2 && it.linux.is_none())
+        {
+            domain.displacement = next;
+            next += end(&self.files[&domain.image])?;
+        }
+        ensure!(
+            IMAGE_OFFSET + next <= INFO_OFFSET,
+            "--gdb: the images at IC2 are too large to lie side by side"
+        );
+        Ok(())
+    }
+
     pub(super) fn write_gdb_script(&self, layout: &Layout) -> Result<PathBuf> {
         let all = self.files.values().chain(self.kernels.values().map(|linux| &linux.elf));
         let folder = cargo::output_folder()?.join("gdb").join(cache::key(all));
@@ -117,16 +148,15 @@ impl Programs {
             fs::write(&path, &self.files[&domain.image])?;
             script += &match bundle::base(domain) {
                 0 => format!("file {path:?}\n"),
-                base @ 0x8000_0000_0000_0000.. => {
-                    format!("add-symbol-file {path:?} -o {base:#x}\n")
-                }
-                // IC2 services share their addresses, so only one at a time makes sense.
-                base => format!("# add-symbol-file {path:?} -o {base:#x}\n"),
+                base => format!("add-symbol-file {path:?} -o {base:#x}\n"),
             };
             if let Some(linux) = self.kernels.get(&domain.name) {
                 let path = folder.join(format!("{}.vmlinux", domain.name));
                 fs::write(&path, &linux.elf)?;
-                script += &format!("# add-symbol-file {path:?}\n");
+                // Containers' Linuxes share their addresses, so only one at a time makes sense.
+                let is_first = self.kernels.keys().next() == Some(&domain.name);
+                script +=
+                    &format!("{}add-symbol-file {path:?}\n", if is_first { "" } else { "# " });
             }
         }
         let path = folder.join(format!("{}.gdb", cache::key([&script])));

@@ -38,7 +38,19 @@ pub struct Options {
     pub command: Vec<OsString>,
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
+/// What both `build` and `image` take.
+#[derive(clap::Args)]
+pub struct Product {
+    /// Also write the source of its driver containers' Linux into this new folder
+    #[arg(long, value_name = "FOLDER")]
+    pub linux_source: Option<PathBuf>,
+    #[command(flatten)]
+    pub system: SystemOptions,
+    #[command(flatten)]
+    pub contents: Contents,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "System")]
 pub struct SystemOptions {
     /// The board
@@ -107,6 +119,9 @@ pub struct Machine {
     /// The kernel to boot
     #[arg(long, value_enum, default_value_t)]
     pub kernel: Kernel,
+    /// Boot what `image` wrote; the guest's changes go to the file
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<PathBuf>,
     /// Deterministic time, one nanosecond per instruction
     #[arg(long)]
     pub icount: bool,
@@ -148,6 +163,7 @@ impl Default for Machine {
             cpu: None,
             devices: Devices::default(),
             kernel: Kernel::default(),
+            image: None,
             icount: false,
             timeout: None,
             env: Vec::new(),

@@ -26,6 +26,10 @@ const FREE_SPACE: u64 = 8 << 30;
 /// What `mkfs.ext4` counts on for each inode.
 const BYTES_PER_INODE: u64 = 16 << 10;
 
+/// The host's mke2fs.conf has no say.
+const FEATURES: &str = "none,sparse_super,large_file,filetype,dir_index,ext_attr,extent,huge_file,\
+                        flex_bg,metadata_csum,dir_nlink,extra_isize";
+
 pub struct RootDisk {
     /// In bytes.
     pub size: u64,
@@ -58,17 +62,33 @@ impl RootDisk {
     }
 }
 
+fn format(path: &Path, features: &str, more: &[&str]) -> Result<()> {
+    let ratio = BYTES_PER_INODE.to_string();
+    tools::e2fs::format(path, &[&["-O", features, "-b4096", "-I256", "-i", &ratio], more].concat())
+}
+
 fn make(tree: &Tree, size: u64, path: &Path) -> Result<()> {
     host::note(format_args!("putting the root ({}M) on a disk", tree.size() >> 20));
     let image = File::create_new(path)?;
     image.set_len(size)?;
-    // Nothing on it has to survive a power cut. The host's mke2fs.conf has no say.
-    let features = "none,sparse_super,large_file,filetype,dir_index,ext_attr,extent,huge_file,\
-                    flex_bg,metadata_csum,dir_nlink,extra_isize";
-    let ratio = BYTES_PER_INODE.to_string();
-    tools::e2fs::format(path, &["-O", features, "-b4096", "-I256", "-i", &ratio, "-m0"])?;
+    // Nothing on it has to survive a power cut.
+    format(path, FEATURES, &["-m0"])?;
     let disk = FileDisk::open(path, true)?;
     volume::fill(Arc::new(disk), tree)
+}
+
+/// Enough bytes for [`make_lasting`], with its journal.
+pub fn room_for(tree: &Tree) -> u64 {
+    tree.size() / 8 * 9 + tree.names() as u64 * BYTES_PER_INODE + (32 << 20)
+}
+
+/// A root that a board keeps, so it has a journal.
+pub fn make_lasting(tree: &Tree, uuid: u128, size: u64, path: &Path) -> Result<()> {
+    File::create_new(path)?.set_len(size)?;
+    let digits = format!("{uuid:032x}");
+    let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-");
+    format(path, &format!("{FEATURES},has_journal"), &["-U", &uuid, "-L", "root", "-m1"])?;
+    volume::update(Arc::new(FileDisk::open(path, true)?), &Tree::default(), tree)
 }
 
 /// An image as it looks through an overlay.

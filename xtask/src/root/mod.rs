@@ -19,7 +19,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::disk::RootDisk;
+pub use self::disk::{RootDisk, make_lasting, room_for};
 pub use self::tree::{Content, Kind, Node, Tree};
 use crate::board::Arch;
 use crate::debian::{Package, Selection};

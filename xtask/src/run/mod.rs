@@ -1,12 +1,13 @@
 //! Runs an image in QEMU, and connects the guest's command to streams on the host.
 
+mod board;
 mod card;
 mod console;
 mod devices;
 mod disk;
 mod monitor;
 mod normal_world;
-mod partitions;
+pub mod partitions;
 mod qemu;
 mod session;
 mod stop;
@@ -18,6 +19,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use anyhow::Result;
 
 pub use self::monitor::Monitor;
+pub use self::qemu::escape;
 pub use self::session::{Session, TIMED_OUT};
 use crate::image::{Image, Streams, WindowSize};
 use crate::options::{Kernel, Options};
@@ -78,6 +80,9 @@ pub fn announce(options: &Options) -> Result<Layout> {
 
 /// `cargo xtask run`: on xtask's own streams. Returns the exit status.
 pub fn command(options: &Options) -> Result<u8> {
+    if let Some(path) = &options.machine.image {
+        return board::run(options, path);
+    }
     let streams = if options.machine.tty || options.command.is_empty() && io::stdin().is_terminal()
     {
         Streams::Terminal(terminal::size())
@@ -101,11 +106,10 @@ pub fn command(options: &Options) -> Result<u8> {
     }
 
     let session = Session::start(&image)?;
-    let (mut stdin, mut restorer): (Box<dyn Read + Send>, _) = (Box::new(io::stdin()), None);
-    if matches!(streams, Streams::Terminal(_)) && io::stdin().is_terminal() {
-        let (keyboard, guard) = terminal::Keyboard::new(session.port())?;
-        (stdin, restorer) = (Box::new(keyboard), Some(guard));
-    }
+    let (stdin, restorer) = match streams {
+        Streams::Terminal(_) => terminal::input(Some(session.port()))?,
+        _ => (Box::new(io::stdin()) as _, None),
+    };
     let mut stderr = terminal::Stderr { raw: restorer.is_some() && io::stderr().is_terminal() };
     let guest = options.machine.devices.disk.is_some().then(|| session.port());
     let stopper = stop::Stopper::install(guest, restorer.as_ref().map(|guard| guard.0.clone()))?;

@@ -24,6 +24,11 @@ pub fn table(partitions: &[(u32, u32)]) -> [u8; SECTOR as usize] {
     sector
 }
 
+/// Says that the first partition of such a table holds FAT32, and is to be booted.
+pub fn mark_fat(table: &mut [u8; SECTOR as usize]) {
+    (table[TABLE], table[TABLE + 4]) = (0x80, 0x0c);
+}
+
 /// The sector at which the first ext partition of `disk` starts, if it has one.
 pub fn first_ext(disk: &File) -> Option<u64> {
     let is_ext =

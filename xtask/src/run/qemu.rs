@@ -38,6 +38,8 @@ pub fn command(image: &Image) -> Result<(Command, Option<Input>)> {
     let mut kept = None;
     if let Some(firmware) = &image.firmware {
         kept = Some(normal_world::add(&mut qemu, bare_machine(image)?, image, firmware)?);
+    } else if machine.image.is_some() && board == Board::Pc {
+        super::board::add_uefi(&mut qemu)?;
     } else {
         qemu.arg("-kernel").arg(image.kernel.path());
         if let Some(initrd) = &image.initrd {

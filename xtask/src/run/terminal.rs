@@ -66,23 +66,28 @@ impl Drop for Restorer {
 /// is ready, so Ctrl-C still ends a boot that hangs.
 pub struct Keyboard {
     modes: Modes,
-    port: Port,
+    /// Where changes of size go.
+    port: Option<Port>,
     keys: Option<PipeReader>,
 }
 
-impl Keyboard {
-    pub fn new(port: Port) -> Result<(Self, Restorer)> {
-        let modes = Modes(Arc::new(Mutex::new(Some(termios::tcgetattr(io::stdin())?))));
-        Ok((Self { modes: modes.clone(), port, keys: None }, Restorer(modes)))
+/// Standard input, as a [`Keyboard`] if it is a terminal.
+pub fn input(port: Option<Port>) -> Result<(Box<dyn Read + Send>, Option<Restorer>)> {
+    if !termios::isatty(io::stdin()) {
+        return Ok((Box::new(io::stdin()), None));
     }
+    let modes = Modes(Arc::new(Mutex::new(Some(termios::tcgetattr(io::stdin())?))));
+    Ok((Box::new(Keyboard { modes: modes.clone(), port, keys: None }), Some(Restorer(modes))))
+}
 
+impl Keyboard {
     fn start(&self) -> io::Result<PipeReader> {
         let (mut signals, port) = (Signals::new([SIGWINCH])?, self.port.clone());
         thread::spawn(move || {
             // The size may have changed during the boot.
             for _ in [SIGWINCH].into_iter().chain(&mut signals) {
                 // This fails once the guest is gone.
-                let _ = port.resize(size());
+                let _ = port.as_ref().map(|port| port.resize(size()));
             }
         });
         self.modes.make_raw()?;

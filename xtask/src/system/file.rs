@@ -6,14 +6,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
 use tessera_abi::bundle::{Cluster, Grants, MAX_CONFIG};
 use toml::Spanned;
 
 use super::machine::{self, ChannelTable, Machine};
 use super::policy::Period;
-use super::power::{self, ClusterTable};
+use super::power;
 use super::region::{Region, Size};
+use super::startup::Startup;
+use super::tables::{File, LinuxTable, Names, RootTable, ServiceTable, ShimTable, Version};
 use super::{Abi, Class, Restart, Stacks, container, grant_name, locate, suggest, tee, twin};
 use crate::linux::{self, Recipe};
 use crate::options::{Addition, Contents};
@@ -44,6 +45,7 @@ pub struct Description {
     pub services: Vec<Service>,
     pub contents: Contents,
     pub programs: Vec<Vec<String>>,
+    pub startup: Startup,
     pub command: Vec<String>,
     pub compiled: Vec<Addition>,
     pub clusters: Vec<At<Cluster>>,
@@ -78,91 +80,6 @@ pub struct Service {
     pub machine: Option<At<Machine>>,
 }
 
-type Names = Vec<Spanned<String>>;
-
-/// Read on its own first, since a later format may have other keys.
-#[derive(Deserialize)]
-struct Version {
-    format: Option<Spanned<i64>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct File {
-    format: i64,
-    extends: Option<Spanned<String>>,
-    abi: Option<Spanned<Abi>>,
-    command: Option<Spanned<Vec<String>>>,
-    features: Names,
-    without: Names,
-    programs: Option<Vec<Spanned<Vec<String>>>>,
-    root: RootTable,
-    power: PowerTable,
-    tee: Option<Spanned<tee::Table>>,
-    shim: Option<Spanned<ShimTable>>,
-    posix: Option<Spanned<ShimTable>>,
-    channels: BTreeMap<String, Spanned<ChannelTable>>,
-    services: BTreeMap<Spanned<String>, ServiceTable>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-pub struct RootTable {
-    rootfs: Option<Spanned<String>>,
-    packages: Vec<String>,
-    add: Names,
-    compile: Names,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-struct PowerTable {
-    clusters: Option<Vec<Spanned<ClusterTable>>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-struct ShimTable {
-    serves: Names,
-    uses: Names,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-struct ServiceTable {
-    class: Option<Spanned<Class>>,
-    restart: Option<Spanned<Restart>>,
-    stacks: Option<Stacks>,
-    watchdog: Option<Spanned<Period>>,
-    backoff: Option<Spanned<Period>>,
-    #[serde(rename = "give-up-after")]
-    give_up_after: Option<Spanned<u32>>,
-    package: Option<Spanned<String>>,
-    image: Option<Spanned<String>>,
-    serves: Names,
-    uses: Names,
-    channels: Names,
-    coalesce: Names,
-    grants: Names,
-    devices: Names,
-    dma: Option<Spanned<String>>,
-    linux: Option<Spanned<LinuxTable>>,
-    #[serde(rename = "twin-of")]
-    twin_of: Option<Spanned<String>>,
-    heap: Option<Spanned<Size>>,
-    registers: Option<Spanned<Region>>,
-    uuid: Option<Spanned<String>>,
-    machine: Option<Spanned<machine::Table>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-struct LinuxTable {
-    config: Names,
-    sources: Names,
-    parameters: Option<Spanned<String>>,
-}
-
 pub fn load(path: &Path) -> Result<Description> {
     let mut description = Description {
         packages: Vec::new(),
@@ -176,6 +93,7 @@ pub fn load(path: &Path) -> Result<Description> {
         services: vec![Service { name: SHIM.to_owned(), ..Service::default() }],
         contents: Contents::default(),
         programs: Vec::new(),
+        startup: Startup::default(),
         clusters: Vec::new(),
         channels: BTreeMap::new(),
     };
@@ -295,6 +213,16 @@ impl Source {
         if let Some(At { value, origin }) = file.command.map(|command| self.at(command)) {
             ensure!(!value.concat().contains('\0'), "{origin}: an argument holds a NUL byte");
             system.command = value;
+        }
+        let mut daemons = Vec::from_iter(file.daemons);
+        daemons.sort_by_key(|(_, table)| table.span().start);
+        for (name, table) in daemons.into_iter().map(|(name, table)| (name, self.at(table))) {
+            check_name(&name, &table.origin)?;
+            system.startup.add_daemon(name, table)?;
+        }
+        for (name, table) in file.network.into_iter().map(|(name, table)| (name, self.at(table))) {
+            check_name(&name, &table.origin)?;
+            system.startup.add_interface(name, table)?;
         }
         self.root(file.root, &mut system.contents, &mut system.compiled)?;
         system

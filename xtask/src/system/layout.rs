@@ -31,6 +31,7 @@ pub fn resolve(
         name: "core".to_owned(),
         class: Class::Ic0,
         slot: 0,
+        displacement: 0,
         restart: Restart::Panic,
         stacks: Stacks::Bound,
         policy: Default::default(),
@@ -73,6 +74,7 @@ pub fn resolve(
             name,
             class: class.value,
             slot: if class.value == Class::Ic1 { ic1.len() as u8 + 1 } else { 0 },
+            displacement: 0,
             stacks: group.0.iter().filter_map(|service| service.stacks).max().unwrap_or_default(),
             restart,
             policy: super::policy::of(group, restart)?,
@@ -96,7 +98,8 @@ pub fn resolve(
         let has_reader = domains.iter().any(|domain| domain.grants.contains(Grants::ENERGY));
         ensure!(has_reader, "{origin}: an energy model needs a service with the grant `energy`");
     }
-    let Description { abi, contents, programs, command, compiled, clusters, .. } = system;
+    let Description { abi, contents, programs, command, compiled, clusters, startup, .. } = system;
+    startup.check(abi)?;
     Ok(Layout {
         projects: Vec::new(),
         name,
@@ -112,6 +115,7 @@ pub fn resolve(
         served,
         contents,
         programs,
+        startup,
     })
 }
 

@@ -11,8 +11,9 @@ use tessera_abi::machine::{MAX_MACHINES, MAX_VCPUS};
 use tessera_interfaces::machines::{Channel, MAX_DISKS};
 use zerocopy::IntoBytes;
 
-use super::file::{At, Description, RootTable, Service};
+use super::file::{At, Description, Service};
 use super::place::Group;
+use super::tables::RootTable;
 use super::{Class, Domain, Restart, suggest};
 use crate::board::Board;
 use crate::options::{Addition, Contents, parse_size};

@@ -13,6 +13,8 @@ mod place;
 mod policy;
 mod power;
 mod region;
+mod startup;
+mod tables;
 mod tee;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,7 @@ pub use self::file::At;
 pub use self::machine::Machine;
 pub use self::overlay::{extend, overlay};
 pub use self::region::Region;
+pub use self::startup::{Daemon, Startup};
 pub use self::tee::Tee;
 use crate::cargo::Workspace;
 use crate::linux::Recipe;
@@ -107,6 +110,7 @@ pub struct Layout {
     pub contents: Contents,
     /// The argument lists of the programs to start at boot.
     pub programs: Vec<Vec<String>>,
+    pub startup: Startup,
     /// What `run` runs when it is given no command, if that is not a shell.
     pub command: Vec<String>,
     /// C sources, and where in the root their programs go.
@@ -120,6 +124,8 @@ pub struct Domain {
     pub class: Class,
     /// From 1 at IC1, and otherwise 0.
     pub slot: u8,
+    /// How much further into its area than usual its image lies.
+    pub displacement: u64,
     pub restart: Restart,
     pub stacks: Stacks,
     pub policy: Policy,

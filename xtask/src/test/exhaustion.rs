@@ -10,6 +10,7 @@ use super::{abi, invoke};
 use crate::host;
 use crate::run::Outcome;
 
+const MEMORY: &str = "256M";
 const THREADS: u32 = 2000;
 /// How many calls a thread makes in one round of the services.
 const ROUND: u32 = 7;
@@ -30,7 +31,8 @@ const GROUPS: &[(&str, &[Case])] = &[
             threads_displace_a_hog,
             threads_race_with_hogs,
             threads_share_what_is_left,
-            threads_are_killed_with_no_memory_left
+            threads_are_killed_with_no_memory_left,
+            stacks_overflow_into_a_heap_s_addresses
         ],
     ),
     (
@@ -69,12 +71,12 @@ pub fn plan(matrix: &Matrix) -> Result<Vec<Job>> {
     Ok(jobs)
 }
 
-/// Runs a shell script in 256 MiB, with the programs' command in `$step`.
-fn run(target: &Target, script: &str) -> Result<Outcome> {
+/// Runs a shell script, with the programs' command in `$step`.
+fn run(target: &Target, memory: &str, script: &str) -> Result<Outcome> {
     let sources = super::files_in(&host::workspace().join("tests/exhaustion"), "c")?;
     let program = abi::with_harness(target.board.arch(), sources)?;
     let add = format!("--add={}:/exhaustion", program.display());
-    let options = ["--mem=256M", "--timeout", "600", "--env=step=/exhaustion --step", &add];
+    let options = ["--mem", memory, "--timeout", "600", "--env=step=/exhaustion --step", &add];
     let outcome = invoke::run(target, &options, &["sh", "-c", script])?;
     let stderr = String::from_utf8_lossy(&outcome.stderr);
     ensure!(!stderr.contains(" faulted"), "a service faulted\n{}", tail(&outcome.stderr));
@@ -82,15 +84,25 @@ fn run(target: &Target, script: &str) -> Result<Outcome> {
 }
 
 /// The program must print `line`. Afterwards, the stacks must be gone and the shell must answer.
-fn crowd(target: &Target, program: &str, line: &str) -> Result<()> {
+fn crowd_in(target: &Target, memory: &str, step: &str, line: &str) -> Result<()> {
     let script = format!(
         r#"stacks() {{
             echo 1 >/proc/sys/vm/compact_memory; awk '/KernelStack/ {{ print $2 }}' /proc/meminfo
         }}
-        before=$(stacks); $step {program} {THREADS} || exit; {ANSWER}
+        before=$(stacks); $step {step} || exit; {ANSWER}
         after=$(stacks); [ $after -le $((before + 1024)) ] || echo "stacks: $before, $after KiB""#
     );
-    run(target, &script)?.gives(0, format!("{line}\nANSWERED\n")).map(drop)
+    run(target, memory, &script)?.gives(0, format!("{line}\nANSWERED\n")).map(drop)
+}
+
+fn crowd(target: &Target, program: &str, line: &str) -> Result<()> {
+    crowd_in(target, MEMORY, &format!("{program} {THREADS}"), line)
+}
+
+fn stacks_overflow_into_a_heap_s_addresses(target: &Target) -> Result<()> {
+    let threads = tessera_abi::layout::MAX_STACKS + 500;
+    let step = format!("threads_sleep_in_one_service {threads}");
+    crowd_in(target, "2G", &step, &format!("{} calls", 2 * threads))
 }
 
 fn threads_displace_a_hog(target: &Target) -> Result<()> {
@@ -122,7 +134,7 @@ fn floods_with(target: &Target, meanwhile: &str, floods: &[(&str, &str)]) -> Res
         expected += "refused\nANSWERED\nANSWERED\n";
     }
     script += "grep oom_kill /proc/vmstat";
-    run(target, &script)?.gives(0, expected + "oom_kill 0\n").map(drop)
+    run(target, MEMORY, &script)?.gives(0, expected + "oom_kill 0\n").map(drop)
 }
 
 fn floods(target: &Target, floods: &[(&str, &str)]) -> Result<()> {
@@ -145,7 +157,7 @@ fn a_flood_of_threads(target: &Target) -> Result<()> {
 
 fn hog(target: &Target, stride: u32) -> Result<()> {
     let script = format!("$step hog {stride}; echo $?; {ANSWER}; grep oom_kill /proc/vmstat");
-    run(target, &script)?.gives(0, "137\nANSWERED\noom_kill 1\n").map(drop)
+    run(target, MEMORY, &script)?.gives(0, "137\nANSWERED\noom_kill 1\n").map(drop)
 }
 
 fn a_memory_hog_is_killed(target: &Target) -> Result<()> {

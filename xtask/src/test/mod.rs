@@ -12,6 +12,7 @@ mod exhaustion;
 mod faults;
 mod fuzz;
 mod host_tests;
+mod images;
 mod invoke;
 mod isolation;
 mod job;
@@ -27,6 +28,7 @@ mod report;
 mod roster;
 mod scheduling;
 mod shell;
+mod speed;
 mod stress;
 mod tee;
 mod terminal;
@@ -65,6 +67,8 @@ const SUITES: &[(&str, Plan)] = &[
     ("tee", tee::plan),
     ("machines", machines::plan),
     ("projects", projects::plan),
+    ("images", images::plan),
+    ("speed", speed::plan),
     ("python", python::plan),
     ("stress", stress::plan),
     ("apps", apps::plan),

@@ -6,6 +6,7 @@ pub mod e2fs;
 pub mod firmware;
 pub mod kbuild;
 pub mod musl;
+pub mod probe;
 pub mod qemu;
 pub mod rust;
 pub mod teec;

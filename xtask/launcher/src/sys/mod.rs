@@ -1,6 +1,6 @@
 //! Safe wrappers for the few Linux calls that the launcher makes.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::CStr;
 use core::fmt;
 
 use linux_raw_sys::errno::*;
@@ -10,6 +10,7 @@ use tessera_launch_protocol::WindowSize;
 
 pub use self::interfaces::Interface;
 pub use self::mounts::*;
+pub use self::processes::*;
 use crate::arch;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +66,7 @@ macro_rules! call {
 // After the macro, which they use.
 mod interfaces;
 mod mounts;
+mod processes;
 
 /// An open descriptor, closed on drop and on `execve`.
 pub struct Fd(i32);
@@ -110,6 +112,29 @@ impl Fd {
     pub fn read_at<'a>(&self, buffer: &'a mut [u8], offset: u64) -> Result<&'a [u8]> {
         let len = call!(__NR_pread64, self.0, buffer.as_mut_ptr(), buffer.len(), offset)?;
         Ok(&buffer[..len])
+    }
+
+    /// The first of a folder's block devices for which `wanted` has an answer.
+    pub fn find_block_device<T>(
+        &self,
+        mut wanted: impl FnMut(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut buffer = [0_u8; 2048];
+        while let len @ 1.. = call!(__NR_getdents64, self.0, buffer.as_mut_ptr(), buffer.len())? {
+            let mut entries = &buffer[..len];
+            // After an inode's number and an offset, each has its length, its kind and its name.
+            while let Some(&[.., low, high, kind]) = entries.first_chunk::<19>() {
+                let name =
+                    CStr::from_bytes_until_nul(&entries[19..]).ok().and_then(|it| it.to_str().ok());
+                if let Some(answer) =
+                    name.filter(|_| u32::from(kind) == DT_BLK).and_then(&mut wanted)
+                {
+                    return Ok(Some(answer));
+                }
+                entries = &entries[usize::from(u16::from_ne_bytes([low, high]))..];
+            }
+        }
+        Ok(None)
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<usize> {
@@ -192,58 +217,6 @@ pub fn symlink(target: &CStr, path: &CStr) -> Result<()> {
     call!(__NR_symlinkat, target.as_ptr(), AT_FDCWD, path.as_ptr()).map(drop)
 }
 
-/// The child's id, or 0 in the child.
-pub fn fork() -> Result<usize> {
-    call!(__NR_clone, SIGCHLD)
-}
-
-pub fn setsid() -> Result<()> {
-    call!(__NR_setsid).map(drop)
-}
-
-/// # Safety
-/// Both lists must hold pointers to strings, and then a null pointer.
-pub unsafe fn execve(
-    path: &CStr,
-    arguments: &[*const c_char],
-    environment: &[*const c_char],
-) -> Errno {
-    let result = call!(__NR_execve, path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
-    result.err().unwrap_or(Errno(EINVAL))
-}
-
-pub fn exit(status: u8) -> ! {
-    loop {
-        let _ = call!(__NR_exit_group, status);
-    }
-}
-
-/// Reaps a child. Returns its id, and its status as a shell gives it.
-pub fn wait(flags: u32) -> Result<Option<(usize, u8)>> {
-    let mut status = 0_u32;
-    let pid = call!(__NR_wait4, -1_i32, &raw mut status, flags, 0)?;
-    let signal = status as u8 & 0x7f;
-    Ok((pid != 0).then_some((pid, if signal == 0 { (status >> 8) as u8 } else { 128 + signal })))
-}
-
-pub fn kill_others() -> Result<()> {
-    call!(__NR_kill, -1_i32, SIGKILL).map(drop)
-}
-
-/// Blocks exactly these signals.
-pub fn block_signals(signals: &[u32]) -> Result<()> {
-    let mask = signals.iter().fold(0_u64, |mask, signal| mask | 1 << (signal - 1));
-    call!(__NR_rt_sigprocmask, SIG_SETMASK, &raw const mask, 0, 8).map(drop)
-}
-
-/// Gives SIGCHLD a handler, so that it ends a [`poll`].
-pub fn catch_sigchld() -> Result<()> {
-    extern "C" fn handler() {}
-    let (handler, restorer) = (handler as *const (), arch::restorer as *const ());
-    let action = [handler as usize, (SA_RESTORER | SA_NOCLDSTOP) as usize, restorer as usize, 0];
-    call!(__NR_rt_sigaction, SIGCHLD, action.as_ptr(), 0, 8).map(drop)
-}
-
 /// Sleeps, with SIGCHLD let in, until a descriptor has one of its events. Says which have.
 pub fn poll<const N: usize>(watched: [(Option<&Fd>, u32); N]) -> Result<[bool; N]> {
     let mut list = watched.map(|(fd, events)| pollfd {
@@ -258,13 +231,21 @@ pub fn poll<const N: usize>(watched: [(Option<&Fd>, u32); N]) -> Result<[bool; N
     }
 }
 
+/// Since boot.
+pub fn millis() -> u64 {
+    let mut time = [0_u64; 2];
+    // This clock is always there.
+    let _ = call!(__NR_clock_gettime, CLOCK_MONOTONIC, time.as_mut_ptr());
+    time[0] * 1000 + time[1] / 1_000_000
+}
+
 pub fn sleep_millis(millis: u32) {
     let time = [u64::from(millis / 1000), u64::from(millis % 1000) * 1_000_000];
     // Waking early does no harm.
     let _ = call!(__NR_nanosleep, time.as_ptr(), 0);
 }
 
-pub fn power_off() -> Result<()> {
-    call!(__NR_reboot, LINUX_REBOOT_MAGIC1, LINUX_REBOOT_MAGIC2, LINUX_REBOOT_CMD_POWER_OFF)
-        .map(drop)
+pub fn power_off(restart: bool) -> Result<()> {
+    let command = if restart { LINUX_REBOOT_CMD_RESTART } else { LINUX_REBOOT_CMD_POWER_OFF };
+    call!(__NR_reboot, LINUX_REBOOT_MAGIC1, LINUX_REBOOT_MAGIC2, command).map(drop)
 }

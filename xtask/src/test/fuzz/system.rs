@@ -34,6 +34,9 @@ const OTHER_SERVERS: &str = r#"
 [shim]
 serves = ["ping"]
 
+[services.drivers]
+serves = ["board-firmware"]
+
 [services.twin]
 class = "ic2"
 image = "nvme-twin"

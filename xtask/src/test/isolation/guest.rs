@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use tessera_abi::Errno;
 use tessera_abi::layout::{
-    IC2_BASE, MAX_THREADS, STACK_HEADER, STACK_SPAN, STACKS_OFFSET, slot_base,
+    IC2_BASE, MAX_STACKS, STACK_HEADER, STACK_SPAN, STACKS_OFFSET, slot_base,
 };
 
 use super::memory::UNHINDERED;
@@ -239,7 +239,7 @@ impl Guest {
             return Ok(self.run("stack")? & !(STACK_SPAN - 1));
         }
         let (first, thread) = (self.area(name)? + STACKS_OFFSET, self.run("thread")?);
-        for span in (0..MAX_THREADS as u64).map(|place| first + place * STACK_SPAN) {
+        for span in (0..MAX_STACKS as u64).map(|place| first + place * STACK_SPAN) {
             let header = span + STACK_HEADER;
             if self.monitor.translate(header)?.is_some() && self.monitor.word(header)? == thread {
                 return Ok(span);

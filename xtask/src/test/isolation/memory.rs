@@ -142,7 +142,11 @@ fn every_ic1_domains_stack_is_out_of_reach(guest: &mut Guest) -> Result<()> {
 
 /// Where the core's pool maps a physical address. Page tables and services' memory come from there.
 fn in_pool(guest: &mut Guest, physical: u64) -> Result<u64> {
-    for chunk in (slot_base(0) + HEAP_OFFSET..slot_base(0) + AREA_SIZE).step_by(CHUNK_SIZE) {
+    let addresses = match guest.layout.domains.iter().map(|it| it.slot).max().unwrap_or(0) {
+        7 => slot_base(0) + HEAP_OFFSET..slot_base(0) + AREA_SIZE,
+        last => slot_base(last.max(3) + 1)..slot_base(0),
+    };
+    for chunk in addresses.step_by(CHUNK_SIZE) {
         if guest.monitor.translate(chunk)? == Some(physical - physical % CHUNK) {
             return Ok(chunk + physical % CHUNK);
         }
