@@ -337,8 +337,8 @@ impl Matrix {
 
     pub fn placements(&self) -> Vec<Target> {
         // Each one past the first three needs a build of its own.
-        let count = |board| if board == Board::Pc && self.is_bare() { 3 } else { PLACEMENTS.len() };
-        let on = |board| product(&[board], &PLACEMENTS[..count(board)]);
+        let count = if self.is_bare() { 3 } else { PLACEMENTS.len() };
+        let on = |board| product(&[board], &PLACEMENTS[..count]);
         self.adjust(match (self.full, self.choice.board) {
             (true, _) => product(&Board::ALL, &[&PLACEMENTS[..], &MORE_PLACEMENTS].concat()),
             (false, Some(board)) => on(board),
