@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -146,20 +147,32 @@ static void measure_service(const char *path, const char *wanted, long count) {
     CHECK(close(device) == 0);
 }
 
+static void measure_named(char *rest, long count) {
+    char *first = strsep(&rest, ":");
+    char *size = first, *name = strsep(&size, "@");
+    if (size)
+        measure_crowded(name, atol(size), count);
+    else if (rest)
+        measure_service(first, rest, count);
+    else
+        measure_own(first, count);
+}
+
 int main(int argc, char **argv) {
     printf("boot %lu\n", since_reset());
     deliver();
     CHECK(argc % 2 == 0);
     CHECK(sleep(atoi(argv[1])) == 0);
+    // Each has a process of its own, so that its figure does not depend on which others were chosen: after a first
+    // thread, for one, the C library does more at every fork.
     for (char **pair = argv + 2; *pair; pair += 2) {
-        char *rest = pair[1], *first = strsep(&rest, ":");
-        char *size = first, *name = strsep(&size, "@");
-        if (size)
-            measure_crowded(name, atol(size), atol(pair[0]));
-        else if (rest)
-            measure_service(first, rest, atol(pair[0]));
-        else
-            measure_own(first, atol(pair[0]));
+        int status;
+        pid_t child = fork();
+        if (child == 0) {
+            measure_named(pair[1], atol(pair[0]));
+            _exit(0);
+        }
+        CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
     }
     return 0;
 }
