@@ -17,7 +17,8 @@ pub const CASES: &[Case] =
 
 /// Too little for Tessera to keep the large directories' inodes in memory.
 const SMALL_RAM: u64 = 192 * MIB;
-const CARD_TIME_LIMIT: Duration = Duration::from_secs(3600);
+/// A boot then reads gigabytes, and the Pi's card is slow too.
+const LONG_TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 /// A partition for each, and the number of entries in its large directory.
 const VOLUMES: [(&str, &str); 4] =
@@ -53,10 +54,9 @@ fn agree(depth: Depth, first: (&Descriptions, &str), second: (&Descriptions, &st
 
 fn step(target: &Target, image: &Image, words: &[&str]) -> Result<Outcome> {
     let mut options = step_options(target, Some(image), words)?;
+    options.machine.timeout = Some(LONG_TIME_LIMIT);
     // QEMU's Pi moves a word at a time, so reading the evicted inodes again would take too long.
-    if target.board == Board::Pi4 {
-        options.machine.timeout = Some(CARD_TIME_LIMIT);
-    } else if !target.is_linux() {
+    if target.board != Board::Pi4 && !target.is_linux() {
         options.machine.mem = SMALL_RAM;
     }
     succeed(&options)
