@@ -56,9 +56,8 @@ pub fn boot(kernel: Kernel, system: SystemOptions, rows: &[Latency]) -> Result<V
     let ending =
         format!("{kernel:?} ended with status {}, after `{stdout}`\n{stderr}", outcome.status);
     ensure!(outcome.status == 0 && stdout.lines().count() == rows.len(), ending);
-    let wall_nanoseconds = started.elapsed().as_nanos() as f64;
-    let cost =
-        |instructions| Cost { wall_nanoseconds, ..Cost::plain(instructions, Duration::ZERO) };
+    let wall = started.elapsed();
+    let cost = |instructions| Cost::plain(instructions, wall);
     stdout
         .lines()
         .map(|line| line.trim().parse().map(cost).with_context(|| ending.clone()))

@@ -36,7 +36,7 @@ pub const ABLATED: [(&str, u32); 6] = [
 const CROWDS: [&str; 6] =
     ["processes", "threads", "descriptors", "mappings", "entries", "connections"];
 /// The programs of the rows that count as applications.
-pub const APPLICATIONS: [&str; 7] = ["python3", "node", "java", "make", "redis", "nginx", "sqlite"];
+const APPLICATIONS: [&str; 7] = ["python3", "node", "java", "make", "redis", "nginx", "sqlite"];
 const TRAPS: Features = (&[MONITOR, MONITOR_TRAPS], &[]);
 const TWINNED: &[&str] = &["linux-nvme", "nvme-twin"];
 /// How the names start of the servers that are called over channels.
@@ -316,6 +316,10 @@ fn workloads(board: Board) -> Vec<(String, Workload)> {
     rows
 }
 
+pub fn is_application(row: &str) -> bool {
+    APPLICATIONS.iter().any(|it| row.split('/').next() == Some(it))
+}
+
 fn target(row: &str, board: Board) -> Option<Target> {
     Some(match (row, board) {
         ("boot", _) => Target::Instructions(100_000_000),
@@ -332,7 +336,7 @@ fn target(row: &str, board: Board) -> Option<Target> {
         _ if row.starts_with("guest/one-vcpu/") => Target::Overhead(3),
         ("memory", _) => Target::HalfOfLinux,
         _ if row.starts_with("lmbench/") => Target::Share(95),
-        _ if APPLICATIONS.iter().any(|it| row.split('/').next() == Some(it)) => Target::Share(97),
+        _ if is_application(row) => Target::Share(97),
         _ if row.starts_with("scale/") => {
             Target::HalfAgain(format!("{}1k", row.strip_suffix("10k")?))
         }

@@ -1,14 +1,14 @@
 //! What groups of rows come to: their means, and the table of ablations.
 
 use super::report::{self, Measured};
-use super::rows::{ABLATED, ABLATIONS, APPLICATIONS};
+use super::rows::{self, ABLATED, ABLATIONS};
 
 fn geometric_mean(values: &[f64]) -> f64 {
     (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
 }
 
 pub fn is_application(result: &Measured) -> bool {
-    APPLICATIONS.iter().any(|it| result.row.name.split('/').next() == Some(it))
+    rows::is_application(&result.row.name)
 }
 
 /// Linux's cost divided by Tessera's.

@@ -42,12 +42,11 @@ pub fn header(options: &Options, hosted: bool) -> Result<Header> {
     if hosted && options.system.board == Board::Pi4 {
         (header.cpu_limit, header.ram_limit) = (machine.smp as u64, machine.mem);
     }
-    if !hosted && options.system.board == Board::Pi4 {
-        header.early_uart = PI4_UART;
-    }
-    if !hosted && options.system.board == Board::Virt {
-        header.early_uart = VIRT_UART;
-    }
+    header.early_uart = match options.system.board {
+        Board::Pi4 if !hosted => PI4_UART,
+        Board::Virt if !hosted => VIRT_UART,
+        _ => 0,
+    };
     header.flags |= if hosted { bundle::FLAG_HOSTED } else { 0 };
     header.flags |= if machine.trace { bundle::FLAG_TRACE } else { 0 };
     header.flags |= if machine.census { bundle::FLAG_CENSUS } else { 0 };

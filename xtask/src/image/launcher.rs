@@ -39,9 +39,8 @@ pub fn install(
     duties: Duties,
 ) -> Result<String> {
     let root = duties.root.unwrap_or(tree);
-    let has_work = !layout.programs.is_empty() || !layout.startup.daemons.is_empty();
     let command = match (&options.command[..], &layout.command[..]) {
-        ([], []) if streams == Streams::Console && (duties.uuid.is_some() || has_work) => {
+        ([], []) if streams == Streams::Console && (duties.uuid.is_some() || layout.has_work()) => {
             Vec::new()
         }
         ([], []) => vec![shell(root)?],

@@ -164,11 +164,7 @@ pub fn command(Arguments { out, size, product, command }: Arguments) -> Result<u
             "{name} has no driver for the Pi's Ethernet; {PI_SYSTEM} has, and for its USB ports"
         ));
     }
-    if options.command.is_empty()
-        && layout.command.is_empty()
-        && layout.programs.is_empty()
-        && layout.startup.daemons.is_empty()
-    {
+    if options.command.is_empty() && layout.command.is_empty() && !layout.has_work() {
         host::note(
             "it will run nothing: give the system file [daemons], or ask for a shell with `-- sh`",
         );

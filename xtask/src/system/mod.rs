@@ -154,6 +154,11 @@ pub struct Route {
 }
 
 impl Layout {
+    /// Whether it starts anything of its own, beside a command.
+    pub fn has_work(&self) -> bool {
+        !self.programs.is_empty() || !self.startup.daemons.is_empty()
+    }
+
     /// Applies the system file, then the features, then the placements.
     pub fn resolve(options: &SystemOptions) -> Result<Self> {
         let path = locate(options.system.as_deref().unwrap_or(DEFAULT), Path::new(""))?;
